@@ -1,0 +1,1 @@
+//! A mock of the Expand API on loopback.

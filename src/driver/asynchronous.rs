@@ -1,0 +1,67 @@
+//! The driver for tokio. The reqwest and tower drivers run on it.
+
+use super::run::{Next, Run};
+use super::{AsReply, Attempt, Driver, Failed, Stopped, clock};
+use crate::{CallOptions, Now};
+
+impl Driver {
+    /// Runs one call on tokio: `send` makes a future for each attempt, which is dropped when the
+    /// attempt's timeout runs out. Dropping this future cancels the call.
+    ///
+    /// It follows tokio's clock, so a test can pause time.
+    ///
+    /// # Errors
+    /// If the call stops. The error holds the last response, or the client's own error.
+    ///
+    /// ```
+    /// use redial::CallOptions;
+    /// use redial::driver::{Driver, Failed};
+    ///
+    /// # tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(async {
+    /// let send = |_attempt| async { Ok::<_, Failed<std::io::Error>>((200, (), "hello")) };
+    /// let (_, _, body) = Driver::default().run_async(CallOptions::new(), send).await?;
+    /// assert_eq!(body, "hello");
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) })?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub async fn run_async<R: AsReply, E, F>(
+        &self,
+        options: CallOptions,
+        mut send: impl FnMut(Attempt) -> F,
+    ) -> Result<R, Stopped<R, E>>
+    where
+        F: Future<Output = Result<R, Failed<E>>>,
+    {
+        self.drive(options, |attempt| {
+            let timed = tokio::time::timeout(attempt.timeout, send(attempt));
+            async { timed.await.ok() }
+        })
+        .await
+    }
+
+    /// The loop, for a `send` that keeps to the timeout itself and yields `None` when it runs out.
+    pub(super) async fn drive<R: AsReply, E, F>(
+        &self,
+        options: CallOptions,
+        mut send: impl FnMut(Attempt) -> F,
+    ) -> Result<R, Stopped<R, E>>
+    where
+        F: Future<Output = Option<Result<R, Failed<E>>>>,
+    {
+        let mut run = Run::new(self, options, tokio_now);
+        loop {
+            match run.next() {
+                Next::Send(attempt) => run.answer(send(attempt).await),
+                Next::Sleep(delay) => {
+                    tokio::time::sleep(delay).await;
+                    run.woke();
+                }
+                Next::End(result) => return result,
+            }
+        }
+    }
+}
+
+fn tokio_now() -> Now {
+    clock::at(tokio::time::Instant::now().into_std())
+}

@@ -1,0 +1,114 @@
+//! The driver for threads.
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use super::run::{Next, Run};
+use super::{AsReply, Attempt, Driver, Failed, Stopped, now};
+use crate::CallOptions;
+
+/// Cancels [`Driver::run_until`] from another thread. Clones are the same signal, and it stays set.
+#[derive(Clone, Debug, Default)]
+pub struct Cancel(Arc<(Mutex<bool>, Condvar)>);
+
+impl Cancel {
+    /// A signal that is not set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Ends the wait of every call that runs under this signal, and allows no more sends.
+    pub fn cancel(&self) {
+        *self.flag() = true;
+        self.0.1.notify_all();
+    }
+
+    /// Whether it is set. A closure that can abort its transfer should watch this.
+    pub fn is_cancelled(&self) -> bool {
+        *self.flag()
+    }
+
+    fn flag(&self) -> MutexGuard<'_, bool> {
+        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn sleep(&self, delay: Duration) {
+        drop(self.0.1.wait_timeout_while(self.flag(), delay, |cancelled| !*cancelled));
+    }
+}
+
+impl Driver {
+    /// Runs one call on this thread: `send` is called for each attempt, and must keep to its timeout.
+    ///
+    /// # Errors
+    /// If the call stops. The error holds the last response, or the client's own error.
+    pub fn run<R: AsReply, E>(
+        &self,
+        options: CallOptions,
+        send: impl FnMut(Attempt) -> Result<R, Failed<E>>,
+    ) -> Result<R, Stopped<R, E>> {
+        self.run_blocking(None, options, send)
+    }
+
+    /// Like [`run`](Self::run), until `cancel` is set. That ends a wait at once; a transfer is
+    /// `send`'s to abort, and a response that it returns all the same still counts.
+    ///
+    /// # Errors
+    /// If the call stops or is cancelled.
+    ///
+    /// ```
+    /// use redial::driver::{Cancel, Driver, Failed};
+    /// use redial::{CallOptions, StopReason};
+    ///
+    /// let cancel = Cancel::new();
+    /// let stopped = Driver::default().run_until(&cancel, CallOptions::new(), |_| {
+    ///     cancel.cancel();
+    ///     Ok::<_, Failed<std::io::Error>>((503, [("Retry-After", "100")], ""))
+    /// });
+    /// assert_eq!(stopped.unwrap_err().stop.reason(), StopReason::Cancelled);
+    /// ```
+    pub fn run_until<R: AsReply, E>(
+        &self,
+        cancel: &Cancel,
+        options: CallOptions,
+        send: impl FnMut(Attempt) -> Result<R, Failed<E>>,
+    ) -> Result<R, Stopped<R, E>> {
+        self.run_blocking(Some(cancel), options, send)
+    }
+
+    #[inline]
+    fn run_blocking<R: AsReply, E>(
+        &self,
+        cancel: Option<&Cancel>,
+        options: CallOptions,
+        mut send: impl FnMut(Attempt) -> Result<R, Failed<E>>,
+    ) -> Result<R, Stopped<R, E>> {
+        let is_cancelled = || cancel.is_some_and(Cancel::is_cancelled);
+        let mut run = Run::new(self, options, now);
+        loop {
+            if is_cancelled() {
+                run.cancel();
+            }
+            match run.next() {
+                Next::Send(attempt) => {
+                    let outcome = send(attempt);
+                    // An aborted transfer is no failure of the server's.
+                    if outcome.as_ref().is_err_and(|failed| failed.failure.abandons_work())
+                        && is_cancelled()
+                    {
+                        run.cancel();
+                    }
+                    run.answer(Some(outcome));
+                }
+                Next::Sleep(delay) => {
+                    match cancel {
+                        Some(cancel) => cancel.sleep(delay),
+                        None => std::thread::sleep(delay),
+                    }
+                    run.woke();
+                }
+                Next::End(result) => return result,
+            }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! What a driver reports to its hook and to `tracing`.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::stop::Spoken;
+use crate::time::nanos;
+use crate::{Printable, Stop, WaitReason};
+
+/// Something that a driver did, for [`Driver::on_event`](super::Driver::on_event).
+///
+/// It holds nothing of the request, and prints as one line that is safe to log.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// A call is about to wait.
+    #[non_exhaustive]
+    Wait {
+        /// The attempt that it waits to send.
+        attempt: u32,
+        /// Why.
+        reason: WaitReason,
+        /// How long.
+        delay: Duration,
+        /// The status of the last attempt's response, if it brought one.
+        status: Option<u16>,
+        /// That response's tag.
+        tag: Option<&'a str>,
+    },
+    /// A call has stopped.
+    Stop(&'a Stop),
+}
+
+impl fmt::Display for Event<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Wait { attempt, reason, delay, status, tag } => {
+                write!(
+                    f,
+                    "attempt {attempt} waits {} ({})",
+                    Spoken(nanos(delay)),
+                    reason.as_str()
+                )?;
+                status.map_or(Ok(()), |status| write!(f, " after {status}"))?;
+                tag.map_or(Ok(()), |tag| write!(f, " {}", Printable(tag)))
+            }
+            Self::Stop(stop) => write!(f, "stopped ({}): {stop}", stop.reason().as_str()),
+        }
+    }
+}
+
+#[cfg(feature = "tracing")]
+impl Event<'_> {
+    pub(super) fn trace(&self) {
+        let millis = |wait: Duration| nanos(wait).div_ceil(crate::time::MILLISECOND);
+        let shown = |tag| tracing::field::display(Printable(tag));
+        match *self {
+            Self::Wait { attempt, reason, delay, status, tag } => tracing::info!(
+                target: "redial",
+                attempt,
+                reason = reason.as_str(),
+                delay_ms = millis(delay),
+                status,
+                tag = tag.map(shown),
+                "waiting"
+            ),
+            Self::Stop(stop) => tracing::warn!(
+                target: "redial",
+                attempt = stop.attempts(),
+                reason = stop.reason().as_str(),
+                retry_in_ms = stop.retry_in().map(millis),
+                may_have_run = stop.may_have_run(),
+                status = stop.status(),
+                tag = stop.tag().map(shown),
+                "stopped"
+            ),
+        }
+    }
+}

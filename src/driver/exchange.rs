@@ -1,0 +1,1 @@
+//! What the reqwest and tower drivers share.

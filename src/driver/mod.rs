@@ -1,0 +1,105 @@
+//! The loop around a real HTTP client: the only clocks, sleeps and sockets in redial.
+//!
+//! A [`Driver`] runs calls on one API key. [`Driver::run`] takes any closure that sends a request.
+
+#![allow(clippy::disallowed_methods)]
+
+#[cfg(feature = "tokio")]
+mod asynchronous;
+mod blocking;
+mod clock;
+mod event;
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+mod exchange;
+mod outcome;
+#[cfg(feature = "reqwest")]
+pub mod reqwest;
+mod run;
+#[cfg(feature = "tower")]
+pub mod tower;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use blocking::Cancel;
+pub use clock::{now, seed};
+pub use event::Event;
+pub use outcome::{AsReply, Attempt, Failed, Stopped};
+
+use crate::{Policy, Retrier, Usage};
+
+type Hook = Arc<dyn Fn(&Event<'_>) + Send + Sync>;
+
+/// Runs calls on one API key, on the system's clock. Clones share the key's state.
+///
+/// ```
+/// use redial::driver::{Driver, Failed};
+/// use redial::{CallOptions, Policy};
+///
+/// let driver = Driver::new(Policy::http()).on_event(|event| eprintln!("{event}"));
+/// let (status, _headers, body) = driver.run(CallOptions::new(), |attempt| {
+///     // Send the request here, with `attempt.timeout`.
+///     let status = if attempt.number == 1 { 429 } else { 200 };
+///     Ok::<_, Failed<std::io::Error>>((status, (), "hello"))
+/// })?;
+/// assert_eq!((status, body), (200, "hello"));
+/// assert_eq!(driver.usage().retries, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Driver {
+    retrier: Retrier,
+    hook: Option<Hook>,
+}
+
+impl Driver {
+    /// A driver for an idle key, with a fresh seed.
+    pub fn new(policy: Policy) -> Self {
+        Retrier::new(policy, seed()).into()
+    }
+
+    /// Calls `hook` for each wait and stop, on the thread or task that runs the call.
+    #[must_use]
+    pub fn on_event(mut self, hook: impl Fn(&Event<'_>) + Send + Sync + 'static) -> Self {
+        self.hook = Some(Arc::new(hook));
+        self
+    }
+
+    /// The key's state. Give its methods the time from [`now`].
+    pub fn retrier(&self) -> &Retrier {
+        &self.retrier
+    }
+
+    /// The key's counters and limits at present.
+    pub fn usage(&self) -> Usage {
+        self.retrier.usage(now())
+    }
+
+    fn report(&self, event: &Event<'_>) {
+        #[cfg(feature = "tracing")]
+        event.trace();
+        if let Some(hook) = &self.hook {
+            hook(event);
+        }
+    }
+}
+
+/// Drives [`Policy::expand`].
+impl Default for Driver {
+    fn default() -> Self {
+        Self::new(Policy::default())
+    }
+}
+
+/// Drives a retrier with a seed of your own, or a restored one. Its clock must be [`now`].
+impl From<Retrier> for Driver {
+    fn from(retrier: Retrier) -> Self {
+        Self { retrier, hook: None }
+    }
+}
+
+impl fmt::Debug for Driver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Driver").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,1 @@
+//! The Expand API: its typed errors and its capture timeline.

@@ -1,0 +1,78 @@
+//! What calls on one key share. Each part is a plain value with no lock of its own.
+
+mod breaker;
+mod budget;
+mod month;
+mod pause;
+mod queue;
+mod ranked;
+mod window;
+
+pub(crate) use breaker::{Breaker, Generation};
+pub(crate) use budget::Budget;
+pub(crate) use month::{Month, until_next_month};
+pub(crate) use pause::{Pause, Pausing, Probe};
+pub(crate) use queue::{Age, Place, Queue};
+pub(crate) use window::Window;
+
+use crate::policy::{Action, Settings};
+use crate::reply::Failure;
+use crate::ruling::Ruling;
+use crate::stop::{Halt, StopReason};
+use crate::time::{Nanos, Now};
+
+/// What keeps a call from being sent now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Obstacle {
+    Stop(Halt),
+    /// A pause with this long to go.
+    Pause(Nanos),
+    /// The rate limit, for this long.
+    Turn(Nanos),
+}
+
+/// Where a key stands with its server. A retrier holds one, and so does a fleet's store.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Standing {
+    pub month: Month,
+    pub pause: Pause,
+}
+
+/// What a [`Standing`] needs to know of a send when its reply comes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Receipt {
+    pub sent: Now,
+    pub probe: Option<Probe>,
+}
+
+impl Standing {
+    #[inline]
+    pub(crate) fn check(&mut self, policy: &Settings, now: Now) -> Result<(), Obstacle> {
+        self.month.turn(now.unix);
+        if policy.quota.is_some_and(|quota| quota.enforce && self.month.count >= quota.per_month) {
+            return Err(Obstacle::Stop(
+                StopReason::QuotaExhausted.retry_in(self.month.left(now.unix)),
+            ));
+        }
+        self.pause.check(policy, now.tick)
+    }
+
+    /// Records a send that [`check`](Self::check) has just allowed.
+    #[inline]
+    pub(crate) fn send(&mut self, now: Now) -> Receipt {
+        self.month.count = self.month.count.saturating_add(1);
+        Receipt { sent: now, probe: self.pause.send(now.tick) }
+    }
+
+    pub(crate) fn settle(&mut self, receipt: Receipt, ruling: &Ruling, now: Now) {
+        if ruling.failure == Some(Failure::NotSent) {
+            self.month.take_back(receipt.sent.unix);
+        }
+        if let Some(pausing) = ruling.pausing {
+            self.pause.extend(pausing, now.tick);
+        }
+        if let (Some(probe), Action::Done) = (receipt.probe, ruling.action) {
+            self.pause.probe_done(probe);
+        }
+    }
+}

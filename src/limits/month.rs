@@ -1,0 +1,76 @@
+//! The count of sends in this UTC month.
+
+use std::ops::Range;
+
+use jiff::civil::Time;
+use jiff::tz::Offset;
+use jiff::{Timestamp, ToSpan};
+
+use crate::time::Nanos;
+
+/// Times here are Unix nanoseconds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Month {
+    pub span: Range<i64>,
+    pub count: u64,
+}
+
+impl Month {
+    pub(crate) fn set(&mut self, count: u64, unix: i64) {
+        *self = Self { span: month_of(unix), count };
+    }
+
+    /// Moves to the month of `unix`.
+    #[inline]
+    pub(crate) fn turn(&mut self, unix: i64) {
+        if !self.span.contains(&unix) {
+            self.leave(month_of(unix));
+        }
+    }
+
+    #[cold]
+    fn leave(&mut self, present: Range<i64>) {
+        if present.start >= self.span.end {
+            *self = Self { span: present, count: 0 };
+        } else if present.end < self.span.start {
+            // A clock that slips back over midnight changes nothing. One that goes further back
+            // takes the count along, or a date once set years ahead would lock the key.
+            self.span = present;
+        }
+    }
+
+    pub(crate) fn take_back(&mut self, sent: i64) {
+        if self.span.contains(&sent) {
+            self.count = self.count.saturating_sub(1);
+        }
+    }
+
+    pub(crate) fn left(&self, unix: i64) -> Nanos {
+        between(unix, self.span.end)
+    }
+}
+
+/// From `now` to the first 1st after `sent`.
+pub(crate) fn until_next_month(sent: i64, now: i64) -> Nanos {
+    between(now, month_of(sent).end)
+}
+
+fn between(from: i64, to: i64) -> Nanos {
+    to.max(from).abs_diff(from)
+}
+
+fn month_of(unix: i64) -> Range<i64> {
+    let span = || -> Result<_, jiff::Error> {
+        let first = Offset::UTC
+            .to_datetime(Timestamp::from_nanosecond(unix.into())?)
+            .date()
+            .first_of_month();
+        let midnight = |day: jiff::civil::Date| {
+            let nanos =
+                Offset::UTC.to_timestamp(day.to_datetime(Time::midnight()))?.as_nanosecond();
+            Ok::<_, jiff::Error>(nanos.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
+        };
+        Ok(midnight(first)?..midnight(first.checked_add(1.month())?)?)
+    };
+    span().expect("64 bits of nanoseconds lie well inside the calendar")
+}

@@ -1,0 +1,175 @@
+//! Rules as data: load, validate, and match a reply.
+
+mod builder;
+mod condition;
+mod document;
+mod field;
+mod rule;
+mod settings;
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+pub use builder::{PolicyBuilder, RuleBuilder};
+pub use field::PolicyError;
+pub use rule::Action;
+pub(crate) use settings::{BreakerSettings, BudgetSettings, RateLimit, Settings};
+
+use crate::reply::body::{Fields, Scalar};
+use crate::reply::hint::Hints;
+use crate::reply::{Reply, visible};
+use crate::time::Nanos;
+
+/// What replies mean and how long to wait, as immutable data. Cloning is cheap.
+///
+/// The default is [`Policy::expand`]. `docs/policies.md` describes the format.
+///
+/// ```
+/// use redial::Policy;
+///
+/// let policy = Policy::from_json(
+///     r#"{"extends": "http", "max_attempts": 5, "rules": [{"status": 423, "action": "retry"}]}"#,
+/// )?;
+/// # Ok::<(), redial::PolicyError>(())
+/// ```
+#[derive(Clone)]
+pub struct Policy(Arc<Loaded>);
+
+struct Loaded {
+    settings: Settings,
+    /// With everything inherited merged in.
+    document: Value,
+}
+
+impl Policy {
+    /// The size of the largest document that [`from_json`](Self::from_json) reads: 1 MiB.
+    pub const MAX_JSON: usize = 1 << 20;
+
+    /// The Expand API's documented policy.
+    pub fn expand() -> Self {
+        Self::builtin("expand").expect("the built-in policies are valid")
+    }
+
+    /// A cautious policy for any HTTP API.
+    pub fn http() -> Self {
+        Self::builtin("http").expect("the built-in policies are valid")
+    }
+
+    /// The built-in policy of this name.
+    ///
+    /// # Errors
+    /// If the name is not one of [`builtin_names`](Self::builtin_names).
+    pub fn builtin(name: &str) -> Result<Self, PolicyError> {
+        Self::from_document(document::builtin(name)?)
+    }
+
+    /// The names of the built-in policies.
+    pub fn builtin_names() -> impl Iterator<Item = &'static str> {
+        document::BUILTIN.iter().map(|(name, _)| *name)
+    }
+
+    /// Reads a policy document.
+    ///
+    /// # Errors
+    /// If it is over [`MAX_JSON`](Self::MAX_JSON), is not JSON, or has an unknown, repeated or
+    /// missing key or a senseless value. The error names the key and what is allowed.
+    ///
+    /// ```
+    /// let error = redial::Policy::from_json(r#"{"backoff": {"jitter": 2}}"#).unwrap_err();
+    /// assert_eq!(error.to_string(), "backoff.jitter: expected a number from 0 to 1, found 2");
+    /// ```
+    pub fn from_json(json: impl AsRef<[u8]>) -> Result<Self, PolicyError> {
+        Self::from_document(document::parse(json.as_ref())?)
+    }
+
+    /// Starts a policy that extends `expand`, unless [`PolicyBuilder::extends`] names another.
+    pub fn builder() -> PolicyBuilder {
+        PolicyBuilder::default()
+    }
+
+    /// The policy as a document that inherits nothing.
+    pub fn to_json(&self) -> String {
+        format!("{:#}", self.0.document)
+    }
+
+    fn from_document(own: Value) -> Result<Self, PolicyError> {
+        let document = document::inherit(own)?;
+        let settings = Settings::read(&document)?;
+        Ok(Self(Arc::new(Loaded { settings, document })))
+    }
+
+    #[inline]
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.0.settings
+    }
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self::expand()
+    }
+}
+
+impl fmt::Debug for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Policy({})", self.0.document)
+    }
+}
+
+/// What a reply means under a policy.
+#[derive(Debug)]
+pub(crate) struct Meaning<'a> {
+    pub action: Action,
+    pub tag: Option<Cow<'a, str>>,
+    pub hint: Option<Nanos>,
+    /// The rule's wait where there is no hint.
+    pub fallback: Option<Nanos>,
+}
+
+impl Meaning<'_> {
+    fn plain(action: Action, fallback: Option<Nanos>) -> Self {
+        Self { action, tag: None, hint: None, fallback }
+    }
+}
+
+impl Settings {
+    /// Whether a response is done whatever its headers say: the path that nearly every call takes.
+    #[inline]
+    pub(crate) fn is_plain_success(&self, reply: Reply<'_>) -> bool {
+        matches!(reply, Reply::Response { status, .. } if (200..self.done_below).contains(&status))
+    }
+
+    /// The first rule that fits decides. With none, a status under 400 is done and all else unsure.
+    pub(crate) fn interpret<'a>(&self, reply: Reply<'a>, wall: i64) -> Meaning<'a> {
+        let (status, headers, body) = match reply {
+            Reply::Response { status, headers, body } => (status, headers, body),
+            Reply::Failure(failure) => {
+                return match self.rules.iter().find(|rule| rule.fits_failure(failure)) {
+                    Some(rule) => Meaning::plain(rule.action, rule.fallback),
+                    None => Meaning::plain(Action::Unsure, None),
+                };
+            }
+        };
+        let mut fields = Fields::default();
+        self.pointers.read(visible(status, body), &mut fields);
+        let tag = self.tag.iter().find_map(|&id| match fields.get(id) {
+            Some(Scalar::Text(tag)) => Some(tag.clone()),
+            _ => None,
+        });
+        let rule =
+            self.rules.iter().find(|rule| rule.fits(status, headers, tag.as_deref(), &fields));
+        let default = if status < 400 { Action::Done } else { Action::Unsure };
+        let action = rule.map_or(default, |rule| rule.action);
+        let hint = match action {
+            Action::Done | Action::Reject => None,
+            _ => {
+                let own = rule.map_or(&[][..], |rule| &rule.hints);
+                Hints::new(headers, &fields, wall).longest(self.hints.iter().chain(own))
+            }
+        };
+        Meaning { action, tag, hint, fallback: rule.and_then(|rule| rule.fallback) }
+    }
+}

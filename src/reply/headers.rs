@@ -1,0 +1,44 @@
+//! Headers, in whatever collection the caller's HTTP client keeps them.
+
+/// A collection of headers.
+///
+/// It is implemented for arrays, slices and vectors of name and value pairs, for `()` (no headers)
+/// and, with the `http` feature, for `http::HeaderMap`.
+pub trait Headers {
+    /// Calls `visit` with each value of the header `name`, which is given in lower case and must
+    /// match in any letter case.
+    fn for_each_value(&self, name: &str, visit: &mut dyn FnMut(&[u8]));
+}
+
+impl Headers for () {
+    fn for_each_value(&self, _: &str, _: &mut dyn FnMut(&[u8])) {}
+}
+
+impl<N: AsRef<[u8]>, V: AsRef<[u8]>> Headers for &[(N, V)] {
+    fn for_each_value(&self, name: &str, visit: &mut dyn FnMut(&[u8])) {
+        for (candidate, value) in *self {
+            if candidate.as_ref().eq_ignore_ascii_case(name.as_bytes()) {
+                visit(value.as_ref());
+            }
+        }
+    }
+}
+
+impl<N: AsRef<[u8]>, V: AsRef<[u8]>, const LEN: usize> Headers for [(N, V); LEN] {
+    fn for_each_value(&self, name: &str, visit: &mut dyn FnMut(&[u8])) {
+        self.as_slice().for_each_value(name, visit);
+    }
+}
+
+impl<N: AsRef<[u8]>, V: AsRef<[u8]>> Headers for Vec<(N, V)> {
+    fn for_each_value(&self, name: &str, visit: &mut dyn FnMut(&[u8])) {
+        self.as_slice().for_each_value(name, visit);
+    }
+}
+
+#[cfg(feature = "http")]
+impl Headers for http::HeaderMap {
+    fn for_each_value(&self, name: &str, visit: &mut dyn FnMut(&[u8])) {
+        self.get_all(name).iter().for_each(|value| visit(value.as_bytes()));
+    }
+}

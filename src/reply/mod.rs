@@ -1,0 +1,142 @@
+//! A borrowed view of what came back, and the reading of hints and body fields from it.
+
+pub(crate) mod body;
+mod headers;
+pub(crate) mod hint;
+
+use std::fmt;
+
+pub use headers::Headers;
+
+/// The most of a body that redial looks at or keeps: 64 KiB. A driver need not read more to decide.
+pub const MAX_BODY: usize = 64 * 1024;
+
+/// What came of one attempt.
+///
+/// ```
+/// use redial::{Failure, Reply};
+///
+/// let success = Reply::status(200);
+/// let busy = Reply::response(529, &[("Retry-After", "5")], br#"{"_tag":"FetchCapacityTimeout"}"#);
+/// let refused = Reply::Failure(Failure::NotSent);
+/// ```
+#[derive(Clone, Copy)]
+pub enum Reply<'a> {
+    /// The server answered.
+    Response {
+        /// The final status: 200 or more.
+        status: u16,
+        /// The response's headers.
+        headers: &'a dyn Headers,
+        /// The decoded body, or as much of it as could be read. Under status 400 it is not looked at.
+        body: &'a [u8],
+    },
+    /// No response came.
+    Failure(Failure),
+}
+
+impl<'a> Reply<'a> {
+    /// A response.
+    #[inline]
+    pub fn response(status: u16, headers: &'a dyn Headers, body: &'a [u8]) -> Self {
+        Self::Response { status, headers, body }
+    }
+
+    /// A response with no headers and no body.
+    #[inline]
+    pub fn status(status: u16) -> Self {
+        Self::response(status, &(), &[])
+    }
+
+    #[inline]
+    pub(crate) fn failure(&self) -> Option<Failure> {
+        match *self {
+            Self::Response { .. } => None,
+            Self::Failure(failure) => Some(failure),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn check_final(&self) -> Result<(), ReplyError> {
+        match *self {
+            Self::Response { status: status @ ..200, .. } => Err(ReplyError::NotFinal { status }),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl From<Failure> for Reply<'_> {
+    fn from(failure: Failure) -> Self {
+        Self::Failure(failure)
+    }
+}
+
+/// Leaves out headers and body, which may hold secrets.
+impl fmt::Debug for Reply<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Response { status, .. } => {
+                f.debug_struct("Response").field("status", status).finish_non_exhaustive()
+            }
+            Self::Failure(failure) => failure.fmt(f),
+        }
+    }
+}
+
+/// The part of a body that may be looked at.
+#[inline]
+pub(crate) fn visible(status: u16, body: &[u8]) -> &[u8] {
+    if status < 400 { &[] } else { &body[..body.len().min(MAX_BODY)] }
+}
+
+/// Why an attempt brought no response. In any doubt, it is [`Interrupted`](Self::Interrupted).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Failure {
+    /// There is proof that the server never took the request: DNS, connect, handshake, a refused stream.
+    NotSent,
+    /// The request can never be sent: a refused certificate, a bad URL.
+    Permanent,
+    /// The attempt's timeout ran out.
+    TimedOut,
+    /// Anything else.
+    Interrupted,
+}
+
+impl Failure {
+    pub(crate) const ALL: [Self; 4] =
+        [Self::NotSent, Self::Permanent, Self::TimedOut, Self::Interrupted];
+
+    /// The name in policies and scenarios, such as `not_sent`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NotSent => "not_sent",
+            Self::Permanent => "permanent",
+            Self::TimedOut => "timed_out",
+            Self::Interrupted => "interrupted",
+        }
+    }
+
+    /// Whether the server may still be at work on the request.
+    pub(crate) fn abandons_work(self) -> bool {
+        matches!(self, Self::TimedOut | Self::Interrupted)
+    }
+}
+
+/// A reply that was refused. Nothing has changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReplyError {
+    /// The attempt was never sent, is already answered, or has timed out.
+    #[error("attempt {attempt} is not in flight")]
+    NotInFlight {
+        /// The attempt that the reply named.
+        attempt: u32,
+    },
+    /// The status is under 200.
+    #[error("status {status} is not a final status; pass the response that follows it")]
+    NotFinal {
+        /// The reply's status.
+        status: u16,
+    },
+}
