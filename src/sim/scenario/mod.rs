@@ -1,0 +1,166 @@
+//! Scenarios: calls on one key, with the replies that each gets. `docs/scenarios.md` has the format.
+
+mod expect;
+mod play;
+mod script;
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+pub use play::Moment;
+
+use super::millis;
+use crate::text::json_text;
+use crate::{Policy, Printable};
+
+/// A set of calls on one API key, with the replies that each gets.
+///
+/// ```
+/// use redial::sim::Scenario;
+///
+/// let file = r#"{"name": "busy", "calls": [{"replies": [{"status": 529}, {"status": 200}]}]}"#;
+/// let replay = Scenario::read_all(file)?[0].play()?;
+/// assert_eq!((replay.calls[0].end, replay.calls[0].sends.len()), ("done", 2));
+/// # Ok::<(), redial::sim::ScenarioError>(())
+/// ```
+#[derive(Debug)]
+pub struct Scenario {
+    line: usize,
+    policy: Policy,
+    script: script::Script,
+}
+
+/// Why a scenario file was refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {problem}")]
+pub struct ScenarioError {
+    line: usize,
+    problem: String,
+}
+
+/// How a scenario went. It serializes as a line of `redial replay --json`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Replay {
+    /// The scenario's name.
+    pub name: String,
+    /// Its calls in listed order, with repeats spelled out.
+    pub calls: Vec<CallRecord>,
+    /// One printable line for each expectation that failed.
+    #[serde(skip)]
+    pub unmet: Vec<String>,
+}
+
+/// How one call went. Times run from the scenario's start.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct CallRecord {
+    /// `done`, or the name of a [`StopReason`](crate::StopReason).
+    pub end: &'static str,
+    /// When it ended.
+    #[serde(rename = "end_ms", serialize_with = "millis::serialize")]
+    pub ended: Duration,
+    /// As [`Stop::retry_in`](crate::Stop::retry_in).
+    #[serde(rename = "retry_in_ms", serialize_with = "millis::serialize_optional")]
+    pub retry_in: Option<Duration>,
+    /// The status of its last response.
+    pub status: Option<u16>,
+    /// The tag of its last response.
+    pub tag: Option<String>,
+    /// As [`Stop::may_have_run`](crate::Stop::may_have_run); false if it is done.
+    pub may_have_run: bool,
+    /// Its sends.
+    pub sends: Vec<SendRecord>,
+}
+
+/// One send.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct SendRecord {
+    /// When it was made.
+    #[serde(rename = "at_ms", serialize_with = "millis::serialize")]
+    pub at: Duration,
+    /// The time allowed for it.
+    #[serde(rename = "timeout_ms", serialize_with = "millis::serialize")]
+    pub timeout: Duration,
+    /// When its reply came or its timeout ran out.
+    #[serde(skip)]
+    answered: Duration,
+}
+
+impl Scenario {
+    /// The size of the largest file that [`read_all`](Self::read_all) reads: 256 MiB.
+    pub const MAX_FILE: usize = 256 << 20;
+
+    /// Reads a file of one scenario a line. Blank lines are skipped.
+    ///
+    /// # Errors
+    /// If the file is too large or has no scenario, or a scenario or its policy is invalid. The
+    /// error names the line and the key.
+    pub fn read_all(file: impl AsRef<[u8]>) -> Result<Vec<Self>, ScenarioError> {
+        let refuse = |problem: &str| ScenarioError { line: 1, problem: problem.into() };
+        if file.as_ref().len() > Self::MAX_FILE {
+            return Err(refuse("the file is over the limit of 256 MiB"));
+        }
+        let default = Policy::default();
+        let scenarios = (1..)
+            .zip(json_text(file.as_ref()).map_err(refuse)?.split(|&byte| byte == b'\n'))
+            .filter(|(_, text)| !text.trim_ascii().is_empty())
+            .map(|(line, text)| {
+                let invalid = |problem| ScenarioError { line, problem };
+                let script = script::read(text)
+                    .map_err(|problem| invalid(Printable(&problem).to_string()))?;
+                let policy = script
+                    .policy
+                    .as_ref()
+                    .map_or(Ok(default.clone()), |json| Policy::from_json(json.get()));
+                Ok(Self {
+                    line,
+                    script,
+                    policy: policy.map_err(|error| invalid(format!("policy: {error}")))?,
+                })
+            })
+            .collect::<Result<Vec<_>, _>>()?;
+        if scenarios.is_empty() {
+            return Err(refuse("the file has no scenario"));
+        }
+        Ok(scenarios)
+    }
+
+    /// The scenario's name.
+    pub fn name(&self) -> &str {
+        &self.script.name
+    }
+
+    /// What it is meant to show, if it says.
+    pub fn why(&self) -> Option<&str> {
+        self.script.why.as_deref()
+    }
+
+    /// Replaces its seed. Expectations hold for every seed.
+    pub fn set_seed(&mut self, seed: u64) {
+        self.script.seed = seed;
+    }
+
+    /// Plays it, and checks its expectations.
+    ///
+    /// # Errors
+    /// If it runs past 50 million steps or 200 years.
+    pub fn play(&self) -> Result<Replay, ScenarioError> {
+        self.play_observed(|_| {})
+    }
+
+    /// Like [`play`](Self::play), and shows `observe` each send, reply, wait and end in order.
+    ///
+    /// # Errors
+    /// As [`play`](Self::play).
+    pub fn play_observed(
+        &self,
+        mut observe: impl FnMut(Moment<'_>),
+    ) -> Result<Replay, ScenarioError> {
+        let calls = play::play(&self.script, &self.policy, &mut observe)
+            .map_err(|problem| ScenarioError { line: self.line, problem: problem.into() })?;
+        Ok(Replay { name: self.name().into(), unmet: expect::unmet(&self.script, &calls), calls })
+    }
+}

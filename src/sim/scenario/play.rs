@@ -1,0 +1,152 @@
+//! The event loop that plays a scenario.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::fmt;
+use std::time::Duration;
+
+use super::script::{CallScript, Script};
+use super::{CallRecord, SendRecord};
+use crate::sim::millis::Millis;
+use crate::stop::Spoken;
+use crate::time::nanos;
+use crate::{Call, Now, Policy, Printable, Reply, Retrier, Step};
+
+const MAX_STEPS: u64 = 50_000_000;
+const MAX_TIME: Duration = Duration::from_secs(200 * 365 * 86_400);
+
+/// Something that happened to one call. It prints as a line of a timeline.
+#[derive(Debug)]
+pub struct Moment<'a> {
+    at: Duration,
+    index: usize,
+    what: What<'a>,
+}
+
+#[derive(Debug)]
+enum What<'a> {
+    Step(&'a Step),
+    Reply(Reply<'a>, Option<&'a str>),
+}
+
+/// In the order in which they happen at one instant.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    Reply,
+    Cancel,
+    Poll,
+}
+
+struct Player<'s> {
+    script: &'s CallScript,
+    start: Duration,
+    /// From its first event until its end.
+    call: Option<Box<Call>>,
+    record: CallRecord,
+}
+
+pub(super) fn play(
+    script: &Script,
+    policy: &Policy,
+    observe: &mut dyn FnMut(Moment<'_>),
+) -> Result<Vec<CallRecord>, &'static str> {
+    let retrier = Retrier::new(policy.clone(), script.seed);
+    let (mut players, mut agenda) = (Vec::new(), BinaryHeap::new());
+    for (index, (script, start)) in script.starts().enumerate() {
+        agenda.push(Reverse((start, Event::Poll, start, index)));
+        agenda.extend(
+            script
+                .cancel_after_ms
+                .map(|Millis(after)| Reverse((start + after, Event::Cancel, start, index))),
+        );
+        players.push(Player { script, start, call: None, record: CallRecord::default() });
+    }
+    for _ in 0..MAX_STEPS {
+        let Some(Reverse((at, event, start, index))) = agenda.pop() else {
+            return Ok(players.into_iter().map(|player| player.record).collect());
+        };
+        if at > MAX_TIME {
+            return Err("the scenario runs past the limit of 200 years");
+        }
+        let now = Now::from_nanos(0, script.start) + at;
+        let next = players[index]
+            .take(event, &retrier, at, now, &mut |what| observe(Moment { at, index, what }));
+        agenda.extend(next.map(|(after, event)| Reverse((at + after, event, start, index))));
+    }
+    Err("the scenario runs past the limit of 50 million steps")
+}
+
+impl Player<'_> {
+    /// Returns the call's next event, and how soon it comes.
+    fn take(
+        &mut self,
+        event: Event,
+        retrier: &Retrier,
+        at: Duration,
+        now: Now,
+        observe: &mut dyn FnMut(What<'_>),
+    ) -> Option<(Duration, Event)> {
+        if self.call.is_none() && self.record.end.is_empty() && at == self.start {
+            self.call = Some(Box::new(retrier.call(self.script.options(), now)));
+        }
+        let call = self.call.as_mut()?;
+        match event {
+            Event::Reply => {
+                let reply = self.script.reply_to(call.attempts()).reply();
+                call.handle_reply(call.attempts(), reply, now).ok()?;
+                observe(What::Reply(reply, call.tag()));
+                return Some((Duration::ZERO, Event::Poll));
+            }
+            Event::Cancel => call.cancel(now),
+            Event::Poll => {}
+        }
+        let step = call.poll(now);
+        observe(What::Step(&step));
+        let record = &mut self.record;
+        match step {
+            Step::Send { attempt, timeout, .. } => {
+                let Millis(after) = self.script.reply_to(attempt).after_ms;
+                record.sends.push(SendRecord { at, timeout, answered: at + after.min(timeout) });
+                return Some(if after <= timeout {
+                    (after, Event::Reply)
+                } else {
+                    (timeout, Event::Poll)
+                });
+            }
+            Step::Wait { delay, .. } | Step::InFlight { delay, .. } => {
+                return Some((delay, Event::Poll));
+            }
+            Step::Done => record.end = "done",
+            Step::Stop(stop) => {
+                (record.end, record.retry_in) = (stop.reason().as_str(), stop.retry_in());
+                record.may_have_run = stop.may_have_run();
+            }
+        }
+        (record.ended, record.status, record.tag) =
+            (at, call.status(), call.tag().map(str::to_owned));
+        self.call = None;
+        None
+    }
+}
+
+impl fmt::Display for Moment<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:>12.3}s  call {:<4} ", self.at.as_secs_f64(), self.index + 1)?;
+        match self.what {
+            What::Reply(Reply::Failure(failure), _) => write!(f, "reply  {}", failure.as_str()),
+            What::Reply(Reply::Response { status, .. }, None) => write!(f, "reply  {status}"),
+            What::Reply(Reply::Response { status, .. }, Some(tag)) => {
+                write!(f, "reply  {status} {}", Printable(tag))
+            }
+            What::Step(Step::Send { attempt, timeout, .. }) => {
+                write!(f, "send   attempt {attempt}, timeout {}", Spoken(nanos(*timeout)))
+            }
+            What::Step(Step::Wait { delay, reason }) => {
+                write!(f, "wait   {} ({})", Spoken(nanos(*delay)), reason.as_str())
+            }
+            What::Step(Step::InFlight { .. }) => f.write_str("in flight"),
+            What::Step(Step::Done) => f.write_str("done"),
+            What::Step(Step::Stop(stop)) => write!(f, "stop   {}: {stop}", stop.reason().as_str()),
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! One line of a scenario file.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, Error};
+use serde_json::value::RawValue;
+
+use super::expect::{CallExpectation, ScenarioExpectation};
+use crate::sim::millis::Millis;
+use crate::text::without_bom;
+use crate::{CallOptions, Failure, Reply};
+
+const MAX_CALLS: u64 = 1_000_000;
+/// 2026-03-15T12:00:00Z.
+const DEFAULT_START: i64 = 1_773_576_000_000_000_000;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a scenario: an object with name and calls, on one line")]
+pub(super) struct Script {
+    pub name: String,
+    pub why: Option<String>,
+    pub policy: Option<Box<RawValue>>,
+    #[serde(default = "one")]
+    pub seed: u64,
+    /// In Unix nanoseconds.
+    #[serde(default = "default_start", deserialize_with = "timestamp")]
+    pub start: i64,
+    pub calls: Vec<CallScript>,
+    #[serde(default)]
+    pub expect: ScenarioExpectation,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a call: an object with replies")]
+pub(super) struct CallScript {
+    #[serde(default)]
+    at_ms: Millis,
+    repeat: Option<NonZeroU32>,
+    #[serde(default)]
+    every_ms: Millis,
+    #[serde(default)]
+    idempotent: bool,
+    deadline_ms: Option<Millis>,
+    max_attempts: Option<NonZeroU32>,
+    attempt_timeout_ms: Option<Millis>,
+    pub cancel_after_ms: Option<Millis>,
+    replies: Vec<ReplyScript>,
+    #[serde(default)]
+    pub expect: CallExpectation,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a reply: an object with status or failure")]
+pub(super) struct ReplyScript {
+    #[serde(default)]
+    pub after_ms: Millis,
+    status: Option<u16>,
+    #[serde(default)]
+    headers: Vec<(String, String)>,
+    #[serde(default)]
+    body: String,
+    #[serde(default, with = "hex")]
+    body_hex: Vec<u8>,
+    failure: Option<Failure>,
+}
+
+pub(super) fn read(line: &[u8]) -> Result<Script, String> {
+    // Files that were joined end to end have a byte-order mark on later lines too.
+    let mut json = serde_json::Deserializer::from_slice(without_bom(line));
+    let in_columns = |error: String| error.replace(" at line 1 column ", " at column ");
+    let script: Script = serde_path_to_error::deserialize(&mut json).map_err(|error| {
+        let hint = if error.inner().is_eof() { "; a scenario must fit on one line" } else { "" };
+        in_columns(format!("{error}{hint}"))
+    })?;
+    json.end().map_err(|error| in_columns(error.to_string()))?;
+
+    if script.calls.iter().map(|call| u64::from(call.repeats())).sum::<u64>() > MAX_CALLS {
+        return Err(format!("calls: expected at most {MAX_CALLS}, repeats included"));
+    }
+    for (index, call) in script.calls.iter().enumerate() {
+        if call.replies.is_empty() {
+            return Err(format!("calls[{index}].replies: expected at least one reply"));
+        }
+        for (number, reply) in call.replies.iter().enumerate() {
+            reply
+                .check()
+                .map_err(|problem| format!("calls[{index}].replies[{number}]: {problem}"))?;
+        }
+    }
+    Ok(script)
+}
+
+impl Script {
+    /// Each call with its start, repeats spelled out.
+    pub(super) fn starts(&self) -> impl Iterator<Item = (&CallScript, Duration)> {
+        self.calls.iter().flat_map(|call| {
+            (0..call.repeats()).map(move |n| (call, call.at_ms.0 + call.every_ms.0 * n))
+        })
+    }
+}
+
+impl CallScript {
+    fn repeats(&self) -> u32 {
+        self.repeat.map_or(1, NonZeroU32::get)
+    }
+
+    pub(super) fn options(&self) -> CallOptions {
+        let mut options = CallOptions::new().idempotent(self.idempotent);
+        if let Some(Millis(deadline)) = self.deadline_ms {
+            options = options.deadline(deadline);
+        }
+        if let Some(max_attempts) = self.max_attempts {
+            options = options.max_attempts(max_attempts.get());
+        }
+        if let Some(Millis(timeout)) = self.attempt_timeout_ms {
+            options = options.attempt_timeout(timeout);
+        }
+        options
+    }
+
+    /// The last reply repeats.
+    pub(super) fn reply_to(&self, attempt: u32) -> &ReplyScript {
+        &self.replies[self.replies.len().min(attempt as usize) - 1]
+    }
+}
+
+impl ReplyScript {
+    fn check(&self) -> Result<(), &'static str> {
+        let has_content =
+            !(self.headers.is_empty() && self.body.is_empty() && self.body_hex.is_empty());
+        match (self.status, self.failure) {
+            (Some(_), Some(_)) | (None, None) => Err("expected either status or failure"),
+            (Some(..200 | 1000..), _) => Err("expected a status from 200 to 999"),
+            (None, _) if has_content => Err("a failure has no headers or body"),
+            _ if !self.body.is_empty() && !self.body_hex.is_empty() => {
+                Err("expected either body or body_hex")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn reply(&self) -> Reply<'_> {
+        let body = if self.body.is_empty() { &self.body_hex } else { self.body.as_bytes() };
+        match self.failure {
+            Some(failure) => failure.into(),
+            None => Reply::response(self.status.unwrap_or_default(), &self.headers, body),
+        }
+    }
+}
+
+fn one() -> u64 {
+    1
+}
+
+fn default_start() -> i64 {
+    DEFAULT_START
+}
+
+fn timestamp<'a, D: Deserializer<'a>>(json: D) -> Result<i64, D::Error> {
+    let time = String::deserialize(json)?.parse::<jiff::Timestamp>().ok();
+    time.and_then(|time| time.as_nanosecond().try_into().ok()).ok_or_else(|| {
+        Error::custom("expected a time such as 2026-03-15T12:00:00Z, from 1678 to 2261")
+    })
+}
