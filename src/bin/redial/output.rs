@@ -1,0 +1,37 @@
+//! Standard output and standard error. Unlike `println!`, neither panics on a closed pipe.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, ErrorKind, StdoutLock, Write};
+
+/// Buffered standard output: flush it to learn of an error.
+///
+/// Once its reader has gone, as `head` does, it drops what it is given, so that the exit status
+/// still tells the result.
+pub fn stdout() -> impl Write {
+    BufWriter::new(QuietPipe(io::stdout().lock()))
+}
+
+/// Writes a line to standard error.
+pub fn complain(message: impl Display) {
+    // There is nowhere left to report a failure.
+    let _ = writeln!(io::stderr(), "redial: {message}");
+}
+
+struct QuietPipe(StdoutLock<'static>);
+
+impl Write for QuietPipe {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        unless_closed(self.0.write(bytes), bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        unless_closed(self.0.flush(), ())
+    }
+}
+
+fn unless_closed<T>(result: io::Result<T>, instead: T) -> io::Result<T> {
+    result.or_else(|error| match error.kind() {
+        ErrorKind::BrokenPipe => Ok(instead),
+        kind => Err(io::Error::new(kind, format!("standard output: {error}"))),
+    })
+}
