@@ -1,0 +1,87 @@
+//! Named scripts, and the requests that reached each.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::request::{Request, header};
+use crate::step::Step;
+use crate::window::Window;
+
+/// A whole request, as the server saw it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Arrival {
+    /// Whole milliseconds from the mock's start to the request's last byte.
+    pub at_ms: u64,
+    /// Such as `POST`.
+    pub method: String,
+    /// Each `(name, value)` in order, with names in lower case.
+    pub headers: Vec<(String, String)>,
+    /// The body as text.
+    pub body: String,
+    /// The connection's serial number, from 1. A number seen before means a warm connection.
+    pub connection: u64,
+    /// The status of the answer, or `None` (JSON `null`) if the step drops the connection.
+    pub status: Option<u16>,
+}
+
+impl Arrival {
+    /// The first value of a header, in any case.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        header(&self.headers, name)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Scripts(HashMap<String, Script>);
+
+impl Scripts {
+    pub fn get(&mut self, name: &str) -> Option<&mut Script> {
+        self.0.get_mut(name)
+    }
+
+    /// The script of this name, made if there is none.
+    pub fn named(&mut self, name: &str) -> &mut Script {
+        self.0.entry(name.into()).or_default()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Script {
+    steps: Vec<Step>,
+    played: usize,
+    window: Option<Window>,
+    pub arrivals: Vec<Arrival>,
+}
+
+impl Script {
+    pub fn play(&mut self, steps: Vec<Step>) {
+        *self = Self { steps, window: self.window.take(), ..Self::default() };
+    }
+
+    pub fn limit(&mut self, requests: usize, per: Duration) {
+        self.window = Some(Window::new(requests, per));
+    }
+
+    pub fn answer(&mut self, request: &Request, connection: u64, now: Duration) -> Step {
+        let refusal = self.window.as_mut().and_then(|window| window.refusal(now));
+        let step = refusal.unwrap_or_else(|| self.next_step());
+        self.arrivals.push(Arrival {
+            at_ms: now.as_millis() as u64,
+            method: request.method.clone(),
+            headers: request.headers.clone(),
+            body: String::from_utf8_lossy(&request.body).into_owned(),
+            connection,
+            status: step.status(),
+        });
+        step
+    }
+
+    fn next_step(&mut self) -> Step {
+        let step = self.steps.get(self.played).or(self.steps.last());
+        self.played += 1;
+        step.cloned().unwrap_or_default()
+    }
+}
