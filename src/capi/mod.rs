@@ -1,1 +1,19 @@
-//! The C ABI.
+//! The C ABI. cbindgen turns these items and their docs into `include/redial.h`.
+//!
+//! The conventions at the top of the header (see `cbindgen.toml`) are the safety contract of every
+//! function here: a pointer is NULL, or valid for what its type and length say.
+
+#![allow(unsafe_code, non_camel_case_types, clippy::missing_safety_doc)]
+#![allow(unsafe_op_in_unsafe_fn, reason = "each function only passes its caller's promise on")]
+
+mod basics;
+mod boundary;
+mod call;
+mod codes;
+mod decide;
+mod expand;
+mod headers;
+mod options;
+mod policy;
+mod retrier;
+mod stop;
