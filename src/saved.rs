@@ -71,8 +71,9 @@ struct SavedBudget {
 
 pub(crate) fn save(key: &mut Key, now: Now) -> String {
     let now = now.advance(&mut key.clock);
-    let clocks = Clocks::new(now);
-    let (month, pause) = clocks.save(&mut key.standing);
+    let clocks = Clocks::new(now, now.unix.into());
+    key.standing.month.turn(now.unix);
+    let (month, pause) = clocks.save(&key.standing);
     let budget = key.budget.as_ref().filter(|budget| !budget.is_full());
     let document = Document {
         version: VERSION,
@@ -143,19 +144,19 @@ pub(crate) struct Clocks {
 }
 
 impl Clocks {
-    pub(crate) fn new(now: Now) -> Self {
-        Self { now, wall: now.unix.into() }
+    pub(crate) fn new(now: Now, wall: i128) -> Self {
+        Self { now, wall }
     }
 
     /// For a document written at `saved_at`. If the wall clock has moved back, no time has passed.
-    pub(crate) fn since(saved_at: UnixMillis, now: Now) -> Self {
+    fn since(saved_at: UnixMillis, now: Now) -> Self {
         // `saved_at` was rounded up, so the true instant may be nearly a millisecond earlier.
         let earliest = wide(saved_at) - i128::from(MILLISECOND) + 1;
         Self { now, wall: earliest.max(now.unix.into()) }
     }
 
     /// Rounded up, which never frees a slot or ends a pause early.
-    pub(crate) fn millis(&self, tick: Tick) -> UnixMillis {
+    fn millis(&self, tick: Tick) -> UnixMillis {
         let unix = self.wall + i128::from(tick) - i128::from(self.now.tick);
         (unix + i128::from(MILLISECOND) - 1).div_euclid(MILLISECOND.into()) as UnixMillis
     }
@@ -168,9 +169,8 @@ impl Clocks {
         self.tick(millis).min(self.now.tick)
     }
 
-    pub(crate) fn save(&self, standing: &mut Standing) -> (SavedMonth, SavedPause) {
+    pub(crate) fn save(&self, standing: &Standing) -> (SavedMonth, SavedPause) {
         let Standing { month, pause } = standing;
-        month.turn(self.now.unix);
         let if_ahead = |until: Tick| if until > self.now.tick { self.millis(until) } else { 0 };
         let pause = SavedPause {
             throttle_until_ms: if_ahead(pause.throttle_until),

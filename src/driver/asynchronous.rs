@@ -56,6 +56,8 @@ impl Driver {
                     tokio::time::sleep(delay).await;
                     run.woke();
                 }
+                #[cfg(feature = "fleet")]
+                Next::Consult(job) => run.consulted(job, self.consult_async(job).await),
                 Next::End(result) => return result,
             }
         }

@@ -107,6 +107,8 @@ impl Driver {
                     }
                     run.woke();
                 }
+                #[cfg(feature = "fleet")]
+                Next::Consult(job) => run.consulted(job, self.consult(job)),
                 Next::End(result) => return result,
             }
         }

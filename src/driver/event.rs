@@ -29,6 +29,16 @@ pub enum Event<'a> {
     },
     /// A call has stopped.
     Stop(&'a Stop),
+    /// The fleet's store is of no use, so calls go on under the local limits alone.
+    #[cfg(feature = "fleet")]
+    #[non_exhaustive]
+    FleetDown {
+        /// What is wrong.
+        cause: &'a str,
+    },
+    /// The fleet's store answers again.
+    #[cfg(feature = "fleet")]
+    FleetUp,
 }
 
 impl fmt::Display for Event<'_> {
@@ -45,6 +55,10 @@ impl fmt::Display for Event<'_> {
                 tag.map_or(Ok(()), |tag| write!(f, " {}", Printable(tag)))
             }
             Self::Stop(stop) => write!(f, "stopped ({}): {stop}", stop.reason().as_str()),
+            #[cfg(feature = "fleet")]
+            Self::FleetDown { cause } => write!(f, "only the local limits hold: {cause}"),
+            #[cfg(feature = "fleet")]
+            Self::FleetUp => f.write_str("the fleet's limits hold again"),
         }
     }
 }
@@ -74,6 +88,10 @@ impl Event<'_> {
                 tag = stop.tag().map(shown),
                 "stopped"
             ),
+            #[cfg(feature = "fleet")]
+            Self::FleetDown { cause } => tracing::warn!(target: "redial", cause, "fleet down"),
+            #[cfg(feature = "fleet")]
+            Self::FleetUp => tracing::info!(target: "redial", "fleet up"),
         }
     }
 }

@@ -11,6 +11,8 @@ mod clock;
 mod event;
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 mod exchange;
+#[cfg(feature = "fleet")]
+mod fleet;
 mod outcome;
 #[cfg(feature = "reqwest")]
 pub mod reqwest;
@@ -24,6 +26,8 @@ use std::sync::Arc;
 pub use blocking::Cancel;
 pub use clock::{now, seed};
 pub use event::Event;
+#[cfg(feature = "fleet")]
+pub use fleet::FleetError;
 pub use outcome::{AsReply, Attempt, Failed, Stopped};
 
 use crate::{Policy, Retrier, Usage};
@@ -50,6 +54,8 @@ type Hook = Arc<dyn Fn(&Event<'_>) + Send + Sync>;
 pub struct Driver {
     retrier: Retrier,
     hook: Option<Hook>,
+    #[cfg(feature = "fleet")]
+    gate: Option<Arc<fleet::Gate>>,
 }
 
 impl Driver {
@@ -70,9 +76,30 @@ impl Driver {
         &self.retrier
     }
 
-    /// The key's counters and limits at present.
+    /// The key's counters and limits at present. In a fleet they are this process's, but for the
+    /// month's count.
     pub fn usage(&self) -> Usage {
-        self.retrier.usage(now())
+        let usage = self.retrier.usage(now());
+        #[cfg(feature = "fleet")]
+        if let Some(month_count) = self.gate.as_ref().and_then(|gate| gate.month_count()) {
+            return Usage { month_count, ..usage };
+        }
+        usage
+    }
+
+    /// Sets this month's count, from the API's own usage figures for instance. In a fleet it sets
+    /// the store's too, and blocks for up to half a second.
+    pub fn set_month_count(&self, count: u64) {
+        self.retrier.set_month_count(count, now());
+        #[cfg(feature = "fleet")]
+        self.consult(fleet::Job::SetMonthCount(count));
+    }
+
+    /// Ends the key's pause. In a fleet it ends the store's too, and blocks for up to half a second.
+    pub fn lift_pause(&self) {
+        self.retrier.lift_pause();
+        #[cfg(feature = "fleet")]
+        self.consult(fleet::Job::LiftPause);
     }
 
     fn report(&self, event: &Event<'_>) {
@@ -94,7 +121,12 @@ impl Default for Driver {
 /// Drives a retrier with a seed of your own, or a restored one. Its clock must be [`now`].
 impl From<Retrier> for Driver {
     fn from(retrier: Retrier) -> Self {
-        Self { retrier, hook: None }
+        Self {
+            retrier,
+            hook: None,
+            #[cfg(feature = "fleet")]
+            gate: None,
+        }
     }
 }
 

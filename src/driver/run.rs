@@ -2,12 +2,16 @@
 
 use std::time::Duration;
 
+#[cfg(feature = "fleet")]
+use super::fleet::{Answer, Job, Passage};
 use super::{AsReply, Attempt, Driver, Event, Failed, Stopped};
 use crate::{Call, CallOptions, Failure, Now, Reply, Step};
 
 pub(super) enum Next<R, E> {
     Send(Attempt),
     Sleep(Duration),
+    #[cfg(feature = "fleet")]
+    Consult(Job),
     End(Result<R, Stopped<R, E>>),
 }
 
@@ -20,6 +24,8 @@ pub(super) struct Run<'d, R, E> {
     /// The latest reading, taken when the call started or a send or a sleep ended.
     now: Now,
     ended: bool,
+    #[cfg(feature = "fleet")]
+    passage: Option<Box<Passage>>,
 }
 
 impl<'d, R: AsReply, E> Run<'d, R, E> {
@@ -33,12 +39,26 @@ impl<'d, R: AsReply, E> Run<'d, R, E> {
             clock,
             now,
             ended: false,
+            #[cfg(feature = "fleet")]
+            passage: driver.gate.as_ref().map(|_| Box::default()),
         }
     }
 
     #[inline]
     pub(super) fn next(&mut self) -> Next<R, E> {
-        match self.call.poll(self.now) {
+        #[cfg(feature = "fleet")]
+        if let Some(passage) = &mut self.passage {
+            return passage
+                .poll(&mut self.call, self.now)
+                .map_or_else(Next::Consult, |step| self.follow(step));
+        }
+        let step = self.call.poll(self.now);
+        self.follow(step)
+    }
+
+    #[inline]
+    fn follow(&mut self, step: Step) -> Next<R, E> {
+        match step {
             Step::Send { attempt, timeout, .. } => {
                 // Closes the discarded response before its successor needs a connection.
                 self.last = None;
@@ -77,6 +97,14 @@ impl<'d, R: AsReply, E> Run<'d, R, E> {
         self.now = (self.clock)();
     }
 
+    #[cfg(feature = "fleet")]
+    pub(super) fn consulted(&mut self, job: Job, answer: Answer) {
+        self.woke();
+        if let Some(passage) = &mut self.passage {
+            passage.hear(job, answer);
+        }
+    }
+
     /// Hands in what the attempt brought; `None` if the driver timed it out.
     #[inline]
     pub(super) fn answer(&mut self, outcome: Option<Result<R, Failed<E>>>) {
@@ -92,7 +120,11 @@ impl<'d, R: AsReply, E> Run<'d, R, E> {
             None => Failure::TimedOut.into(),
         };
         // Refused only by a call that was cancelled in flight, which has its answer.
-        let _ = self.call.handle(self.call.attempts(), reply, self.now);
+        let _ruling = self.call.handle(self.call.attempts(), reply, self.now);
+        #[cfg(feature = "fleet")]
+        if let (Some(passage), Ok(ruling)) = (&mut self.passage, _ruling) {
+            passage.settle(ruling);
+        }
         self.last = outcome.map(|outcome| outcome.map_err(|failed| failed.error));
     }
 

@@ -45,6 +45,14 @@ pub(crate) struct Receipt {
     pub probe: Option<Probe>,
 }
 
+impl Receipt {
+    /// Whether [`Standing::settle`] has anything to do, which saves a fleet a round trip.
+    #[cfg(feature = "fleet")]
+    pub(crate) fn changes_standing(&self, ruling: &Ruling) -> bool {
+        self.probe.is_some() || ruling.pausing.is_some() || ruling.failure == Some(Failure::NotSent)
+    }
+}
+
 impl Standing {
     #[inline]
     pub(crate) fn check(&mut self, policy: &Settings, now: Now) -> Result<(), Obstacle> {

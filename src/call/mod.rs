@@ -1,5 +1,8 @@
 //! One request's state machine.
 
+#[cfg(feature = "fleet")]
+mod gated;
+
 use std::fmt;
 use std::mem;
 use std::time::Duration;
