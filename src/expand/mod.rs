@@ -1,9 +1,18 @@
 //! The Expand API: its typed errors and its capture timeline.
+//!
+//! [`ApiError`] reads an error response, or the [`Stop`](crate::Stop) that it led to. [`Timeline`]
+//! is the server's side of a fetch's deadline. Retry decisions depend on neither: they come from
+//! [`Policy::expand`].
 
+mod error;
+mod kind;
+mod object;
 mod timeline;
 
 use std::sync::LazyLock;
 
+pub use error::ApiError;
+pub use kind::{AuthReason, ErrorKind, Issue};
 pub use timeline::{CaptureEvent, CaptureState, CaptureTimeout, CaptureTimes, Timeline};
 
 use crate::Policy;
