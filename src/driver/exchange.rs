@@ -1,1 +1,0 @@
-//! What the reqwest and tower drivers share.
