@@ -45,6 +45,18 @@ impl Condition {
         })
     }
 
+    /// Whether all that passes this condition is sure to pass `other`.
+    pub(super) fn implies(&self, other: &Self) -> bool {
+        self.0.iter().all(|alternative| match alternative {
+            Alternative::Equals(value) => other.passes(Some(value)),
+            Alternative::Contains(text) => other.0.iter().any(|wider| match wider {
+                Alternative::Contains(part) => contains(text.as_bytes(), part),
+                _ => *wider == Alternative::Present(true),
+            }),
+            Alternative::Present(_) => other.0.contains(alternative),
+        })
+    }
+
     pub(super) fn passes_header(&self, headers: &dyn Headers, name: &str) -> bool {
         let (mut present, mut passed) = (false, false);
         headers.for_each_value(name, &mut |value| {

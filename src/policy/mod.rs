@@ -4,6 +4,7 @@ mod builder;
 mod condition;
 mod document;
 mod field;
+mod review;
 mod rule;
 mod settings;
 
@@ -42,6 +43,8 @@ struct Loaded {
     settings: Settings,
     /// With everything inherited merged in.
     document: Value,
+    /// How many of the rules, from the first, are not inherited.
+    own_rules: usize,
 }
 
 impl Policy {
@@ -96,9 +99,10 @@ impl Policy {
     }
 
     fn from_document(own: Value) -> Result<Self, PolicyError> {
+        let own_rules = own["rules"].as_array().map_or(0, Vec::len);
         let document = document::inherit(own)?;
         let settings = Settings::read(&document)?;
-        Ok(Self(Arc::new(Loaded { settings, document })))
+        Ok(Self(Arc::new(Loaded { settings, document, own_rules })))
     }
 
     #[inline]

@@ -1,0 +1,150 @@
+//! Reading a document, and merging it over what it extends.
+
+use redial::Policy;
+use serde_json::json;
+
+use crate::{load, merged, refusal};
+
+#[test]
+fn an_error_names_the_key_and_what_is_allowed() {
+    let rule = |rule| json!({"rules": [{"action": "retry"}, rule]});
+    for (document, key, allowed) in [
+        (
+            json!({"max_atempts": 1}),
+            "max_atempts",
+            "the keys are $schema, description, extends, max_attempts",
+        ),
+        (json!({"max_attempts": 0}), "max_attempts", "a whole number from 1 to 1000000, found 0"),
+        (json!({"max_attempts": 1.5}), "max_attempts", "a whole number"),
+        (json!({"max_attempts": "3"}), "max_attempts", r#"found "3""#),
+        (json!({"extends": "Expand"}), "extends", "one of expand, http, openai, anthropic, github"),
+        (json!({"extends": null}), "max_attempts", "missing; expected a whole number"),
+        (json!({"backoff": 5}), "backoff", "an object with initial_ms, factor, max_ms, jitter"),
+        (json!({"breaker": {"failures": 5}}), "breaker.open_ms", "missing; expected milliseconds"),
+        (json!({"quota": {"enforce": "yes"}}), "quota.enforce", "true or false"),
+        (json!({"tag": "error.code"}), "tag", "a JSON pointer, such as /error/code"),
+        (json!({"tag": "/a".repeat(33)}), "tag", "at most 32 deep"),
+        (json!({"rules": {}}), "rules", "a list"),
+        (json!({"hints": [{"format": "seconds"}]}), "hints[0]", "either header or body"),
+        (json!({"hints": [{"header": "x"}]}), "hints[0].format", "one of retry_after, seconds"),
+        (
+            json!({"hints": [{"header": "x:", "format": "seconds"}]}),
+            "hints[0].header",
+            "a header name",
+        ),
+        (rule(json!({"status": 429})), "rules[1].action", "missing; expected one of done, retry"),
+        (
+            rule(json!({"status": [429, "4x"]})),
+            "rules[1].status[1]",
+            r#"such as 429, "5xx" or "500-504""#,
+        ),
+        (rule(json!({"status": "504-500"})), "rules[1].status", "from 200 to 999"),
+        (rule(json!({"status": "1xx"})), "rules[1].status", "from 200 to 999"),
+        (rule(json!({"status": []})), "rules[1].status", "from 200 to 999"),
+        (rule(json!({"failure": "timeout"})), "rules[1].failure", "not_sent, permanent, timed_out"),
+        (rule(json!({"failure": "not_sent", "action": "done"})), "rules[1].failure", "no response"),
+        (rule(json!({"tag": true})), "rules[1].tag", r#"{"present": true}"#),
+        (
+            rule(json!({"body": {"/a": {"regex": "x"}}})),
+            "rules[1].body./a.regex",
+            "contains, present",
+        ),
+        (rule(json!({"body": {"/a": {"contains": ""}}})), "rules[1].body./a.contains", "some text"),
+        (rule(json!({"body": {"/a": []}})), "rules[1].body./a", "a value"),
+        (rule(json!({"headers": {"a b": 1}})), "rules[1].headers.a b", "a header name"),
+    ] {
+        let error = Policy::from_json(document.to_string()).unwrap_err();
+        assert_eq!(error.key(), Some(key), "{error}");
+        assert!(error.to_string().contains(allowed), "{error}");
+    }
+}
+
+#[test]
+fn an_error_in_the_whole_document_has_no_key() {
+    for (json, cause) in [
+        (&b""[..], "not valid JSON: EOF"),
+        (b"{\n\"max_attempts\": 3,\n}", "trailing comma at line 3"),
+        (b"{} {}", "trailing characters"),
+        (b"[]", "a JSON object"),
+        (b"\xff\xfe{\0}\0", "UTF-16"),
+    ] {
+        let error = Policy::from_json(json).unwrap_err();
+        assert!(error.key().is_none() && error.to_string().contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn an_error_cannot_steer_the_terminal() {
+    for json in [r#"{"\u001b[2J": 1}"#, r#"{"extends": "\u009b2J"}"#, r#"{"\n": 1, "\n": 2}"#] {
+        assert!(!refusal(json).contains(char::is_control), "{json}");
+    }
+    assert!(refusal(json!({"extends": "x".repeat(100_000)}).to_string()).len() < 1000);
+}
+
+#[test]
+fn a_repeated_key_is_refused_at_any_depth() {
+    assert!(refusal(r#"{"rules": [], "rules": []}"#).contains("`rules` is given twice at line 1"));
+    assert!(refusal(r#"{"rules": [{"action": "done", "action": "retry"}]}"#).contains("`action`"));
+}
+
+#[test]
+fn a_saved_file_reads_like_a_clean_one() {
+    let saved = Policy::from_json("\u{feff}\r\n{\r\n\t\"max_attempts\": 5\r\n}\r\n\r\n").unwrap();
+    assert_eq!(saved.to_json(), load(&json!({"max_attempts": 5})).to_json());
+}
+
+#[test]
+fn size_and_nesting_are_limited() {
+    let padded = |size: usize| format!("{{{}}}", " ".repeat(size - 2));
+    assert!(Policy::from_json(padded(Policy::MAX_JSON)).is_ok());
+    assert!(refusal(padded(Policy::MAX_JSON + 1)).contains("over the limit of 1 MiB"));
+    assert!(refusal("[".repeat(1_000_000)).contains("recursion limit"));
+    let fields: Vec<_> = (0..1001).map(|n| format!("/{n}")).collect();
+    assert!(refusal(json!({"tag": fields}).to_string()).contains("at most 1000 fields"));
+}
+
+#[test]
+fn an_empty_document_is_expand_without_its_description() {
+    let mut expand = merged(&Policy::expand());
+    expand.as_object_mut().unwrap().remove("description").unwrap();
+    assert_eq!(merged(&load(&json!({}))), expand);
+}
+
+#[test]
+fn objects_merge_and_null_turns_a_part_off() {
+    let policy =
+        merged(&load(&json!({"backoff": {"factor": 3}, "rate_limit": null, "rules": null})));
+    assert_eq!(
+        policy["backoff"],
+        json!({"initial_ms": 1000, "factor": 3, "max_ms": 32000, "jitter": 0.5})
+    );
+    assert_eq!((&policy["rate_limit"], &policy["rules"]), (&json!(null), &json!(null)));
+}
+
+#[test]
+fn own_rules_go_first_and_other_lists_replace() {
+    let (rule, hint) =
+        (json!({"status": 423, "action": "retry"}), json!({"header": "x", "format": "seconds"}));
+    let policy = merged(&load(
+        &json!({"extends": "openai", "rules": [rule], "hints": [hint], "tag": ["/a"]}),
+    ));
+    let openai = merged(&Policy::builtin("openai").unwrap());
+    let (first, inherited) = policy["rules"].as_array().unwrap().split_first().unwrap();
+    assert_eq!((first, inherited), (&rule, &openai["rules"].as_array().unwrap()[..]));
+    assert_eq!(inherited.last(), merged(&Policy::http())["rules"].as_array().unwrap().last());
+    assert_eq!((&policy["hints"], &policy["tag"]), (&json!([hint]), &json!(["/a"])));
+}
+
+#[test]
+fn to_json_reads_back_as_the_same_policy() {
+    let own =
+        load(&json!({"probe_ms": null, "max_wait_ms": 0.25, "rules": [{"action": "reject"}]}));
+    for policy in Policy::builtin_names().map(|name| Policy::builtin(name).unwrap()).chain([own]) {
+        assert_eq!(Policy::from_json(policy.to_json()).unwrap().to_json(), policy.to_json());
+    }
+}
+
+#[test]
+fn an_unknown_builtin_lists_the_known_ones() {
+    assert!(Policy::builtin("stripe").unwrap_err().to_string().contains("one of expand, http"));
+}

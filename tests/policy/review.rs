@@ -1,0 +1,132 @@
+//! Warnings, and the longest call.
+
+use redial::{CallOptions, Now, Policy, Reply, Retrier, Step};
+use serde_json::{Value, json};
+
+use crate::load;
+
+#[track_caller]
+fn assert_warns(document: Value, expected: &[&str]) {
+    let warnings = load(&document).warnings();
+    let agree = warnings.iter().zip(expected).all(|(warning, start)| warning.starts_with(start));
+    assert!(agree && warnings.len() == expected.len(), "{document}: {warnings:#?}");
+}
+
+fn with_rules(mut rules: Value) -> Value {
+    rules.as_array_mut().unwrap().iter_mut().for_each(|rule| rule["action"] = "retry".into());
+    json!({"rules": rules})
+}
+
+#[test]
+fn builtins_and_overrides_draw_no_warning() {
+    for name in Policy::builtin_names() {
+        assert_eq!(Policy::builtin(name).unwrap().warnings(), [""; 0], "{name}");
+        assert_warns(json!({"extends": name, "rules": [{"action": "reject"}]}), &[]);
+    }
+}
+
+#[test]
+fn a_timeout_or_deadline_under_the_servers() {
+    assert_warns(json!({"attempt_timeout_ms": 155000, "deadline_ms": 155000}), &[]);
+    assert_warns(
+        json!({"attempt_timeout_ms": 154999, "deadline_ms": 60000}),
+        &["attempt_timeout_ms: 2m 34s 999ms is under the 2m 35s", "deadline_ms: 1m is under"],
+    );
+    assert_warns(json!({"attempt_timeout_ms": 1000, "server_deadline": null}), &[]);
+}
+
+#[test]
+fn times_that_allow_no_retry() {
+    let http = |key: &str, ms: u32| json!({"extends": "http", key: ms});
+    assert_warns(http("max_wait_ms", 249), &["max_wait_ms: it is under the first backoff"]);
+    assert_warns(http("deadline_ms", 349), &["deadline_ms: it is under the first backoff"]);
+    assert_warns(http("max_wait_ms", 250), &[]);
+    assert_warns(http("deadline_ms", 350), &[]);
+    assert_warns(json!({"max_attempts": 1, "max_wait_ms": 0}), &[]);
+}
+
+#[test]
+fn a_rule_behind_a_wider_one() {
+    for (wide, narrow) in [
+        (json!({"status": "5xx"}), json!({"status": 503, "tag": "A"})),
+        (json!({}), json!({"status": 408, "failure": "not_sent"})),
+        (json!({"tag": {"present": true}}), json!({"tag": ["A", {"contains": "b"}]})),
+        (json!({"tag": ["A", "B"]}), json!({"tag": "B"})),
+        (
+            json!({"body": {"/a": {"contains": "Month"}}}),
+            json!({"body": {"/a": {"contains": "per month"}}}),
+        ),
+        (json!({"body": {"/a": {"contains": "x"}}}), json!({"body": {"/a": "x"}})),
+        (json!({"headers": {"A": 0}}), json!({"headers": {"a": 0, "b": 0}})),
+    ] {
+        let shadowed = "rules[1]: can never match: its replies all go to rules[0]";
+        assert_warns(with_rules(json!([wide, narrow])), &[shadowed]);
+        assert_warns(with_rules(json!([narrow, wide])), &[]);
+    }
+}
+
+#[test]
+fn a_rule_behind_several() {
+    let rules = json!([{"status": 502}, {"status": 429}, {"status": 503}, {"status": "502-503"}, {"status": "502-504"}]);
+    assert_warns(
+        with_rules(rules),
+        &["rules[3]: can never match: its replies all go to rules[0], rules[2]"],
+    );
+}
+
+#[test]
+fn a_rule_that_asks_for_what_is_never_read() {
+    let unread = ["rules[0]: can never match under status 400"];
+    assert_warns(with_rules(json!([{"status": 200, "body": {"/ok": false}}])), &unread);
+    assert_warns(with_rules(json!([{"status": [302, 429], "tag": "A"}])), &unread);
+    assert_warns(with_rules(json!([{"status": 202, "headers": {"x-pending": true}}])), &[]);
+
+    let tagless =
+        |tag: Value| json!({"extends": "http", "rules": [{"tag": tag, "action": "retry"}]});
+    assert_warns(tagless(json!("A")), &["rules[0]: can never match: it tests the tag"]);
+    assert_warns(tagless(json!({"present": false})), &[]);
+}
+
+#[test]
+fn a_policy_at_the_size_limit_is_reviewed() {
+    let mut rules: Vec<_> = (0..30_000).map(|n| json!({"tag": n.to_string()})).collect();
+    rules[1] = rules[0].clone();
+    assert_warns(with_rules(rules.into()), &["rules[1]: can never match"]);
+}
+
+#[test]
+fn the_longest_call() {
+    for (document, seconds) in [
+        (json!({"max_attempts": 1}), 180),
+        (json!({"deadline_ms": 200000}), 200),
+        (json!({"hints": null, "hint_spread": 1}), 3 * 180 + 2 * 10),
+        (
+            json!({"hints": null, "rules": null, "max_attempts": 4, "max_wait_ms": 3000}),
+            4 * 180 + 1 + 2 + 3,
+        ),
+        (
+            json!({"max_attempts": 1000000, "attempt_timeout_ms": 1e12, "max_wait_ms": 0}),
+            10_u64.pow(15),
+        ),
+    ] {
+        assert_eq!(load(&document).longest_call().as_secs(), seconds, "{document}");
+    }
+}
+
+#[test]
+fn the_slowest_replies_take_exactly_the_longest_call() {
+    let mut now = Now::from_nanos(0, 0);
+    let mut call = Retrier::new(Policy::expand(), 1).call(CallOptions::new(), now);
+    loop {
+        match call.poll(now) {
+            Step::Send { attempt, timeout, .. } => {
+                now = now + timeout;
+                let reply = Reply::response(529, &[("retry-after", "120")], b"");
+                call.handle_reply(attempt, reply, now).unwrap();
+            }
+            Step::Wait { delay, .. } => now = now + delay,
+            _ => break,
+        }
+    }
+    assert_eq!(u128::from(now.monotonic_nanos()), Policy::expand().longest_call().as_nanos());
+}
