@@ -1,7 +1,10 @@
 //! The `redial` command. `docs/cli.md` is its manual.
 
+mod curl;
+mod decide;
 mod input;
 mod output;
+mod policy;
 mod replay;
 mod simulate;
 
@@ -22,6 +25,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Say what to do about a response that `curl -i` printed
+    Decide(decide::Args),
+    /// List, show and check policies
+    #[command(subcommand)]
+    Policy(policy::Command),
     /// Play scenarios on a virtual clock, and check what they expect
     Replay(replay::Args),
     /// Compare policies on a workload, against a simulated server
@@ -30,6 +38,8 @@ enum Command {
 
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Decide(args) => decide::run(args),
+        Command::Policy(command) => policy::run(command),
         Command::Replay(args) => replay::run(args),
         Command::Simulate(args) => simulate::run(args),
     };

@@ -17,6 +17,19 @@ pub fn complain(message: impl Display) {
     let _ = writeln!(io::stderr(), "redial: {message}");
 }
 
+/// One line of JSON with no control character: `serde_json` leaves those above ASCII as they are.
+pub fn json(value: &impl serde::Serialize) -> serde_json::Result<String> {
+    let mut line = String::new();
+    for c in serde_json::to_string(value)?.chars() {
+        if c.is_control() {
+            line += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            line.push(c);
+        }
+    }
+    Ok(line)
+}
+
 struct QuietPipe(StdoutLock<'static>);
 
 impl Write for QuietPipe {

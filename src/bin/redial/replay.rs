@@ -38,8 +38,7 @@ pub fn run(Args { file, json }: Args) -> Result<ExitCode> {
 
 fn print_json(scenario: &Scenario, file: &Path, out: &mut impl Write) -> Result<Replay> {
     let replay = scenario.play().map_err(|error| input::about(file, error))?;
-    serde_json::to_writer(&mut *out, &replay)?;
-    writeln!(out)?;
+    writeln!(out, "{}", output::json(&replay)?)?;
     Ok(replay)
 }
 
