@@ -1,4 +1,5 @@
-//! A mock HTTP/1.1 server on loopback, for redial's examples and tests.
+//! A mock HTTP/1.1 server on loopback, for redial's examples and tests. It plays
+//! [scripts](#scripts) and [the Expand API](#the-expand-api).
 //!
 //! Rust starts a [`Mock`]. Other languages run the `redial-mock` command, which prints its base URL
 //! as its first line and exits when its standard input closes (with `--stay`, when it is killed).
@@ -34,7 +35,34 @@
 //! | `drop` | if `true`, read the whole request, then close with no reply byte |
 //! | `stall_after` | send the head and this many bytes of the body, then hang |
 //! | `cut_after` | send the head and this many bytes of the body, then close |
+//!
+//! # The Expand API
+//!
+//! Requests need the header `x-expand-api-key: test-key`, or get 401 `AuthFailed`. They arrive at
+//! the name `v1`, which takes a limit like any other. A script of that name replaces the API.
+//!
+//! `POST /v1/fetch` takes `{"url": "https://example.com/PAGE"}` and fetches nothing. A missing URL,
+//! or one that is not http or https, gets 400 `HttpApiDecodeError`. Captures follow
+//! [`redial::expand::Timeline`] 500 times faster, so 150 s is 300 ms and `timeoutMs` is 300.
+//!
+//! | `PAGE` | answer |
+//! |---|---|
+//! | `busy` | no worker starts: 529 `FetchCapacityTimeout` at expiry, `Retry-After: 1` |
+//! | `slow` | a worker starts but doesn't finish: 504 `FetchCaptureTimeout` at expiry |
+//! | `throttled` | 429 with `detail`, `Retry-After: 1` |
+//! | `blocked` | 403 `FetchBlocked` |
+//! | `huge` | 413 `FetchPageTooLarge` |
+//! | `broken` | 500 `InternalError` |
+//! | `unreachable` | 502 `FetchNavigationFailed` |
+//! | `unavailable` | 503 `ServiceUnavailable` |
+//! | one of those and `-once`, as in `busy-once` | that for the whole URL's first fetch, then 200 |
+//! | any other | 200 `{"url": …, "markdown": …}` |
+//!
+//! `GET /v1/usage` is an idempotent read. The first gets a gateway's bare 502, which only an
+//! idempotent call retries. Later ones get `{"requests": N}`, the API's count so far. The shapes of
+//! both successes are the mock's own.
 
+mod api;
 mod request;
 mod routes;
 mod script;
@@ -46,6 +74,9 @@ use std::time::Duration;
 
 pub use script::Arrival;
 use server::Server;
+
+/// The key that the mock's Expand API accepts.
+pub const API_KEY: &str = "test-key";
 
 /// A running mock. Dropping it closes its port and every connection.
 pub struct Mock {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::request::Request;
-use crate::script::Scripts;
+use crate::script::{API, Scripts};
 use crate::step::Step;
 
 #[derive(Deserialize)]
@@ -37,6 +37,7 @@ pub(crate) fn answer(
         ("GET", "arrivals") => scripts.get(name).map(|it| Step::json(200, json!(it.arrivals))),
         ("GET", "count") => scripts.get(name).map(|it| Step::text(200, it.arrivals.len())),
         (_, "run") => scripts.get(name).map(|it| it.answer(request, connection, now)),
+        (_, API) => scripts.get(API).map(|it| it.answer(request, connection, now)),
         _ => None,
     };
     step.unwrap_or_else(|| Step::text(404, "the mock has no such route or script"))

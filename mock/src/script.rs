@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use crate::api::Api;
 use crate::request::{Request, header};
 use crate::step::Step;
 use crate::window::Window;
@@ -34,8 +35,16 @@ impl Arrival {
     }
 }
 
-#[derive(Default)]
+/// The name of the script that is the Expand API.
+pub(crate) const API: &str = "v1";
+
 pub(crate) struct Scripts(HashMap<String, Script>);
+
+impl Default for Scripts {
+    fn default() -> Self {
+        Self([(API.into(), Script { api: Some(Api::default()), ..Script::default() })].into())
+    }
+}
 
 impl Scripts {
     pub fn get(&mut self, name: &str) -> Option<&mut Script> {
@@ -50,6 +59,8 @@ impl Scripts {
 
 #[derive(Default)]
 pub(crate) struct Script {
+    /// Answers in place of the steps.
+    api: Option<Api>,
     steps: Vec<Step>,
     played: usize,
     window: Option<Window>,
@@ -67,7 +78,7 @@ impl Script {
 
     pub fn answer(&mut self, request: &Request, connection: u64, now: Duration) -> Step {
         let refusal = self.window.as_mut().and_then(|window| window.refusal(now));
-        let step = refusal.unwrap_or_else(|| self.next_step());
+        let step = refusal.unwrap_or_else(|| self.next_step(request));
         self.arrivals.push(Arrival {
             at_ms: now.as_millis() as u64,
             method: request.method.clone(),
@@ -79,7 +90,10 @@ impl Script {
         step
     }
 
-    fn next_step(&mut self) -> Step {
+    fn next_step(&mut self, request: &Request) -> Step {
+        if let Some(api) = &mut self.api {
+            return api.answer(request);
+        }
         let step = self.steps.get(self.played).or(self.steps.last());
         self.played += 1;
         step.cloned().unwrap_or_default()

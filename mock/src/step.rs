@@ -1,6 +1,7 @@
 //! One answer, and how it goes on the wire.
 
 use std::io::{self, BufWriter, Read, Write};
+use std::time::Duration;
 
 use serde::Deserialize;
 
@@ -31,13 +32,18 @@ impl Step {
         Self { status: Some(status), body: body.to_string(), ..Self::default() }
     }
 
-    pub fn json(status: u16, body: serde_json::Value) -> Self {
+    pub fn json(status: u16, body: impl ToString) -> Self {
         Self::text(status, body).header("content-type", "application/json")
     }
 
     pub fn header(mut self, name: &str, value: impl ToString) -> Self {
         self.headers.push((name.into(), value.to_string()));
         self
+    }
+
+    /// The header holds whole seconds, so it is rounded up.
+    pub fn retry_after(self, wait: Duration) -> Self {
+        self.header("retry-after", wait.as_secs_f64().ceil())
     }
 
     /// `None` if the step sends no reply.

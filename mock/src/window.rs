@@ -34,5 +34,5 @@ impl Window {
 
 pub(crate) fn too_many_requests(limit: usize, wait: Duration) -> Step {
     let detail = format!("Rate limit exceeded. {limit} requests per minute allowed.");
-    Step::json(429, json!({"detail": detail})).header("retry-after", wait.as_secs_f64().ceil())
+    Step::json(429, json!({"detail": detail})).retry_after(wait)
 }
