@@ -3,21 +3,22 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
 
 /// About 31 years.
 const MAX: f64 = 1e12;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-#[serde(try_from = "f64")]
+#[serde(try_from = "Value")]
 pub(super) struct Millis(pub Duration);
 
-impl TryFrom<f64> for Millis {
+impl TryFrom<Value> for Millis {
     type Error = String;
 
-    fn try_from(millis: f64) -> Result<Self, String> {
-        if !(0.0..=MAX).contains(&millis) {
-            return Err(format!("expected milliseconds from 0 to {MAX}, found {millis:?}"));
-        }
+    fn try_from(value: Value) -> Result<Self, String> {
+        let Some(millis @ 0.0..=MAX) = value.as_f64() else {
+            return Err(format!("expected milliseconds from 0 to {MAX}, found {value}"));
+        };
         let fraction = Duration::from_nanos((millis.fract() * 1e6).round() as u64);
         Ok(Self(Duration::from_millis(millis as u64) + fraction))
     }

@@ -1,6 +1,10 @@
-//! Calls on a virtual clock.
+//! Calls on a virtual clock: a [`Scenario`] scripts each reply, and a [`Workload`] meets a
+//! simulated server.
 
+mod agenda;
 mod millis;
 mod scenario;
+mod workload;
 
 pub use scenario::{CallRecord, Moment, Replay, Scenario, ScenarioError, SendRecord};
+pub use workload::{Counts, Report, Workload, WorkloadError};

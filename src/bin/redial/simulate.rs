@@ -1,18 +1,121 @@
 //! `redial simulate`
 
-use std::path::PathBuf;
-use std::process::ExitCode;
+mod builtin;
+mod plot;
+mod print;
 
-use crate::{Result, input};
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use redial::sim::{Report, Workload};
+use redial::{Policy, Printable};
+
+use crate::{Result, input, output};
+
+/// A plot has a colour for each.
+const MAX_POLICIES: usize = plot::COLOURS.len();
+/// A run that is over sooner shows no progress.
+const PATIENCE: Duration = Duration::from_millis(300);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A built-in policy or a policy file
-    #[arg(long, value_name = "NAME|FILE", default_value = "expand")]
-    policy: PathBuf,
+    /// A built-in workload or a workload file; - for standard input
+    #[arg(value_name = "WORKLOAD", default_value = "mixed")]
+    workload: PathBuf,
+    /// A built-in policy, a baseline or a policy file; repeat it to compare several
+    #[arg(long, value_name = "NAME|FILE", default_values = ["expand", "docs", "generic"])]
+    policy: Vec<PathBuf>,
+    /// Fixes every random draw
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+    /// Print JSON in place of a table
+    #[arg(long)]
+    json: bool,
+    /// Also draw the figures over time
+    #[arg(long, value_name = "FILE.svg")]
+    plot: Option<PathBuf>,
+    /// List the built-in workloads and the baselines
+    #[arg(long, exclusive = true)]
+    list: bool,
+    /// Print a built-in workload or a baseline, as a start for your own
+    #[arg(long, value_name = "NAME", exclusive = true)]
+    show: Option<String>,
+}
+
+/// One workload under several policies.
+struct Comparison {
+    name: String,
+    workload: Workload,
+    seed: u64,
+    runs: Vec<Run>,
+}
+
+struct Run {
+    policy: String,
+    report: Report,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    input::policy(&args.policy)?;
-    Err("this build has no simulator".into())
+    let mut out = output::stdout();
+    if args.list {
+        builtin::list(&mut out)?;
+    } else if let Some(name) = &args.show {
+        out.write_all(builtin::document(name)?.as_bytes())?;
+    } else {
+        // This also keeps a slip of the arguments from overwriting a workload.
+        let is_svg =
+            |path: &Path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("svg"));
+        if let Some(path) = args.plot.as_deref().filter(|path| !is_svg(path)) {
+            return Err(
+                input::about(path, "a plot is SVG; expected a name that ends in .svg").into()
+            );
+        }
+        let comparison = compare(&args)?;
+        if args.json {
+            print::json(&comparison, &mut out)
+        } else {
+            print::table(&comparison, &mut out)
+        }?;
+        if let Some(path) = &args.plot {
+            out.flush()?;
+            fs::write(path, plot::svg(&comparison)?).map_err(|error| input::about(path, error))?;
+        }
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn compare(args: &Args) -> Result<Comparison> {
+    if args.policy.len() > MAX_POLICIES {
+        return Err(format!("--policy: expected at most {MAX_POLICIES} policies").into());
+    }
+    let workload = builtin::workload(&args.workload)?;
+    let policies = args.policy.iter().map(|source| builtin::policy(source));
+    let runs = (args.policy.iter().zip(policies.collect::<Result<Vec<_>>>()?))
+        .map(|(source, policy)| measure(&workload, source, &policy, args.seed))
+        .collect::<Result<_>>()?;
+    Ok(Comparison { name: args.workload.to_string_lossy().into(), workload, seed: args.seed, runs })
+}
+
+fn measure(workload: &Workload, source: &Path, policy: &Policy, seed: u64) -> Result<Run> {
+    let name = source.to_string_lossy().into_owned();
+    let bar = ProgressBar::with_draw_target(Some(workload.calls()), ProgressDrawTarget::hidden())
+        .with_style(ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len} calls")?)
+        .with_message(Printable(&name).to_string());
+    let mut waiting = true;
+    let report = workload.run_observed(policy, seed, |counts| {
+        bar.set_position(counts.finished + counts.stopped);
+        if waiting && bar.elapsed() > PATIENCE {
+            waiting = false;
+            // This draws nothing unless it is a terminal.
+            bar.set_draw_target(ProgressDrawTarget::stderr());
+        }
+    });
+    bar.finish_and_clear();
+    let report = report.map_err(|error| format!("under {}, {error}", Printable(&name)))?;
+    Ok(Run { policy: name, report })
 }

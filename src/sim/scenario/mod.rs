@@ -159,8 +159,9 @@ impl Scenario {
         &self,
         mut observe: impl FnMut(Moment<'_>),
     ) -> Result<Replay, ScenarioError> {
-        let calls = play::play(&self.script, &self.policy, &mut observe)
-            .map_err(|problem| ScenarioError { line: self.line, problem: problem.into() })?;
+        let calls = play::play(&self.script, &self.policy, &mut observe).map_err(|overrun| {
+            ScenarioError { line: self.line, problem: format!("the scenario {overrun}") }
+        })?;
         Ok(Replay { name: self.name().into(), unmet: expect::unmet(&self.script, &calls), calls })
     }
 }

@@ -1,19 +1,15 @@
 //! The event loop that plays a scenario.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::fmt;
 use std::time::Duration;
 
 use super::script::{CallScript, Script};
 use super::{CallRecord, SendRecord};
+use crate::sim::agenda::{Agenda, Overrun};
 use crate::sim::millis::Millis;
 use crate::stop::Spoken;
 use crate::time::nanos;
 use crate::{Call, Now, Policy, Printable, Reply, Retrier, Step};
-
-const MAX_STEPS: u64 = 50_000_000;
-const MAX_TIME: Duration = Duration::from_secs(200 * 365 * 86_400);
 
 /// Something that happened to one call. It prints as a line of a timeline.
 #[derive(Debug)]
@@ -49,31 +45,25 @@ pub(super) fn play(
     script: &Script,
     policy: &Policy,
     observe: &mut dyn FnMut(Moment<'_>),
-) -> Result<Vec<CallRecord>, &'static str> {
+) -> Result<Vec<CallRecord>, Overrun> {
     let retrier = Retrier::new(policy.clone(), script.seed);
-    let (mut players, mut agenda) = (Vec::new(), BinaryHeap::new());
+    let (mut players, mut agenda) = (Vec::new(), Agenda::new());
     for (index, (script, start)) in script.starts().enumerate() {
-        agenda.push(Reverse((start, Event::Poll, start, index)));
-        agenda.extend(
-            script
-                .cancel_after_ms
-                .map(|Millis(after)| Reverse((start + after, Event::Cancel, start, index))),
-        );
+        agenda.add(start, (Event::Poll, start, index));
+        if let Some(Millis(after)) = script.cancel_after_ms {
+            agenda.add(start + after, (Event::Cancel, start, index));
+        }
         players.push(Player { script, start, call: None, record: CallRecord::default() });
     }
-    for _ in 0..MAX_STEPS {
-        let Some(Reverse((at, event, start, index))) = agenda.pop() else {
-            return Ok(players.into_iter().map(|player| player.record).collect());
-        };
-        if at > MAX_TIME {
-            return Err("the scenario runs past the limit of 200 years");
-        }
+    while let Some((at, (event, start, index))) = agenda.next()? {
         let now = Now::from_nanos(0, script.start) + at;
         let next = players[index]
             .take(event, &retrier, at, now, &mut |what| observe(Moment { at, index, what }));
-        agenda.extend(next.map(|(after, event)| Reverse((at + after, event, start, index))));
+        if let Some((after, event)) = next {
+            agenda.add(at + after, (event, start, index));
+        }
     }
-    Err("the scenario runs past the limit of 50 million steps")
+    Ok(players.into_iter().map(|player| player.record).collect())
 }
 
 impl Player<'_> {

@@ -8,13 +8,12 @@ use serde::de::{Deserializer, Error};
 use serde_json::value::RawValue;
 
 use super::expect::{CallExpectation, ScenarioExpectation};
+use crate::sim::agenda::DEFAULT_START;
 use crate::sim::millis::Millis;
 use crate::text::without_bom;
 use crate::{CallOptions, Failure, Reply};
 
 const MAX_CALLS: u64 = 1_000_000;
-/// 2026-03-15T12:00:00Z.
-const DEFAULT_START: i64 = 1_773_576_000_000_000_000;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a scenario: an object with name and calls, on one line")]

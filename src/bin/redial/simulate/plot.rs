@@ -1,0 +1,175 @@
+//! A comparison as an SVG: a panel for each figure, and a line for each policy.
+
+use std::time::Duration;
+
+use indicatif::HumanFloatCount;
+use plotters::coord::Shift;
+use plotters::prelude::*;
+use redial::Printable;
+use redial::sim::Counts;
+
+use super::{Comparison, Run};
+use crate::Result;
+
+/// Okabe and Ito's palette, which colour-blind readers can tell apart.
+pub const COLOURS: [RGBColor; 8] = [
+    RGBColor(0, 114, 178),
+    RGBColor(230, 159, 0),
+    RGBColor(204, 121, 167),
+    RGBColor(0, 158, 115),
+    RGBColor(213, 94, 0),
+    RGBColor(86, 180, 233),
+    RGBColor(0, 0, 0),
+    RGBColor(240, 228, 66),
+];
+const INK: RGBColor = RGBColor(31, 35, 40);
+const FAINT: RGBColor = RGBColor(101, 109, 118);
+const GRID: RGBColor = RGBColor(232, 235, 238);
+
+const WIDTH: u32 = 960;
+const PANELS_HEIGHT: u32 = 500;
+const MARGIN: i32 = 20;
+const LINE_HEIGHT: i32 = 22;
+const LEGEND_TOP: i32 = 68;
+/// The SVG's reader picks the font, so this is an estimate.
+const CHAR_WIDTH: i32 = 8;
+
+type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+type Line = Vec<(f64, f64)>;
+type Figure = fn(&Counts) -> f64;
+
+const FIGURES: [(&str, Figure); 5] = [
+    ("Calls finished", |counts| counts.finished as f64),
+    ("Calls stopped", |counts| counts.stopped as f64),
+    ("Sends per call", Counts::sends_per_call),
+    ("429s", |counts| counts.rate_limited as f64),
+    ("Duplicate captures", |counts| counts.duplicate_captures as f64),
+];
+
+pub fn svg(comparison: &Comparison) -> Result<String> {
+    let legend = legend(&comparison.runs);
+    let top = legend.last().map_or(LEGEND_TOP, |(_, (_, y))| *y) + LINE_HEIGHT / 2;
+    let mut svg = String::new();
+    {
+        let size = (WIDTH, top as u32 + PANELS_HEIGHT);
+        let page = SVGBackend::with_string(&mut svg, size).into_drawing_area();
+        page.fill(&WHITE)?;
+        page.draw_text(&shorten(&comparison.title(), 100), &bold(20), (MARGIN, 18))?;
+        page.draw_text(&shorten(&comparison.subtitle(), 130), &font(15, &FAINT), (MARGIN, 42))?;
+        for ((name, (x, y)), colour) in legend.into_iter().zip(COLOURS) {
+            page.draw(&Rectangle::new([(x, y + 4), (x + 18, y + 8)], colour.filled()))?;
+            page.draw_text(&name, &font(17, &INK), (x + 24, y))?;
+        }
+        panels(&page.margin(top, 8, 0, MARGIN).split_evenly((2, 3)), &comparison.runs)?;
+        page.present()?;
+    }
+    Ok(svg)
+}
+
+/// Each policy's name, and where it stands.
+fn legend(runs: &[Run]) -> Vec<(String, (i32, i32))> {
+    let (mut x, mut y) = (MARGIN, LEGEND_TOP);
+    let entries = runs.iter().map(|run| {
+        let name = shorten(&Printable(&run.policy).to_string(), 100);
+        let width = 44 + CHAR_WIDTH * name.chars().count() as i32;
+        if x + width > WIDTH as i32 {
+            (x, y) = (MARGIN, y + LINE_HEIGHT);
+        }
+        x += width;
+        (name, (x - width, y))
+    });
+    entries.collect()
+}
+
+fn panels(areas: &[Area<'_>], runs: &[Run]) -> Result<()> {
+    let (unit, seconds) = unit_for(runs.iter().map(|run| run.report.elapsed).max());
+    for (area, (title, figure)) in areas.iter().zip(FIGURES) {
+        let lines = runs.iter().map(|run| {
+            let history = run.report.history.iter().filter(|(_, counts)| counts.calls > 0);
+            history.map(|(at, counts)| (at.as_secs_f64() / seconds, figure(counts))).collect()
+        });
+        panel(area, title, unit, lines.collect())?;
+    }
+
+    let (unit, seconds) = unit_for(runs.iter().filter_map(|run| run.report.latency(100.0)).max());
+    let lines = runs.iter().map(|run| {
+        let point = |percent| Some((percent, run.report.latency(percent)?.as_secs_f64() / seconds));
+        (0..=100).map(f64::from).filter_map(point).collect()
+    });
+    let title = format!("Latency of finished calls, in {unit}");
+    panel(&areas[FIGURES.len()], &title, "percentile", lines.collect())
+}
+
+fn panel(area: &Area<'_>, title: &str, x_unit: &str, lines: Vec<Line>) -> Result<()> {
+    let (right, top) = (lines.iter().flatten())
+        .fold((0.0, 0.0), |(right, top), (x, y)| (x.max(right), y.max(top)));
+    let y_labels = if top > 0.0 { 6 } else { 2 };
+    let [right, top] = [right, top].map(|most| if most > 0.0 { most } else { 1.0 });
+    area.draw_text(title, &bold(16), (MARGIN, 22))?;
+    let mut chart = ChartBuilder::on(area)
+        .margin_top(46)
+        .margin_right(8)
+        .x_label_area_size(40)
+        .y_label_area_size(64)
+        .build_cartesian_2d(0.0..right, 0.0..top * 1.05)?;
+    let label = |value: &f64| HumanFloatCount(*value).to_string();
+    chart
+        .configure_mesh()
+        .disable_x_mesh()
+        .max_light_lines(0)
+        .bold_line_style(GRID)
+        .axis_style(GRID)
+        .x_labels(7)
+        .y_labels(y_labels)
+        .x_label_formatter(&label)
+        .y_label_formatter(&label)
+        .label_style(font(14, &FAINT))
+        .x_desc(x_unit)
+        .draw()?;
+
+    let pixels = chart.plotting_area().dim_in_pixel();
+    // Each line lies on top of wider ones, so that none hides another where they coincide.
+    for (index, line) in lines.into_iter().enumerate().rev() {
+        let (colour, width) = (COLOURS[index], 2 + index.min(3) as u32);
+        let line = simplify(&line, (f64::from(pixels.0) / right, f64::from(pixels.1) / top));
+        let end = line.last().map(|&end| Circle::new(end, width + 1, colour.filled()));
+        chart.draw_series(LineSeries::new(line, colour.stroke_width(width)))?;
+        chart.draw_series(end)?;
+    }
+    Ok(())
+}
+
+/// Drops the points that move the line by under a pixel (Douglas and Peucker's method). Since
+/// plotters rounds each point to a pixel, they would only make it jagged, and the file large.
+fn simplify(line: &[(f64, f64)], scale: (f64, f64)) -> Line {
+    let &[first, ref between @ .., last] = line else { return line.into() };
+    let offset = |(x, y): (f64, f64)| ((x - first.0) * scale.0, (y - first.1) * scale.1);
+    let chord = offset(last);
+    let distance = |(x, y): (f64, f64)| (x * chord.1 - y * chord.0).abs() / chord.0.hypot(chord.1);
+    let distances = between.iter().map(|&point| distance(offset(point))).zip(1..);
+    match distances.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((distance, index)) if distance >= 1.0 => {
+            [&simplify(&line[..=index], scale), &simplify(&line[index..], scale)[1..]].concat()
+        }
+        _ => vec![first, last],
+    }
+}
+
+/// The name and the seconds of a unit in which `longest` is a handy number.
+fn unit_for(longest: Option<Duration>) -> (&'static str, f64) {
+    let longest = longest.unwrap_or_default().as_secs_f64();
+    let units = [("days", 86_400.0), ("hours", 3_600.0), ("minutes", 60.0)];
+    units.into_iter().find(|(_, seconds)| longest >= 4.0 * seconds).unwrap_or(("seconds", 1.0))
+}
+
+fn shorten(text: &str, most: usize) -> String {
+    text.char_indices().nth(most).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+fn font(size: u32, colour: &RGBColor) -> TextStyle<'static> {
+    ("sans-serif", size).into_font().color(colour)
+}
+
+fn bold(size: u32) -> TextStyle<'static> {
+    ("sans-serif", size, FontStyle::Bold).into_font().color(&INK)
+}

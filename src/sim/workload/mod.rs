@@ -1,0 +1,84 @@
+//! Workloads: traffic on one key, and the server that it meets. `docs/simulator.md` has the format.
+
+mod backlog;
+mod dice;
+mod plan;
+mod report;
+mod run;
+mod server;
+
+pub use report::{Counts, Report};
+
+use crate::text::json_text;
+use crate::{Policy, Printable};
+
+/// Traffic on one API key, and the simulated server that it meets.
+///
+/// ```
+/// use redial::{Policy, sim::Workload};
+///
+/// let workload = Workload::from_json(r#"{"traffic": [{"calls": 100}]}"#)?;
+/// let report = workload.run(&Policy::expand(), 1)?;
+/// assert_eq!((report.counts.finished, report.counts.rate_limited), (100, 0));
+/// # Ok::<(), redial::sim::WorkloadError>(())
+/// ```
+#[derive(Debug)]
+pub struct Workload(plan::Plan);
+
+/// Why a workload was refused, or could not be run to its end.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}", Printable(.0))]
+pub struct WorkloadError(String);
+
+impl Workload {
+    /// The size of the largest document that [`from_json`](Self::from_json) reads: 16 MiB.
+    pub const MAX_JSON: usize = 16 << 20;
+
+    /// Reads a workload document.
+    ///
+    /// # Errors
+    /// If it is over [`MAX_JSON`](Self::MAX_JSON), is not JSON, or has an unknown, repeated or
+    /// missing key or a value out of range. The error names the key and what is allowed.
+    pub fn from_json(json: impl AsRef<[u8]>) -> Result<Self, WorkloadError> {
+        if json.as_ref().len() > Self::MAX_JSON {
+            return Err(WorkloadError("the workload is over the limit of 16 MiB".into()));
+        }
+        let json = json_text(json.as_ref()).map_err(|cause| WorkloadError(cause.into()))?;
+        plan::read(json).map(Self).map_err(WorkloadError)
+    }
+
+    /// What it is meant to show, if it says.
+    pub fn description(&self) -> Option<&str> {
+        self.0.description.as_deref()
+    }
+
+    /// How many calls it makes.
+    pub fn calls(&self) -> u64 {
+        self.0.calls()
+    }
+
+    /// Makes every call under `policy`, until all have ended.
+    ///
+    /// The seed fixes the result. Policies that are run with one seed meet the same start times,
+    /// network delays, fetch times and incidents.
+    ///
+    /// # Errors
+    /// If it runs past 50 million steps or 200 years.
+    pub fn run(&self, policy: &Policy, seed: u64) -> Result<Report, WorkloadError> {
+        self.run_observed(policy, seed, |_| {})
+    }
+
+    /// Like [`run`](Self::run), and shows `observe` the counts each time that a call ends.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run).
+    pub fn run_observed(
+        &self,
+        policy: &Policy,
+        seed: u64,
+        mut observe: impl FnMut(&Counts),
+    ) -> Result<Report, WorkloadError> {
+        run::run(&self.0, policy, seed, &mut observe)
+            .map_err(|overrun| WorkloadError(format!("the workload {overrun}")))
+    }
+}
