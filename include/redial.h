@@ -91,14 +91,12 @@ typedef struct redial_policy redial_policy;
 // Make one for each key; it is never given the key itself. It has a lock, so threads may share it.
 typedef struct redial_retrier redial_retrier;
 
-// One reading of the caller's two clocks, from `redial_clock_now` or a clock of your own.
-typedef struct {
-  // Measures every wait and deadline. Any origin will do, if all readings given to one retrier
-  // and its calls share it. If it runs backwards, time stands still.
-  uint64_t monotonic_ns;
-  // Since 1970-01-01 UTC. It serves only dates, the calendar month and saved state.
-  int64_t unix_ns;
-} redial_now;
+// One capture's deadline as the Expand server keeps it, for mocks, simulators, and services that
+// make the same promise. It may move between threads, but only one may use it at a time.
+typedef struct redial_timeline redial_timeline;
+
+// What a function that can fail returns: `REDIAL_OK`, or a `REDIAL_ERR_*`.
+typedef int32_t redial_result;
 
 // UTF-8 text that you own: pass it to `redial_text_free`. A NUL follows its `len` bytes. `data`
 // is NULL for "none".
@@ -107,8 +105,14 @@ typedef struct {
   size_t len;
 } redial_text;
 
-// What a function that can fail returns: `REDIAL_OK`, or a `REDIAL_ERR_*`.
-typedef int32_t redial_result;
+// One reading of the caller's two clocks, from `redial_clock_now` or a clock of your own.
+typedef struct {
+  // Measures every wait and deadline. Any origin will do, if all readings given to one retrier
+  // and its calls share it. If it runs backwards, time stands still.
+  uint64_t monotonic_ns;
+  // Since 1970-01-01 UTC. It serves only dates, the calendar month and saved state.
+  int64_t unix_ns;
+} redial_now;
 
 // What one call does differently from its policy. With no flags, or as a NULL pointer, it means
 // the policy's settings for a request that is not idempotent.
@@ -271,6 +275,45 @@ typedef struct {
   bool has_breaker_open_for;
 } redial_usage;
 
+// How long a capture may take.
+typedef struct {
+  // Set it to `sizeof(redial_capture_times)`.
+  size_t size;
+  // From the epoch to expiry.
+  uint64_t work_ns;
+  // The time after expiry in which a synchronous timeout is classified.
+  uint64_t classification_ns;
+} redial_capture_times;
+
+// Which kind of capture: a `REDIAL_TIMELINE_*`.
+typedef int32_t redial_timeline_kind;
+
+// Something that happened to a capture: a `REDIAL_EVENT_*`.
+typedef int32_t redial_capture_event;
+
+// Where a capture stands: a `REDIAL_CAPTURE_*`. DONE and TIMED_OUT are final.
+typedef int32_t redial_capture_state;
+
+// The answer to a poll of a timeline. Fields that don't apply to its `state` are 0.
+typedef struct {
+  // Set it to `sizeof(redial_capture)`.
+  size_t size;
+  // Where the capture stands.
+  redial_capture_state state;
+  // TIMED_OUT: 529 if the fetch is proven never to have left the queue in time, else 504.
+  int32_t status;
+  // CAPTURING and CLASSIFYING: the time until the next poll.
+  uint64_t delay_ns;
+  // TIMED_OUT: the body's `_tag`. The bytes are static.
+  redial_bytes tag;
+  // TIMED_OUT: the body's `timeoutMs`, so in milliseconds. The configured time, never what remains.
+  uint64_t timeout_ms;
+  // TIMED_OUT: the Retry-After header, if `has_retry_after`.
+  uint64_t retry_after_ns;
+  // TIMED_OUT: the answer has a Retry-After header.
+  bool has_retry_after;
+} redial_capture;
+
 // Success.
 #define REDIAL_OK 0
 
@@ -283,7 +326,7 @@ typedef struct {
 // A struct's `size` is not set, or the struct sets a field that this release does not know.
 #define REDIAL_ERR_SIZE 3
 
-// A name, a method or a policy document is not UTF-8.
+// A name, a method, a URL or a policy document is not UTF-8.
 #define REDIAL_ERR_UTF8 4
 
 // The policy is unknown or invalid.
@@ -382,9 +425,64 @@ typedef struct {
 // The caller gave up.
 #define REDIAL_STOP_CANCELLED 9
 
+// A synchronous fetch, whose epoch is set before its dispatch.
+#define REDIAL_TIMELINE_SYNCHRONOUS 1
+
+// An item of a batch, whose epoch is its child's dispatch. It has no classification.
+#define REDIAL_TIMELINE_BATCHED 2
+
+// A worker, or a batch's child, started: the first or a replacement.
+#define REDIAL_EVENT_WORKER_STARTED 1
+
+// A worker was lost. That neither moves the epoch nor undoes its start.
+#define REDIAL_EVENT_WORKER_LOST 2
+
+// The result is ready.
+#define REDIAL_EVENT_RESULT 3
+
+// The classification found that the fetch never left the queue.
+#define REDIAL_EVENT_CLASSIFIED_QUEUE_ONLY 4
+
+// The classification gave any other answer.
+#define REDIAL_EVENT_CLASSIFIED_OTHER 5
+
+// The classification failed.
+#define REDIAL_EVENT_CLASSIFICATION_FAILED 6
+
+// The fetch is queued or at work, and has not expired.
+#define REDIAL_CAPTURE_CAPTURING 1
+
+// A synchronous fetch has expired: classify it. A result can still win.
+#define REDIAL_CAPTURE_CLASSIFYING 2
+
+// A batched item has expired and no child has started. Only an event moves it on.
+#define REDIAL_CAPTURE_PENDING 3
+
+// The result won: deliver it.
+#define REDIAL_CAPTURE_DONE 4
+
+// Answer with the timeout.
+#define REDIAL_CAPTURE_TIMED_OUT 5
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+// Reads the tag of an error from the Expand API, as the "expand" policy does: even from a body
+// that starts with a byte-order mark or is cut off after the tag.
+//
+// `*out` is "none" under status 400, and for a body with no tag. A tag may hold a NUL.
+redial_result redial_expand_tag(int32_t status,
+                                const void *body,
+                                size_t body_len,
+                                redial_text *out);
+
+// Describes an error from the Expand API in one line that is safe to log: its meaning, status and
+// tag, and what the server says of it. Any body gives a description.
+redial_result redial_expand_message(int32_t status,
+                                    const void *body,
+                                    size_t body_len,
+                                    redial_text *out);
 
 // The `REDIAL_ABI_VERSION` of the library that is linked.
 uint32_t redial_abi_version(void);
@@ -502,15 +600,6 @@ redial_result redial_decide_failure(const redial_policy *policy,
                                     redial_decision *out,
                                     redial_stop **stop);
 
-// Reads the tag of an error from the Expand API, as the "expand" policy does: even from a body
-// that starts with a byte-order mark or is cut off after the tag.
-//
-// `*out` is "none" under status 400, and for a body with no tag. A tag may hold a NUL.
-redial_result redial_expand_tag(int32_t status,
-                                const void *body,
-                                size_t body_len,
-                                redial_text *out);
-
 // Sets `REDIAL_OPTION_IDEMPOTENT` or `REDIAL_OPTION_NOT_IDEMPOTENT` from the request's method and
 // header lines, unless one of the two is set already.
 //
@@ -583,6 +672,35 @@ void redial_retrier_free(redial_retrier *retrier);
 
 // Frees a stop, with its message, tag and body.
 void redial_stop_free(redial_stop *stop);
+
+// Reads the times of the "expand" policy: 150 s and 5 s.
+redial_result redial_capture_times_default(redial_capture_times *out);
+
+// Starts a timeline. Nothing moves its epoch. `times` may be NULL, for the default.
+redial_result redial_timeline_new(redial_timeline_kind kind,
+                                  const redial_capture_times *times,
+                                  redial_now epoch,
+                                  redial_timeline **out);
+
+// Takes an event that happened `at` that time, which may be before the last poll. It ignores all
+// events after the end, and a classification before expiry or of a batched item.
+redial_result redial_timeline_handle(redial_timeline *timeline,
+                                     redial_capture_event event,
+                                     redial_now at);
+
+// Says where the capture stands. A poll can issue the timeout, so hand in an instant's events
+// before polling it.
+redial_result redial_timeline_poll(redial_timeline *timeline, redial_now now, redial_capture *out);
+
+// Writes the JSON body of the timeout for a fetch of `url`. `*out` is "none" until a poll has
+// given `REDIAL_CAPTURE_TIMED_OUT`.
+redial_result redial_timeline_body(const redial_timeline *timeline,
+                                   const char *url,
+                                   size_t url_len,
+                                   redial_text *out);
+
+// Frees a timeline.
+void redial_timeline_free(redial_timeline *timeline);
 
 #ifdef __cplusplus
 }  // extern "C"

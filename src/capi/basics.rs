@@ -40,7 +40,7 @@ pub fn nanos(duration: Duration) -> u64 {
 
 /// Bytes that you borrow. They do not end in a NUL, and may hold one. `data` is NULL for "none".
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Default)]
 pub struct redial_bytes {
     pub data: *const c_char,
     pub len: usize,
@@ -49,7 +49,7 @@ pub struct redial_bytes {
 impl redial_bytes {
     pub fn new<T: AsRef<[u8]> + ?Sized>(bytes: Option<&T>) -> Self {
         match bytes.map(T::as_ref) {
-            None => Self { data: ptr::null(), len: 0 },
+            None => Self::default(),
             // An empty slice's own pointer dangles, which Go's collector takes for corruption.
             Some([]) => Self { data: c"".as_ptr(), len: 0 },
             Some(bytes) => Self { data: bytes.as_ptr().cast(), len: bytes.len() },
@@ -60,6 +60,7 @@ impl redial_bytes {
 /// UTF-8 text that you own: pass it to `redial_text_free`. A NUL follows its `len` bytes. `data`
 /// is NULL for "none".
 #[repr(C)]
+#[derive(Default)]
 pub struct redial_text {
     pub data: *mut c_char,
     pub len: usize,
@@ -69,12 +70,6 @@ impl redial_text {
     pub fn new(text: impl Display) -> Self {
         let text = format!("{text}\0").into_boxed_str();
         Self { len: text.len() - 1, data: Box::into_raw(text).cast() }
-    }
-}
-
-impl Default for redial_text {
-    fn default() -> Self {
-        Self { data: ptr::null_mut(), len: 0 }
     }
 }
 

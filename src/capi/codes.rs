@@ -16,7 +16,7 @@ pub const REDIAL_ERR_NULL: redial_result = 1;
 pub const REDIAL_ERR_ARGUMENT: redial_result = 2;
 /// A struct's `size` is not set, or the struct sets a field that this release does not know.
 pub const REDIAL_ERR_SIZE: redial_result = 3;
-/// A name, a method or a policy document is not UTF-8.
+/// A name, a method, a URL or a policy document is not UTF-8.
 pub const REDIAL_ERR_UTF8: redial_result = 4;
 /// The policy is unknown or invalid.
 pub const REDIAL_ERR_POLICY: redial_result = 5;

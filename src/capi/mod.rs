@@ -6,14 +6,15 @@
 #![allow(unsafe_code, non_camel_case_types, clippy::missing_safety_doc)]
 #![allow(unsafe_op_in_unsafe_fn, reason = "each function only passes its caller's promise on")]
 
+mod api_error;
 mod basics;
 mod boundary;
 mod call;
 mod codes;
 mod decide;
-mod expand;
 mod headers;
 mod options;
 mod policy;
 mod retrier;
 mod stop;
+mod timeline;

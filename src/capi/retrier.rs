@@ -121,7 +121,7 @@ pub unsafe extern "C" fn redial_retrier_usage(
         fill(out, || {
             let usage = shared(retrier)?.0.usage(now.into());
             Ok(redial_usage {
-                size: size_of::<redial_usage>(),
+                size: 0,
                 sends: usage.sends,
                 retries: usage.retries,
                 throttles: usage.throttles,
