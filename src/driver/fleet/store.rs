@@ -31,11 +31,13 @@ pub(super) enum Fault {
 
 impl From<RedisError> for Fault {
     fn from(error: RedisError) -> Self {
-        match error.code() {
-            _ if error.is_timeout() => Self::TooSlow,
-            _ if error.is_io_error() => Self::Disconnected(error.to_string()),
+        let refusals = error.clone().into_server_errors().unwrap_or_default();
+        match refusals.first().map(|(_, refusal)| refusal.code()) {
             Some("WRONGTYPE") => Self::Damaged("a key holds the wrong type".into()),
-            code => Self::Refused(code.unwrap_or(error.category()).into()),
+            Some(code) => Self::Refused(code.into()),
+            None if error.is_timeout() => Self::TooSlow,
+            None if error.is_io_error() => Self::Disconnected(error.to_string()),
+            None => Self::Refused(error.category().into()),
         }
     }
 }

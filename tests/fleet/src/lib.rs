@@ -1,0 +1,58 @@
+//! A real Valkey or Redis server on loopback, for the fleet's tests and its benchmark.
+
+use std::net::TcpListener;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+/// Keeps nothing on disk, and is killed when dropped.
+pub struct Server {
+    pub port: u16,
+    process: Child,
+}
+
+impl Server {
+    pub fn start() -> Self {
+        // Another process can take a free port before the server does.
+        let free_port = || TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        (0..5).find_map(|_| Self::start_on(free_port())).expect("the store did not start")
+    }
+
+    pub fn start_on(port: u16) -> Option<Self> {
+        let spawn = |program| {
+            let options = ["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""];
+            Command::new(program).args(options).stdout(Stdio::null()).spawn().ok()
+        };
+        let process = ["valkey-server", "redis-server"].into_iter().find_map(spawn);
+        let mut server =
+            Self { port, process: process.expect("install valkey-server or redis-server") };
+        while server.process.try_wait().unwrap().is_none() {
+            if server.is_serving() {
+                return Some(server);
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        None
+    }
+
+    fn is_serving(&self) -> bool {
+        let client = redis::Client::open(self.url()).unwrap();
+        let info = (client.get_connection_with_timeout(Duration::from_secs(1)))
+            .and_then(|mut connection| redis::cmd("INFO").query::<String>(&mut connection));
+        info.is_ok_and(|info| info.contains(&format!("process_id:{}\r", self.process.id())))
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://127.0.0.1:{}", self.port)
+    }
+
+    pub fn connect(&self) -> redis::Connection {
+        redis::Client::open(self.url()).unwrap().get_connection().unwrap()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}

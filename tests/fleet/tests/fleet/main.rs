@@ -1,0 +1,64 @@
+//! The fleet gate against a real store.
+
+mod faults;
+mod processes;
+mod sharing;
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use redial::driver::{Driver, Event, Failed};
+use redial::{CallOptions, Failure, Policy, Stop};
+
+const STATE: &str = "redial:crawler:state";
+const SENDS: &str = "redial:crawler:sends";
+
+/// A driver with state of its own, as another process would have, and what it has said of the fleet.
+struct Member {
+    driver: Driver,
+    said: Arc<Mutex<Vec<String>>>,
+}
+
+impl Member {
+    fn new(url: &str, policy: &str) -> Self {
+        Self::named(url, "crawler", policy)
+    }
+
+    fn named(url: &str, name: &str, policy: &str) -> Self {
+        let said = Arc::<Mutex<Vec<_>>>::default();
+        let log = said.clone();
+        let driver = Driver::new(Policy::from_json(policy).unwrap()).on_event(move |event| {
+            if matches!(event, Event::FleetDown { .. } | Event::FleetUp) {
+                log.lock().unwrap().push(event.to_string());
+            }
+        });
+        Self { driver: driver.fleet(url, name).unwrap(), said }
+    }
+
+    /// One attempt, with a deadline that turns any long wait into a stop.
+    fn call(&self, reply: Result<(u16, &str), Failure>) -> Result<(), Stop> {
+        let options = CallOptions::new().max_attempts(1).deadline(Duration::from_secs(30));
+        let send = |_| match reply {
+            Ok((status, hint)) => Ok((status, [("Retry-After", hint)], "")),
+            Err(failure) => Err(Failed { failure, error: () }),
+        };
+        self.driver.run(options, send).map(drop).map_err(|stopped| stopped.stop)
+    }
+
+    fn succeed(&self) -> Result<(), Stop> {
+        self.call(Ok((200, "")))
+    }
+
+    fn said(&self) -> Vec<String> {
+        self.said.lock().unwrap().clone()
+    }
+}
+
+#[track_caller]
+fn wait_until(mut condition: impl FnMut() -> bool) {
+    let met = (0..6_000).any(|_| {
+        std::thread::sleep(Duration::from_millis(10));
+        condition()
+    });
+    assert!(met, "a minute went by");
+}

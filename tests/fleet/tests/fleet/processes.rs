@@ -1,0 +1,151 @@
+//! Real processes on one name, against a mock that enforces a sliding window.
+
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use redial_fleet_tests::Server;
+use redial_mock::Mock;
+use redis::Commands;
+use serde_json::json;
+
+use crate::{SENDS, wait_until};
+
+const REQUESTS: usize = 40;
+const SPAN_MS: f64 = 1_600.0;
+const POLICY: &str =
+    r#"{"max_attempts": 20, "rate_limit": {"requests": 40, "per_ms": 1000, "margin": 0.6}}"#;
+const CALLS_EACH: usize = 60;
+
+struct Process(Option<Child>);
+
+impl Process {
+    fn start(mode: &str, calls: usize, mock: &Mock, store: Option<&str>) -> Self {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_fleet-member"));
+        command
+            .args([mode, &calls.to_string(), &format!("{}/run/api", mock.url()), POLICY])
+            .args(store);
+        Self(Some(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
+    }
+
+    /// What its hook heard, and what it traced.
+    fn finish(mut self) -> (String, String) {
+        let output = self.0.take().unwrap().wait_with_output().unwrap();
+        let (heard, traced) =
+            (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
+        assert!(output.status.success(), "{traced}");
+        (heard, traced)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if let Some(mut child) = self.0.take() {
+            child.kill().unwrap();
+            child.wait().unwrap();
+        }
+    }
+}
+
+fn fleet(calls: usize, store: Option<&str>) -> (Mock, Vec<Process>) {
+    let mock = Mock::start();
+    mock.limit("api", REQUESTS, Duration::from_secs(1));
+    let processes = ["blocking", "async", "blocking", "async"]
+        .map(|mode| Process::start(mode, calls, &mock, store));
+    (mock, processes.into())
+}
+
+fn refusals(mock: &Mock) -> usize {
+    mock.arrivals("api").iter().filter(|arrival| arrival.status == Some(429)).count()
+}
+
+#[track_caller]
+fn assert_all_done_at_the_limit(mock: &Mock, processes: Vec<Process>) {
+    for process in processes {
+        let (heard, _) = process.finish();
+        assert_eq!(heard.matches("end: done").count(), CALLS_EACH, "{heard}");
+    }
+    assert_eq!(refusals(mock), 0);
+    let arrivals = mock.arrivals("api");
+    let least = (arrivals.len().div_ceil(REQUESTS) - 1) as f64 * SPAN_MS;
+    let used = least / (arrivals[arrivals.len() - 1].at_ms - arrivals[0].at_ms) as f64;
+    assert!(used >= 0.9, "the fleet used {used} of what the policy allows");
+}
+
+#[test]
+fn four_processes_finish_with_no_429_near_the_limit() {
+    let server = Server::start();
+    let (mock, processes) = fleet(CALLS_EACH, Some(&server.url()));
+    assert_all_done_at_the_limit(&mock, processes);
+    assert_eq!(mock.arrivals("api").len(), 4 * CALLS_EACH);
+}
+
+#[test]
+fn without_the_gate_they_earn_429s() {
+    let (mock, processes) = fleet(CALLS_EACH, None);
+    processes.into_iter().for_each(|process| drop(process.finish()));
+    assert!(refusals(&mock) > 0);
+}
+
+#[test]
+fn a_process_that_is_killed_holds_nothing() {
+    let server = Server::start();
+    let (mock, mut processes) = fleet(CALLS_EACH, Some(&server.url()));
+    wait_until(|| mock.arrivals("api").len() >= REQUESTS);
+    // None can have finished: it has more calls than one span allows.
+    drop(processes.pop());
+    assert_all_done_at_the_limit(&mock, processes);
+}
+
+#[test]
+fn every_call_ends_and_sharing_resumes_when_the_store_is_killed_and_restarted() {
+    const CALLS: usize = 120;
+    let server = Server::start();
+    let (mock, processes) = fleet(CALLS, Some(&server.url()));
+    wait_until(|| mock.arrivals("api").len() >= REQUESTS);
+    let port = server.port;
+    drop(server);
+    wait_until(|| refusals(&mock) > 0);
+    let server = Server::start_on(port).unwrap();
+    wait_until(|| server.connect().exists(SENDS).unwrap());
+
+    let outputs = std::thread::scope(|scope| {
+        // Read side by side, since a full pipe would stall a process.
+        let readers: Vec<_> =
+            processes.into_iter().map(|process| scope.spawn(|| process.finish())).collect();
+        readers.into_iter().map(|reader| reader.join().unwrap()).collect::<Vec<_>>()
+    });
+    assert!(outputs.iter().all(|(heard, _)| heard.matches("end: ").count() == CALLS));
+    let told = |(heard, traced): &(String, String)| {
+        let heard = heard
+            .split_once("only the local limits hold")
+            .is_some_and(|(_, later)| later.contains("hold again"));
+        heard && traced.contains("fleet down") && traced.contains("fleet up")
+    };
+    assert!(outputs.iter().any(told));
+}
+
+#[test]
+fn one_process_s_429_pauses_the_others() {
+    let (server, mock) = (Server::start(), Mock::start());
+    mock.script(
+        "api",
+        json!([{"status": 429, "headers": [["Retry-After", "100"]]}, {"status": 200}]),
+    );
+    let throttled = Process::start("blocking", 1, &mock, Some(&server.url()));
+    let state =
+        || server.connect().get::<_, Option<String>>(crate::STATE).unwrap().unwrap_or_default();
+    wait_until(|| state().contains(r#""pausing_replies":1"#));
+    drop(throttled);
+
+    for mode in ["blocking", "async"] {
+        let mut other = Process::start(mode, 1, &mock, Some(&server.url()));
+        let mut first_line = String::new();
+        let mut heard = std::io::BufReader::new(other.0.as_mut().unwrap().stdout.as_mut().unwrap());
+        std::io::BufRead::read_line(&mut heard, &mut first_line).unwrap();
+        assert!(
+            first_line.starts_with("attempt 1 waits") && first_line.contains("(pause)"),
+            "{first_line}"
+        );
+    }
+    assert_eq!(mock.arrivals("api").len(), 1);
+}
