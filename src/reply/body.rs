@@ -5,23 +5,25 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
 use crate::text::without_bom;
 
 /// Stands for one JSON pointer of a [`Pointers`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct FieldId(usize);
 
 /// The places in a body that a policy asks about, as a tree of their segments.
 #[derive(Debug, Default)]
 pub(crate) struct Pointers {
-    root: Vec<Segment>,
+    root: Segment,
     segments: usize,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Segment {
     id: FieldId,
     key: String,
@@ -37,7 +39,7 @@ impl Pointers {
 
     /// Adds an RFC 6901 pointer. `None` if it is malformed or past a limit.
     pub(crate) fn add(&mut self, pointer: &str) -> Option<FieldId> {
-        let (mut level, mut id) = (&mut self.root, None);
+        let (mut level, mut id) = (&mut self.root.children, None);
         for (depth, escaped) in pointer.strip_prefix('/')?.split('/').enumerate() {
             let key = escaped.replace("~1", "/").replace("~0", "~");
             let known = level.iter().position(|segment| segment.key == key);
@@ -46,9 +48,9 @@ impl Pointers {
                 if depth >= Self::MAX_DEPTH || self.segments >= Self::MAX_SEGMENTS {
                     return None;
                 }
+                self.segments += 1;
                 let (id, index) = (FieldId(self.segments), key.parse().ok());
                 level.push(Segment { id, key, index, children: Vec::new() });
-                self.segments += 1;
             }
             id = Some(level[position].id);
             level = &mut level[position].children;
@@ -57,12 +59,12 @@ impl Pointers {
     }
 
     pub(crate) fn read<'a>(&self, body: &'a [u8], found: &mut Fields<'a>) {
-        if body.is_empty() || self.root.is_empty() {
+        if body.is_empty() || self.root.children.is_empty() {
             return;
         }
         let mut json = serde_json::Deserializer::from_slice(without_bom(body));
         // An error only marks the end of what can be read.
-        let _ = json.deserialize_any(Pick { id: None, children: &self.root, found });
+        let _ = json.deserialize_any(Pick { segment: &self.root, found });
     }
 }
 
@@ -77,6 +79,40 @@ pub(crate) enum Scalar<'a> {
     Nested,
 }
 
+impl<'a> Scalar<'a> {
+    /// From valid JSON. Read the usual way, half a surrogate pair (which JavaScript writes when it
+    /// cuts a message short) or a huge number would be an error, and hide the fields after it.
+    fn from_json(json: &'a str) -> Self {
+        match json.as_bytes() {
+            [b'"', text @ .., b'"'] if !text.contains(&b'\\') => {
+                Self::Text(json[1..json.len() - 1].into())
+            }
+            [b'"', ..] => {
+                let text = serde_json::Deserializer::from_str(json).deserialize_bytes(Lossy);
+                Self::Text(text.unwrap_or_default().into())
+            }
+            b"true" => Self::Bool(true),
+            b"false" => Self::Bool(false),
+            b"null" => Self::Null,
+            _ => json.parse().map_or(Self::Nested, Self::Number),
+        }
+    }
+}
+
+struct Lossy;
+
+impl Visitor<'_> for Lossy {
+    type Value = String;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_bytes<E: Error>(self, text: &[u8]) -> Result<String, E> {
+        Ok(String::from_utf8_lossy(text).into())
+    }
+}
+
 /// The fields that one body has. Of a repeated key, the first counts.
 #[derive(Debug, Default)]
 pub(crate) struct Fields<'a>(SmallVec<[(FieldId, Scalar<'a>); 4]>);
@@ -87,30 +123,32 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// Reads one value: records it under `id`, and descends to those `children` that it has.
+/// Reads one value, and descends to those of its children that are wanted.
 struct Pick<'p, 'a> {
-    id: Option<FieldId>,
-    children: &'p [Segment],
+    segment: &'p Segment,
     found: &'p mut Fields<'a>,
 }
 
 impl<'p, 'a> Pick<'p, 'a> {
     fn record<E>(&mut self, value: Scalar<'a>) -> Result<(), E> {
-        if let Some(id) = self.id.filter(|&id| self.found.get(id).is_none()) {
-            self.found.0.push((id, value));
+        if self.found.get(self.segment.id).is_none() {
+            self.found.0.push((self.segment.id, value));
         }
         Ok(())
     }
 
     fn child(&mut self, segment: &'p Segment) -> Pick<'_, 'a> {
-        Pick { id: Some(segment.id), children: &segment.children, found: self.found }
+        Pick { segment, found: self.found }
     }
 }
 
 impl<'a> DeserializeSeed<'a> for Pick<'_, 'a> {
     type Value = ();
 
-    fn deserialize<D: Deserializer<'a>>(self, json: D) -> Result<(), D::Error> {
+    fn deserialize<D: Deserializer<'a>>(mut self, json: D) -> Result<(), D::Error> {
+        if self.segment.children.is_empty() {
+            return self.record(Scalar::from_json(<&RawValue>::deserialize(json)?.get()));
+        }
         json.deserialize_any(self)
     }
 }
@@ -152,7 +190,7 @@ impl<'a> Visitor<'a> for Pick<'_, 'a> {
 
     fn visit_map<A: MapAccess<'a>>(mut self, mut object: A) -> Result<(), A::Error> {
         self.record(Scalar::Nested)?;
-        while let Some(wanted) = object.next_key_seed(Lookup(self.children))? {
+        while let Some(wanted) = object.next_key_seed(Lookup(&self.segment.children))? {
             match wanted {
                 Some(segment) => object.next_value_seed(self.child(segment))?,
                 None => drop(object.next_value::<IgnoredAny>()?),
@@ -164,10 +202,11 @@ impl<'a> Visitor<'a> for Pick<'_, 'a> {
     fn visit_seq<A: SeqAccess<'a>>(mut self, mut list: A) -> Result<(), A::Error> {
         self.record(Scalar::Nested)?;
         for index in 0.. {
-            let element = match self.children.iter().find(|child| child.index == Some(index)) {
-                Some(segment) => list.next_element_seed(self.child(segment))?,
-                None => list.next_element::<IgnoredAny>()?.map(drop),
-            };
+            let element =
+                match self.segment.children.iter().find(|child| child.index == Some(index)) {
+                    Some(segment) => list.next_element_seed(self.child(segment))?,
+                    None => list.next_element::<IgnoredAny>()?.map(drop),
+                };
             if element.is_none() {
                 break;
             }

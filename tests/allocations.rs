@@ -1,0 +1,134 @@
+//! What calls cost in memory, by a counting allocator.
+
+// An allocator can't be written without it.
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::time::Duration;
+
+use redial::driver::{Driver, Failed};
+use redial::{CallOptions, Headers, MAX_BODY, Now, Policy, Reply, Retrier, Step};
+
+struct Counting;
+
+thread_local! {
+    /// Bytes allocated, and bytes freed.
+    static BYTES: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
+}
+
+// SAFETY: every request is passed to the system's allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        BYTES.set((BYTES.get().0 + layout.size(), BYTES.get().1));
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        BYTES.set((BYTES.get().0, BYTES.get().1 + layout.size()));
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// The bytes that `work` allocates, and how many of them it leaves behind.
+fn measure(work: impl FnOnce()) -> (usize, usize) {
+    BYTES.set((0, 0));
+    work();
+    let (allocated, freed) = BYTES.get();
+    (allocated, allocated.saturating_sub(freed))
+}
+
+fn second(n: u64) -> Now {
+    Now::from_nanos(0, 0) + Duration::from_secs(n)
+}
+
+fn one_attempt(retrier: &Retrier, reply: Reply<'_>, now: Now) -> Step {
+    let mut call = retrier.call(CallOptions::new(), now);
+    call.poll(now);
+    call.handle_reply(1, reply, now).unwrap();
+    call.poll(now)
+}
+
+struct Untouchable;
+
+impl Headers for Untouchable {
+    fn for_each_value(&self, name: &str, _: &mut dyn FnMut(&[u8])) {
+        panic!("a success's {name} was looked at");
+    }
+}
+
+#[test]
+fn a_success_allocates_nothing_and_looks_at_nothing() {
+    let (retrier, driver) = (Retrier::new(Policy::expand(), 1), Driver::default());
+    // Reading this tag would allocate, for its escape.
+    let body = br#"{"_tag":"\n"}"#;
+    let (allocated, _) = measure(|| {
+        for n in 0..1_000 {
+            assert_eq!(
+                one_attempt(&retrier, Reply::response(200, &Untouchable, body), second(2 * n)),
+                Step::Done
+            );
+        }
+        assert!(
+            driver
+                .run(CallOptions::new(), |_| Ok::<_, Failed<()>>((200, Untouchable, body)))
+                .is_ok()
+        );
+    });
+    assert_eq!(allocated, 0);
+}
+
+#[test]
+fn a_huge_or_deep_body_costs_no_more_than_its_first_64_kib() {
+    let retrier = Retrier::new(Policy::expand(), 1);
+    for (start, fill) in [
+        (r#"{"_tag":"Big","x":"#, b'['),
+        (r#"{"_tag":"Big","detail":"#, b'['),
+        (r#"{"_tag":"Big","x":""#, b'a'),
+    ] {
+        let mut body = vec![fill; 100_000_000];
+        body[..start.len()].copy_from_slice(start.as_bytes());
+        let cost = |body| {
+            measure(|| {
+                let step = one_attempt(&retrier, Reply::response(400, &(), body), second(0));
+                assert!(
+                    matches!(step, Step::Stop(stop) if stop.tag() == Some("Big") && stop.body().len() == MAX_BODY)
+                );
+            })
+        };
+        assert_eq!(cost(&body), cost(&body[..MAX_BODY]));
+    }
+}
+
+#[test]
+fn memory_grows_with_waiting_calls_and_finished_ones_leave_none_behind() {
+    let retrier = Retrier::new(Policy::expand(), 1);
+    let queue = |count: usize| {
+        let mut calls = Vec::with_capacity(count);
+        let (_, held) = measure(|| {
+            calls.extend((0..count).map(|_| retrier.call(CallOptions::new(), second(0))));
+            calls.iter_mut().for_each(|call| drop(call.poll(second(0))));
+        });
+        held / count
+    };
+    let (few, many) = (queue(5_000), queue(50_000));
+    assert!(many <= few + few / 10 && many < 200, "{few} and {many} bytes for each waiting call");
+
+    let (_, left) = measure(|| {
+        // Each round leaves most of its calls in the queue, and then drops them.
+        for round in 1..=5_000 {
+            let now = second(round * 61);
+            let mut calls: Vec<_> =
+                (0..200).map(|_| retrier.call(CallOptions::new(), now)).collect();
+            for call in &mut calls {
+                if let Step::Send { attempt, .. } = call.poll(now) {
+                    call.handle_reply(attempt, Reply::response(503, &(), b"{}"), now).unwrap();
+                }
+            }
+        }
+    });
+    assert!(left < 1_000, "a million calls left {left} bytes");
+}

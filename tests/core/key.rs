@@ -1,0 +1,113 @@
+//! What calls on one key share, where no scenario can reach it.
+
+use redial::{CallOptions, Failure, Now, Reply, Step, StopReason, WaitReason};
+
+use crate::{NOON, answered, at, delay, first_step, in_flight, ms, retrier, stop};
+
+const ONE_A_SECOND: &str = r#"{"rate_limit": {"requests": 1, "per_ms": 1000, "margin": 0}}"#;
+const DAY: u64 = 86_400_000;
+
+fn is_send(step: Step) -> bool {
+    matches!(step, Step::Send { .. })
+}
+
+#[test]
+fn a_dropped_call_leaves_the_queue_at_once() {
+    let retrier = retrier(ONE_A_SECOND);
+    in_flight(&retrier, at(0)).cancel(at(0));
+    let mut older = retrier.call(CallOptions::new(), at(0));
+    assert_eq!(delay(older.poll(at(0))), ms(1_000));
+    assert!(!is_send(first_step(&retrier, at(1_000))));
+    drop(older);
+    assert!(is_send(first_step(&retrier, at(1_000))));
+}
+
+#[test]
+fn a_call_that_nobody_polls_loses_its_place_when_it_is_a_span_overdue() {
+    let retrier = retrier(ONE_A_SECOND);
+    drop(in_flight(&retrier, at(0)));
+    let mut forgotten = retrier.call(CallOptions::new(), at(0));
+    forgotten.poll(at(0));
+    assert!(!is_send(first_step(&retrier, at(1_999))));
+    assert!(is_send(first_step(&retrier, at(2_000))));
+    assert_eq!(delay(forgotten.poll(at(2_500))), ms(500));
+    assert!(is_send(forgotten.poll(at(3_000))));
+}
+
+#[test]
+fn a_call_keeps_its_share_of_a_pauses_spread_until_the_pause_is_lifted() {
+    let retrier = retrier("{}");
+    drop(answered(&retrier, Reply::response(429, &[("Retry-After", "100")], b""), at(0)));
+    let mut call = retrier.call(CallOptions::new(), at(0));
+    let whole = delay(call.poll(at(0)));
+    assert!(whole > ms(100_001));
+    assert_eq!(delay(call.poll(at(50_000))), whole - ms(50_000));
+    assert!(matches!(call.poll(at(100_001)), Step::Wait { reason: WaitReason::Pause, .. }));
+    retrier.lift_pause();
+    assert!(is_send(call.poll(at(100_001))));
+}
+
+#[test]
+fn a_probe_lifts_nothing_if_another_pausing_reply_came_meanwhile() {
+    let retrier = retrier(r#"{"attempt_timeout_ms": 900000}"#);
+    let for_a_day = Reply::response(429, &[("Retry-After", "86400")], b"");
+    let mut straggler = in_flight(&retrier, at(0));
+    drop(answered(&retrier, for_a_day, at(0)));
+    let mut probe = in_flight(&retrier, at(300_000));
+    straggler.handle_reply(1, for_a_day, at(300_001)).unwrap();
+    probe.handle_reply(1, Reply::status(200), at(300_002)).unwrap();
+    assert_eq!(stop(first_step(&retrier, at(300_003))).reason(), StopReason::WaitTooLong);
+}
+
+#[test]
+fn a_dropped_or_forgotten_trial_frees_the_breaker() {
+    let retrier = retrier(r#"{"breaker": {"failures": 1, "open_ms": 1000}}"#);
+    drop(answered(&retrier, Reply::status(503), at(0)));
+    drop(in_flight(&retrier, at(1_000)));
+    let _forgotten = in_flight(&retrier, at(1_000));
+    assert_eq!(stop(first_step(&retrier, at(180_999))).retry_in(), Some(ms(1)));
+    assert!(is_send(first_step(&retrier, at(181_000))));
+}
+
+#[test]
+fn a_success_breaks_a_run_of_failures() {
+    let retrier = retrier(r#"{"breaker": {"failures": 2, "open_ms": 1000}, "retry_budget": null}"#);
+    for status in [503, 200, 503, 200, 503, 503] {
+        drop(answered(&retrier, Reply::status(status), at(0)));
+    }
+    assert_eq!(retrier.usage(at(400)).breaker_open_for, Some(ms(600)));
+}
+
+#[test]
+fn usage_reports_the_keys_figures() {
+    let retrier = retrier("{}");
+    retrier.set_month_count(500, at(0));
+    drop(answered(&retrier, Failure::NotSent.into(), at(0)));
+    let mut call = answered(&retrier, Reply::status(503), at(0));
+    call.poll(at(3_000));
+    call.handle_reply(2, Reply::status(429), at(3_000)).unwrap();
+    let mut waiting = retrier.call(CallOptions::new(), at(4_000));
+    waiting.poll(at(4_000));
+
+    let usage = retrier.usage(at(4_000));
+    assert_eq!((usage.sends, usage.retries, usage.throttles, usage.waiting), (3, 1, 1, 1));
+    assert_eq!((usage.room, usage.month_count, usage.month_limit), (Some(57), 502, Some(10_000)));
+    assert_eq!((usage.tokens, usage.paused_for), (Some(98.0), Some(ms(4_000))));
+
+    let usage = retrier.usage(at(60_600));
+    assert_eq!((usage.room, usage.tokens, usage.paused_for), (Some(59), Some(99.0), None));
+    assert_eq!(retrier.usage(at(17 * DAY)).month_count, 0);
+}
+
+#[test]
+fn a_wall_clock_that_jumps_neither_frees_nor_locks_the_month() {
+    let retrier = retrier(r#"{"quota": {"per_month": 1, "enforce": true}}"#);
+    let on_day = |day: i64| Now::from_nanos(0, NOON + day * DAY as i64 * 1_000_000);
+    drop(in_flight(&retrier, on_day(17)));
+    // Back over midnight and forward again: April's count stands.
+    assert!(!is_send(first_step(&retrier, on_day(16))));
+    assert!(!is_send(first_step(&retrier, on_day(17))));
+    // A date set ten years ahead, and then mended, holds the key only until the next 1st.
+    drop(in_flight(&retrier, on_day(3_650)));
+    assert_eq!(stop(first_step(&retrier, on_day(0))).retry_in(), Some(ms(16 * DAY + DAY / 2)));
+}
