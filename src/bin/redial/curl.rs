@@ -25,11 +25,15 @@ pub enum Error {
     Utf16,
     #[error("expected a status line such as `HTTP/1.1 429` at the start; run curl with -i")]
     NoStatusLine,
+    #[error("the headers have a terminal's colour codes; run curl with --no-styled-output")]
+    Styled,
+    #[error("a line ends in CR alone; save the text with CRLF or LF")]
+    BareCr,
     #[error("the headers are unreadable: {0}")]
     Headers(httparse::Error),
     #[error("the headers are over the limit of 1 MiB")]
     TooLarge,
-    #[error("no final response follows the {0} of a proxy or an interim response")]
+    #[error("status {0} is a proxy's or an interim one, and no readable response follows it")]
     NoFinalResponse(u16),
 }
 
@@ -67,6 +71,9 @@ impl<'a> Response<'a> {
             body = &body[line.len()..];
             match line.trim_ascii_end() {
                 [] => break,
+                // Skipping such a line as an odd one would lose its hint.
+                [0x1b, ..] => return Err(Error::Styled),
+                line if line.contains(&b'\r') => return Err(Error::BareCr),
                 _ if count == 0 => {}
                 header => head.extend(header.iter().chain(b"\n")),
             }
