@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::object::Object;
@@ -76,15 +77,28 @@ impl ApiError {
         &self.text
     }
 
+    /// Any top-level field of the body, such as one that [`ErrorKind`] doesn't know yet. `None` if
+    /// it is absent, cut off or not a `T`.
+    ///
+    /// ```
+    /// let body = br#"{"_tag":"BrandNew","credits":3,"note":"cut sh"#;
+    /// let error = redial::expand::ApiError::new(402, body);
+    /// assert_eq!(error.field::<u32>("credits"), Some(3));
+    /// assert_eq!(error.field::<String>("note"), None);
+    /// ```
+    pub fn field<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        Object(&self.text).get(name)
+    }
+
     /// The body's `retryable`, which any error may carry. To decide on a retry, ask the [`Stop`].
     pub fn retryable(&self) -> Option<bool> {
-        Object(&self.text).get("retryable")
+        self.field("retryable")
     }
 
     /// The body's `retryAfterSeconds`, which any error may carry. [`Stop::retry_in`] also takes
     /// the headers into account.
     pub fn retry_after(&self) -> Option<Duration> {
-        Duration::try_from_secs_f64(Object(&self.text).get("retryAfterSeconds")?).ok()
+        Duration::try_from_secs_f64(self.field("retryAfterSeconds")?).ok()
     }
 
     /// The server's own words for the error.
