@@ -16,7 +16,7 @@ SYSTEM_LIBS := -lpthread -ldl -lm
 C_STATIC := $(TARGET)/release/libredial.a
 C_SHARED := $(TARGET)/release/libredial.so
 
-.PHONY: lib install stage mock cli header
+.PHONY: lib install stage mock cli header need-c test-c lint-c
 
 lib: $(C_STATIC)
 
@@ -55,5 +55,21 @@ mock:
 cli:
 	$(CARGO) build --locked --target-dir $(TARGET) --features cli --bin redial
 
+CBINDGEN = cbindgen --quiet --config cbindgen.toml src/capi/mod.rs
+
 header:
-	cbindgen --quiet --config cbindgen.toml --output include/redial.h src/capi/mod.rs
+	$(CBINDGEN) --output include/redial.h
+
+need-c: need-rust
+	@for tool in $(CC) $(CXX) pkg-config valgrind; do command -v $$tool >/dev/null || missing=1; done; \
+	[ -z "$$missing" ] && pkg-config --atleast-version=7.85 libcurl || { \
+		echo "The C suite needs C and C++ compilers, pkg-config, valgrind and libcurl 7.85 or later:"; \
+		echo "    apt-get install build-essential pkg-config valgrind libcurl4-openssl-dev"; exit 1; }
+
+test-c: need-c stage mock
+	bindings/c/tests/run.sh $(STAGE) $(MOCK)
+
+lint-c:
+	shellcheck bindings/c/tests/run.sh
+	@command -v cbindgen >/dev/null || { echo "lint-c needs cbindgen: cargo install cbindgen --version 0.29.4"; exit 1; }
+	@$(CBINDGEN) | diff -u include/redial.h - || { echo "include/redial.h is stale: run make header"; exit 1; }
