@@ -16,7 +16,7 @@ SYSTEM_LIBS := -lpthread -ldl -lm
 C_STATIC := $(TARGET)/release/libredial.a
 C_SHARED := $(TARGET)/release/libredial.so
 
-.PHONY: lib install stage mock cli header need-c test-c lint-c
+.PHONY: lib install stage mock cli header need-c test-c lint-c bench-c
 
 lib: $(C_STATIC)
 
@@ -34,6 +34,7 @@ write-pc = sed -e 's|@NAME@|$(1)|; s|@LIBS@|$(2)|; s|@SYSTEM_LIBS@|$(SYSTEM_LIBS
 
 # A linker given -lredial prefers the shared library, so the static one has a second name and .pc file.
 install: $(C_STATIC)
+	$(if $(word 2,$(PREFIX))$(word 2,$(LIBDIR))$(word 2,$(INCLUDEDIR)),$(error pkg-config's flags can't hold a path with a space: choose another PREFIX))
 	install -d "$(DESTDIR)$(INCLUDEDIR)" "$(DESTDIR)$(LIBDIR)/pkgconfig"
 	install -m 644 include/redial.h "$(DESTDIR)$(INCLUDEDIR)"
 	install -m 644 $(C_STATIC) "$(DESTDIR)$(LIBDIR)"
@@ -42,6 +43,7 @@ install: $(C_STATIC)
 	ln -sf libredial.a "$(DESTDIR)$(LIBDIR)/libredial-static.a"
 	$(call write-pc,redial-static,-lredial-static $(SYSTEM_LIBS))
 	$(call write-pc,redial,-lredial)
+	chmod 644 "$(DESTDIR)$(LIBDIR)/pkgconfig/redial.pc" "$(DESTDIR)$(LIBDIR)/pkgconfig/redial-static.pc"
 
 # An installed copy in $(STAGE), for the suites.
 stage: $(STAGE)/lib/pkgconfig/redial.pc
@@ -68,6 +70,11 @@ need-c: need-rust
 
 test-c: need-c stage mock
 	bindings/c/tests/run.sh $(STAGE) $(MOCK)
+
+bench-c: stage
+	$(CC) -std=c99 -O2 -pedantic -Wall -Wextra -Werror -o $(TARGET)/bench-c bindings/c/bench.c \
+		$$(PKG_CONFIG_PATH=$(STAGE)/lib/pkgconfig pkg-config --cflags --libs redial-static)
+	@$(TARGET)/bench-c
 
 lint-c:
 	shellcheck bindings/c/tests/run.sh

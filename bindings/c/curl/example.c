@@ -1,6 +1,7 @@
 // Posts JSON to a URL under the "expand" policy, and prints the answer.
 // The API key, if any, comes from EXPAND_API_KEY.
 
+#include <curl/mprintf.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,17 @@ static void log_wait(const redial_step *step, const redial_call *call, void *dat
     if (step->kind != REDIAL_STEP_WAIT) return;
     fprintf(stderr, "attempt %u waits %.1f s (%s)\n", redial_call_attempts(call) + 1,
             (double)step->delay_ns / 1e9, redial_wait_reason_name(step->wait_reason));
+}
+
+static void explain(const redial_curl_response *response) {
+    fprintf(stderr, "%s\n", response->message);
+    if (!response->stop) return;
+    if (response->error) fprintf(stderr, "%s\n", curl_easy_strerror(response->error));
+    if (response->status < 400) return;
+    redial_text said;
+    redial_expand_message(response->status, response->body.data, response->body.len, &said);
+    if (said.data) fprintf(stderr, "%s\n", said.data);
+    redial_text_free(&said);
 }
 
 int main(int argc, char **argv) {
@@ -32,9 +44,10 @@ int main(int argc, char **argv) {
     struct curl_slist *headers = curl_slist_append(NULL, "Content-Type: application/json");
     const char *key = getenv("EXPAND_API_KEY");
     if (key) {
-        char header[1024];
-        snprintf(header, sizeof header, "x-expand-api-key: %s", key);
+        char *header = curl_maprintf("x-expand-api-key: %s", key);
+        if (!header) return 1;
         headers = curl_slist_append(headers, header);
+        curl_free(header);
     }
 
     redial_curl_request request = {
@@ -47,7 +60,7 @@ int main(int argc, char **argv) {
     redial_curl_response response;
     bool done = redial_curl_perform(client, &request, &response);
     if (!done) {
-        fprintf(stderr, "%s\n", redial_curl_message(&response));
+        explain(&response);
     } else if (response.body.data) {
         fwrite(response.body.data, 1, response.body.len, stdout);
     }

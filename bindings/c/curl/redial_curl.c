@@ -6,6 +6,8 @@
 #include <string.h>
 
 #define CONNECT_TIMEOUT_MS 10000L
+// How long an error's body may stay silent. It nearly always comes with the head.
+#define STALL_NS UINT64_C(5000000000)
 
 struct redial_curl {
     const redial_retrier *retrier;
@@ -20,8 +22,11 @@ typedef struct {
     CURL *easy;
     const redial_curl_request *request;
     redial_curl_response *response;
-    bool started;
+    // How often libcurl has been connected and about to send.
+    int starts;
     bool streamed;
+    // When the last bytes of the response came.
+    uint64_t heard_ns;
 } transfer;
 
 static bool append(redial_curl_buffer *buffer, const char *data, size_t len) {
@@ -49,15 +54,14 @@ static int millis(uint64_t ns) {
 static int refuse_resend(void *data, char *ip, char *local_ip, int port, int local_port) {
     (void)ip, (void)local_ip, (void)port, (void)local_port;
     transfer *t = data;
-    if (t->started) return CURL_PREREQFUNC_ABORT;
-    t->started = true;
-    return CURL_PREREQFUNC_OK;
+    return ++t->starts == 1 ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
 }
 
 // Keeps the final head only, and takes its status once it is whole.
 static size_t on_header(char *line, size_t size, size_t count, void *data) {
     transfer *t = data;
     size_t len = size * count;
+    t->heard_ns = redial_clock_now().monotonic_ns;
     if (t->response->status) return len;
     if (len > 5 && memcmp(line, "HTTP/", 5) == 0) t->response->headers.len = 0;
     if (len > 0 && (line[0] == '\r' || line[0] == '\n')) {
@@ -70,6 +74,7 @@ static size_t on_header(char *line, size_t size, size_t count, void *data) {
 
 static size_t on_body(char *bytes, size_t size, size_t count, void *data) {
     transfer *t = data;
+    t->heard_ns = redial_clock_now().monotonic_ns;
     if (t->request->write && t->response->status < 400) {
         t->streamed = true;
         return t->request->write(bytes, size, count, t->request->write_data);
@@ -105,7 +110,6 @@ static CURLcode configure(transfer *t, uint64_t timeout_ns) {
     set_method_and_body(easy, t->request);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, t->request->headers);
     curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)millis(timeout_ns));
-    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
     // A redirect would carry the API key to another host, and hide that the request has run.
     curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, 0L);
     curl_easy_setopt(easy, CURLOPT_FAILONERROR, 0L);
@@ -119,24 +123,34 @@ static CURLcode configure(transfer *t, uint64_t timeout_ns) {
     return curl_easy_setopt(easy, CURLOPT_URL, t->request->url);
 }
 
-// Like curl_easy_perform, until the client is cancelled.
-static CURLcode run_transfer(redial_curl *client) {
-    if (curl_multi_add_handle(client->multi, client->easy) != CURLM_OK) return CURLE_FAILED_INIT;
-    int running = 0, queued = 0;
-    while (curl_multi_perform(client->multi, &running) == CURLM_OK && running && !client->cancelled) {
-        if (curl_multi_poll(client->multi, NULL, 0, INT_MAX, NULL) != CURLM_OK) break;
+// The wait until an error's body counts as stalled: 0 once it has.
+static int millis_to_stall(const transfer *t) {
+    if (t->response->status < 400) return INT_MAX;
+    uint64_t silence = redial_clock_now().monotonic_ns - t->heard_ns;
+    return silence < STALL_NS ? millis(STALL_NS - silence) : 0;
+}
+
+// Like curl_easy_perform, until the client is cancelled or an error's body stalls.
+static CURLcode run_transfer(redial_curl *client, const transfer *t) {
+    CURLM *multi = client->multi;
+    if (curl_multi_add_handle(multi, t->easy) != CURLM_OK) return CURLE_FAILED_INIT;
+    int running = 0, queued = 0, patience = INT_MAX;
+    while (curl_multi_perform(multi, &running) == CURLM_OK && running && !client->cancelled) {
+        patience = millis_to_stall(t);
+        if (!patience || curl_multi_poll(multi, NULL, 0, patience, NULL) != CURLM_OK) break;
     }
-    CURLMsg *end = curl_multi_info_read(client->multi, &queued);
-    CURLcode error = end ? end->data.result : CURLE_ABORTED_BY_CALLBACK;
-    curl_multi_remove_handle(client->multi, client->easy);
-    return error;
+    CURLcode error = patience ? CURLE_ABORTED_BY_CALLBACK : CURLE_OPERATION_TIMEDOUT;
+    CURLMsg *end = curl_multi_info_read(multi, &queued);
+    if (end) error = end->data.result;
+    curl_multi_remove_handle(multi, t->easy);
+    // What went wrong is that the connection died, not that its resend was refused.
+    return t->starts > 1 && !t->response->status ? CURLE_GOT_NOTHING : error;
 }
 
 // The error alone proves nothing. A refused connection may be that of libcurl's own resend, and
 // CURLE_UNSUPPORTED_PROTOCOL is also its word for a reply that is not HTTP.
-static redial_failure failure_of(CURL *easy, CURLcode error) {
-    long sent = 0;
-    if (curl_easy_getinfo(easy, CURLINFO_REQUEST_SIZE, &sent) != CURLE_OK || sent > 0) {
+static redial_failure failure_of(const transfer *t, CURLcode error) {
+    if (t->starts > 0) {
         return error == CURLE_OPERATION_TIMEDOUT ? REDIAL_FAILURE_TIMED_OUT
                                                  : REDIAL_FAILURE_INTERRUPTED;
     }
@@ -165,7 +179,7 @@ static void attempt(redial_curl *client, redial_call *call, const redial_step *s
         return;
     }
 
-    response->error = run_transfer(client);
+    response->error = run_transfer(client, &t);
     redial_now now = redial_clock_now();
     if (response->status) {
         // If the body stalled or broke, the status and the bytes so far decide.
@@ -175,7 +189,7 @@ static void attempt(redial_curl *client, redial_call *call, const redial_step *s
         if (t.streamed) redial_call_cancel(call, now);
     } else if (!client->cancelled) {
         if (!response->error) response->error = CURLE_WEIRD_SERVER_REPLY;
-        redial_failure failure = failure_of(client->easy, response->error);
+        redial_failure failure = failure_of(&t, response->error);
         redial_call_handle_failure(call, step->attempt, failure, now);
     }
 }
@@ -188,39 +202,58 @@ static void wait_for(redial_curl *client, uint64_t delay_ns) {
     }
 }
 
-// NULL if the request is invalid.
-static redial_call *start_call(redial_curl *client, const redial_curl_request *request) {
+// libcurl would send a line break as it is, and so let a value add headers of its own.
+static const char *flaw_of(const redial_curl_request *request) {
+    if (!request->url) return "the request has no URL";
+    if (request->body_len && !request->body && !request->read) {
+        return "the request has a body_len but no body";
+    }
+    if (strpbrk(method_of(request), " \r\n")) return "the method holds a space or a line break";
+    for (const struct curl_slist *header = request->headers; header; header = header->next) {
+        if (strpbrk(header->data, "\r\n")) return "a header holds a line break";
+    }
+    return NULL;
+}
+
+static redial_result start_call(const redial_retrier *retrier, const redial_curl_request *request,
+                                redial_call **call) {
     redial_options options = request->options;
     options.size = sizeof options;
     if (request->read && !request->rewind) {
         options.flags |= REDIAL_OPTION_MAX_ATTEMPTS;
         options.max_attempts = 1;
     }
-    bool valid = request->url && (request->body || request->read || request->body_len == 0);
     redial_curl_buffer lines = {0};
+    redial_result result = REDIAL_OK;
     for (const struct curl_slist *header = request->headers; header; header = header->next) {
-        valid = valid && append(&lines, header->data, strlen(header->data)) && append(&lines, "\n", 1);
+        bool fits = append(&lines, header->data, strlen(header->data)) && append(&lines, "\n", 1);
+        if (!fits) result = REDIAL_ERR_ARGUMENT;
     }
     const char *method = method_of(request);
-    redial_call *call = NULL;
-    if (valid && !redial_options_for_request(&options, method, strlen(method), lines.data, lines.len)) {
-        redial_call_new(client->retrier, &options, redial_clock_now(), &call);
+    if (result == REDIAL_OK) {
+        result = redial_options_for_request(&options, method, strlen(method), lines.data, lines.len);
     }
     free(lines.data);
-    return call;
+    return result ? result : redial_call_new(retrier, &options, redial_clock_now(), call);
+}
+
+static bool refuse(redial_curl_response *response, const char *flaw) {
+    response->error = CURLE_BAD_FUNCTION_ARGUMENT;
+    response->message = flaw;
+    return false;
 }
 
 bool redial_curl_perform(redial_curl *client, const redial_curl_request *request,
                          redial_curl_response *response) {
     *response = (redial_curl_response){0};
-    redial_call *call = start_call(client, request);
+    const char *flaw = flaw_of(request);
+    if (flaw) return refuse(response, flaw);
+    redial_call *call = NULL;
+    redial_result result = start_call(client->retrier, request, &call);
     redial_step step = {.size = sizeof step};
-    while (step.kind != REDIAL_STEP_DONE && step.kind != REDIAL_STEP_STOP) {
+    while (result == REDIAL_OK && step.kind != REDIAL_STEP_DONE && step.kind != REDIAL_STEP_STOP) {
         if (client->cancelled) redial_call_cancel(call, redial_clock_now());
-        if (redial_call_poll(call, redial_clock_now(), &step) != REDIAL_OK) {
-            response->error = CURLE_BAD_FUNCTION_ARGUMENT;
-            break;
-        }
+        if ((result = redial_call_poll(call, redial_clock_now(), &step)) != REDIAL_OK) break;
         if (step.kind == REDIAL_STEP_SEND) {
             attempt(client, call, &step, request, response);
         } else if (step.kind != REDIAL_STEP_DONE) {
@@ -228,13 +261,12 @@ bool redial_curl_perform(redial_curl *client, const redial_curl_request *request
             wait_for(client, step.delay_ns);
         }
     }
-    if (step.kind == REDIAL_STEP_STOP) redial_call_stop(call, &response->stop);
+    if (step.kind == REDIAL_STEP_STOP) result = redial_call_stop(call, &response->stop);
     redial_call_free(call);
-    return step.kind == REDIAL_STEP_DONE && response->error == CURLE_OK;
-}
-
-const char *redial_curl_message(const redial_curl_response *response) {
-    return response->stop ? response->stop->message : curl_easy_strerror(response->error);
+    if (result != REDIAL_OK) return refuse(response, redial_result_message(result));
+    if (!response->stop && !response->error) return true;
+    response->message = response->stop ? response->stop->message : curl_easy_strerror(response->error);
+    return false;
 }
 
 void redial_curl_response_free(redial_curl_response *response) {
@@ -254,6 +286,9 @@ redial_curl *redial_curl_new(const redial_retrier *retrier) {
         return NULL;
     }
     curl_easy_setopt(client->easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(client->easy, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
+    // For a URL with no scheme libcurl would guess http, and send the API key in the clear.
+    curl_easy_setopt(client->easy, CURLOPT_DEFAULT_PROTOCOL, "https");
     // Has libcurl decode a compressed body, whose tag redial could not read otherwise.
     curl_easy_setopt(client->easy, CURLOPT_ACCEPT_ENCODING, "");
     return client;

@@ -63,6 +63,8 @@ typedef struct {
     CURLcode error;
     // NULL if the call is done, or if the request was invalid (CURLE_BAD_FUNCTION_ARGUMENT).
     redial_stop *stop;
+    // Why redial_curl_perform returned false; NULL if it did not. It is safe to log.
+    const char *message;
 } redial_curl_response;
 
 // Borrows the retrier until redial_curl_free. NULL if memory or libcurl fails.
@@ -70,7 +72,7 @@ redial_curl *redial_curl_new(const redial_retrier *retrier);
 void redial_curl_free(redial_curl *client);
 
 // The handle, for options of your own such as a proxy or certificates. The driver sets the URL,
-// method, headers, body, callbacks and timeouts for each request, and follows no redirect.
+// method, headers, body, callbacks and timeout for each request, and follows no redirect.
 CURL *redial_curl_handle(redial_curl *client);
 
 // Runs one call, with its waits and retries. True if it is done and the whole response came.
@@ -78,9 +80,6 @@ CURL *redial_curl_handle(redial_curl *client);
 bool redial_curl_perform(redial_curl *client, const redial_curl_request *request,
                          redial_curl_response *response);
 void redial_curl_response_free(redial_curl_response *response);
-
-// Says why redial_curl_perform returned false. The text lasts as long as the response.
-const char *redial_curl_message(const redial_curl_response *response);
 
 // From any thread: ends the client's wait or aborts its transfer, and cancels its later calls too.
 void redial_curl_cancel(redial_curl *client);

@@ -13,7 +13,7 @@
 // Retries come soon, and whatever a test must cut short would last an hour.
 #define POLICY                                                                                     \
     "{\"backoff\": {\"initial_ms\": 1}, \"max_wait_ms\": 7200000, \"attempt_timeout_ms\": 3600000}"
-#define SCENE(test) (set_up(), RUN(test), tear_down())
+#define SCENE(test) (set_up(POLICY), RUN(test), tear_down())
 
 static const char *program;
 static mock server;
@@ -25,8 +25,8 @@ static redial_curl *client;
 static redial_curl_request request;
 static redial_curl_response response;
 
-static void set_up(void) {
-    retrier = retrier_of(POLICY);
+static void set_up(const char *policy) {
+    retrier = retrier_of(policy);
     CHECK((client = redial_curl_new(retrier)));
     curl_easy_setopt(redial_curl_handle(client), CURLOPT_PROXY, "");
     request = (redial_curl_request){.url = server.url, .body = "hello", .body_len = 5};
@@ -55,7 +55,7 @@ static void a_post_whose_warm_connection_dies_arrives_once(void) {
     mock_script(&server, "[{}, {'drop': true}, {}]");
     CHECK(perform());
     CHECK(stops_as(REDIAL_STOP_OUTCOME_UNKNOWN) && response.stop->may_have_run);
-    CHECK(mock_count(&server) == 2);
+    CHECK(mock_count(&server) == 2 && response.error == CURLE_GOT_NOTHING);
     CHECK(mock_number(&server, 0, "connection") == mock_number(&server, 1, "connection"));
 }
 
@@ -119,9 +119,46 @@ static void a_failure_gives_libcurls_own_error(void) {
     request.url = "http://127.0.0.1:port/";
     CHECK(stops_as(REDIAL_STOP_REJECTED) && response.error == CURLE_URL_MALFORMAT);
     CHECK(response.stop->attempts == 1);
+}
 
-    request.url = NULL;
-    CHECK(!perform() && !response.stop && response.error == CURLE_BAD_FUNCTION_ARGUMENT);
+static bool is_refused_for(const char *cause, redial_curl_request invalid) {
+    request = invalid;
+    return !perform() && !response.stop && strstr(response.message, cause);
+}
+
+static void an_invalid_request_is_explained_and_not_sent(void) {
+    typedef redial_curl_request bad;
+    mock_script(&server, "[{}]");
+    const char *url = server.url;
+    struct curl_slist two_lines = {.data = "x-expand-api-key: a\r\nx-other: b"};
+    CHECK(is_refused_for("no URL", (bad){0}));
+    CHECK(is_refused_for("no body", (bad){.url = url, .body_len = 1}));
+    CHECK(is_refused_for("method", (bad){.url = url, .method = "GET /"}));
+    CHECK(is_refused_for("line break", (bad){.url = url, .headers = &two_lines}));
+    CHECK(is_refused_for("flag", (bad){.url = url, .options = {.max_attempts = 2}}));
+    CHECK(response.error == CURLE_BAD_FUNCTION_ARGUMENT && mock_count(&server) == 0);
+}
+
+static void a_url_with_no_scheme_is_https(void) {
+    request.url = refusing;
+    CHECK(!perform());
+    char *url;
+    curl_easy_getinfo(redial_curl_handle(client), CURLINFO_EFFECTIVE_URL, &url);
+    CHECK(strstr(url, "https://") == url);
+}
+
+static void a_request_inherits_nothing_from_the_one_before(void) {
+    mock_script(&server, "[{'body': 'text'}]");
+    request.headers = &(struct curl_slist){.data = "x-expand-api-key: secret"};
+    CHECK(perform());
+    mock_script(&server, "[{'body': 'text'}]");
+    request = (redial_curl_request){.url = server.url, .method = "HEAD"};
+    CHECK(perform() && !response.body.data && !response.message);
+    request.method = "POST";
+    CHECK(perform() && EQUAL(response.body.data, "text"));
+    const char *arrivals = mock_arrivals(&server);
+    CHECK(strstr(arrivals, "\"HEAD\"") && strstr(arrivals, "[\"content-length\",\"0\"]"));
+    CHECK(!strstr(arrivals, "secret") && !strstr(arrivals, "hello"));
 }
 
 static void retry_after_is_obeyed(void) {
@@ -140,7 +177,7 @@ static void a_tagged_504_is_not_retried(void) {
     bool heard = false;
     request = (redial_curl_request){.url = server.url, .hook = note_stop, .hook_data = &heard};
     CHECK(stops_as(REDIAL_STOP_OUTCOME_UNKNOWN) && heard && mock_count(&server) == 1);
-    CHECK(strstr(redial_curl_message(&response), "status 504, Late"));
+    CHECK(strstr(response.message, "status 504, Late"));
 }
 
 static void the_last_error_body_is_readable_whole(void) {
@@ -160,15 +197,19 @@ static void a_broken_body_is_judged_by_its_start_and_never_passes_for_whole(void
     CHECK(mock_count(&server) == 1);
 }
 
-static void the_timeout_ends_a_stalled_reply(void) {
+static void the_timeout_ends_a_slow_reply(void) {
+    mock_script(&server, "[{}, {'delay_ms': 3600000}]");
+    CHECK(perform()); // so that a busy machine doesn't spend the timeout on connecting
     request.options.flags = REDIAL_OPTION_ATTEMPT_TIMEOUT;
     request.options.attempt_timeout_ns = 2 * SECOND;
-    mock_script(&server, "[{'delay_ms': 3600000}]");
-    CHECK(stops_as(REDIAL_STOP_OUTCOME_UNKNOWN) && mock_count(&server) == 1);
+    CHECK(stops_as(REDIAL_STOP_OUTCOME_UNKNOWN) && mock_count(&server) == 2);
     CHECK(response.stop->failure == REDIAL_FAILURE_TIMED_OUT);
+}
 
+static void an_error_body_that_stalls_does_not_hold_the_call_until_its_timeout(void) {
     mock_script(&server, "[{'status': 400, 'body': 'stalls', 'stall_after': 2}]");
     CHECK(stops_as(REDIAL_STOP_REJECTED) && HOLDS(response.stop->body, "st"));
+    CHECK(response.error == CURLE_OPERATION_TIMEDOUT);
 }
 
 static size_t read_file(char *bytes, size_t size, size_t count, void *file) {
@@ -176,6 +217,8 @@ static size_t read_file(char *bytes, size_t size, size_t count, void *file) {
 }
 
 static bool rewind_file(void *file) { return fseek(file, 0, SEEK_SET) == 0; }
+
+static bool fail_to_rewind(void *file) { return (void)file, false; }
 
 static void a_stream_is_sent_once_unless_it_can_be_rewound(void) {
     FILE *file = fmemopen("stream", 6, "r");
@@ -189,6 +232,11 @@ static void a_stream_is_sent_once_unless_it_can_be_rewound(void) {
     CHECK(perform() && mock_count(&server) == 2);
     const char *first = strstr(mock_arrivals(&server), "\"body\":\"stream\"");
     CHECK(first && strstr(first + 1, "\"body\":\"stream\""));
+
+    rewind(file);
+    request.rewind = fail_to_rewind;
+    mock_script(&server, "[{'status': 408}, {}]");
+    CHECK(!perform() && response.error == CURLE_SEND_FAIL_REWIND && mock_count(&server) == 1);
     fclose(file);
 }
 
@@ -206,6 +254,16 @@ static void only_the_answer_is_streamed(void) {
     mock_script(&server, "[{'status': 408, 'body': 'no'}, {'pad_to': 100000}]");
     CHECK(perform() && total == 100000 && !response.body.data);
     CHECK(strstr(response.headers.data, "HTTP/1.1 200") == response.headers.data);
+}
+
+static void what_has_been_streamed_is_not_fetched_again(void) {
+    tear_down();
+    set_up("{\"rules\": [{\"status\": 202, \"action\": \"retry\"}]}");
+    size_t total = 0;
+    request.write = count_bytes;
+    request.write_data = &total;
+    mock_script(&server, "[{'status': 202, 'body': 'soon'}, {'body': 'now'}]");
+    CHECK(stops_as(REDIAL_STOP_CANCELLED) && total == 4 && mock_count(&server) == 1);
 }
 
 static void *cancel_on_arrival(void *unused) {
@@ -285,13 +343,18 @@ int main(int argc, char **argv) {
     SCENE(only_an_idempotent_request_is_sent_again_after_a_drop);
     SCENE(a_refused_connection_is_retried);
     SCENE(a_failure_gives_libcurls_own_error);
+    SCENE(an_invalid_request_is_explained_and_not_sent);
+    SCENE(a_url_with_no_scheme_is_https);
+    SCENE(a_request_inherits_nothing_from_the_one_before);
     SCENE(retry_after_is_obeyed);
     SCENE(a_tagged_504_is_not_retried);
     SCENE(the_last_error_body_is_readable_whole);
     SCENE(a_broken_body_is_judged_by_its_start_and_never_passes_for_whole);
-    SCENE(the_timeout_ends_a_stalled_reply);
+    SCENE(the_timeout_ends_a_slow_reply);
+    SCENE(an_error_body_that_stalls_does_not_hold_the_call_until_its_timeout);
     SCENE(a_stream_is_sent_once_unless_it_can_be_rewound);
     SCENE(only_the_answer_is_streamed);
+    SCENE(what_has_been_streamed_is_not_fetched_again);
     SCENE(cancelling_ends_a_wait_at_once);
     SCENE(cancelling_aborts_a_transfer);
     SCENE(a_post_redirected_to_a_refused_connection_is_not_sent_again);

@@ -112,6 +112,35 @@ static void a_restored_retrier_goes_on_from_the_saved_one(void) {
     redial_policy_free(policy);
 }
 
+static void the_first_releases_saved_state_opens(void) {
+    char saved[1024];
+    FILE *file = fopen("tests/fixtures/state-v1.json", "rb");
+    CHECK(file);
+    size_t len = fread(saved, 1, sizeof saved, file);
+    fclose(file);
+
+    redial_policy *policy = policy_of("{}");
+    redial_retrier *retrier;
+    OK(redial_retrier_restore(policy, 1, saved, len, at(10 * SECOND), &retrier, NULL));
+    redial_usage usage = usage_of(retrier, at(10 * SECOND));
+    CHECK(usage.month_count == 9003 && usage.room == 57 && usage.tokens == 98);
+    CHECK(usage.paused_for_ns == 24 * SECOND);
+    redial_retrier_free(retrier);
+    redial_policy_free(policy);
+}
+
+static void usage_counts_a_retry(void) {
+    redial_retrier *retrier = retrier_of("{}");
+    redial_call *call = call_on(retrier, NULL);
+    poll_at(call, 0);
+    OK(redial_call_handle_failure(call, 1, REDIAL_FAILURE_NOT_SENT, at(0)));
+    CHECK(poll_at(call, SECOND).kind == REDIAL_STEP_SEND);
+    redial_usage usage = usage_of(retrier, at(SECOND));
+    CHECK(usage.sends == 2 && usage.retries == 1 && usage.month_count == 1);
+    redial_call_free(call);
+    redial_retrier_free(retrier);
+}
+
 static void *start_calls(void *retrier) {
     for (int i = 0; i < 50; i++) {
         redial_call *call = call_on(retrier, NULL);
@@ -136,5 +165,7 @@ void test_keys(void) {
     RUN(usage_tells_none_from_zero);
     RUN(usage_follows_the_key);
     RUN(a_restored_retrier_goes_on_from_the_saved_one);
+    RUN(the_first_releases_saved_state_opens);
+    RUN(usage_counts_a_retry);
     RUN(threads_share_a_retriers_rate_limit);
 }
