@@ -1,12 +1,18 @@
 //! The system's clocks and entropy.
 
+use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-use crate::Now;
+use crate::time::{MILLISECOND, Now, nanos};
 
 static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+thread_local! {
+    /// For a millisecond after it, the wall clock is taken to keep step, which saves reading it.
+    static LAST_FULL_READING: Cell<Option<Now>> = const { Cell::new(None) };
+}
 
 /// Reads the system's clocks. The monotonic one counts from the process's first reading.
 #[inline]
@@ -16,7 +22,15 @@ pub fn now() -> Now {
 
 #[inline]
 pub(super) fn at(instant: Instant) -> Now {
-    Now::new(instant.saturating_duration_since(*ORIGIN), SystemTime::now())
+    let monotonic = nanos(instant.saturating_duration_since(*ORIGIN));
+    if let Some(last) = LAST_FULL_READING.get()
+        && let Some(elapsed @ ..MILLISECOND) = monotonic.checked_sub(last.monotonic_nanos())
+    {
+        return Now::from_nanos(monotonic, last.unix_nanos().saturating_add_unsigned(elapsed));
+    }
+    let now = Now::new(Duration::from_nanos(monotonic), SystemTime::now());
+    LAST_FULL_READING.set(Some(now));
+    now
 }
 
 /// A seed that differs from call to call and from process to process.

@@ -108,7 +108,6 @@ impl<'d, R: AsReply, E> Run<'d, R, E> {
     /// Hands in what the attempt brought; `None` if the driver timed it out.
     #[inline]
     pub(super) fn answer(&mut self, outcome: Option<Result<R, Failed<E>>>) {
-        self.now = (self.clock)();
         let reply = match &outcome {
             Some(Ok(response)) => match response.as_reply() {
                 // An upgrade is the answer. Any other interim status leaves the outcome in doubt.
@@ -119,6 +118,10 @@ impl<'d, R: AsReply, E> Run<'d, R, E> {
             Some(Err(failed)) => failed.failure.into(),
             None => Failure::TimedOut.into(),
         };
+        // Nothing about a success depends on when it came.
+        if !self.driver.retrier.policy().settings().is_plain_success(reply) {
+            self.woke();
+        }
         // Refused only by a call that was cancelled in flight, which has its answer.
         let _ruling = self.call.handle(self.call.attempts(), reply, self.now);
         #[cfg(feature = "fleet")]

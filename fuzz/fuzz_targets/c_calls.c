@@ -1,0 +1,188 @@
+// Plays a script of calls on a few objects. Handles may be NULL, and are freed in any order.
+#include <redial.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { CALLS = 4 };
+
+typedef struct {
+    const uint8_t *next, *end;
+    redial_now now;
+    redial_policy *policy;
+    redial_retrier *retrier;
+    redial_timeline *timeline;
+    redial_call *calls[CALLS];
+} world;
+
+static uint8_t byte(world *w) { return w->next < w->end ? *w->next++ : 0; }
+
+// Of any magnitude, from two bytes.
+static uint64_t number(world *w) {
+    uint64_t digits = (uint64_t)(int8_t)byte(w);
+    return digits << byte(w) % 64;
+}
+
+static redial_bytes bytes(world *w) {
+    size_t len = byte(w), left = (size_t)(w->end - w->next);
+    redial_bytes taken = {(const char *)w->next, len < left ? len : left};
+    w->next += taken.len;
+    return taken;
+}
+
+static int32_t status(world *w) {
+    static const int32_t usual[] = {200, 429, 503, 529, 504, 400, 100};
+    uint8_t choice = byte(w) % 8;
+    return choice < 7 ? usual[choice] : (int32_t)number(w);
+}
+
+static redial_options options(world *w) {
+    redial_options o = {.size = sizeof o, .flags = byte(w)};
+    o.max_attempts = byte(w);
+    o.deadline_ns = number(w);
+    o.attempt_timeout_ns = number(w);
+    o.min_attempt_ns = number(w);
+    return o;
+}
+
+static void require(bool holds) {
+    if (!holds) abort();
+}
+
+// Any code but a panic is a fair answer to a random call.
+static bool ok(redial_result result) {
+    require(result != REDIAL_ERR_PANIC);
+    return result == REDIAL_OK;
+}
+
+static void finish(redial_stop *stop) {
+    if (stop) require(strlen(stop->message) > 0 && stop->body.len <= REDIAL_MAX_BODY);
+    redial_stop_free(stop);
+}
+
+static void new_policy(world *w) {
+    static const char tight[] =
+        "{\"rate_limit\":{\"requests\":2,\"per_ms\":1000},\"quota\":{\"per_month\":9,\"enforce\":true},"
+        "\"breaker\":{\"failures\":2,\"open_ms\":500},\"retry_budget\":{\"retries\":2}}";
+    redial_policy_free(w->policy);
+    redial_bytes json = byte(w) % 2 ? bytes(w) : (redial_bytes){tight, sizeof tight - 1};
+    redial_text error;
+    require(ok(redial_policy_from_json(json.data, json.len, &w->policy, &error)) == !error.data);
+    redial_text_free(&error);
+}
+
+static void save_and_restore(world *w) {
+    redial_text saved;
+    if (ok(redial_retrier_save(w->retrier, w->now, &saved)) && w->policy) {
+        redial_retrier_free(w->retrier);
+        w->now.unix_ns = (int64_t)((uint64_t)w->now.unix_ns + number(w));
+        require(ok(redial_retrier_restore(w->policy, 1, saved.data, saved.len, w->now, &w->retrier, NULL)));
+    }
+    redial_text_free(&saved);
+}
+
+static void respond(world *w, redial_call *call) {
+    int32_t code = status(w);
+    redial_bytes head = bytes(w), body = bytes(w);
+    if (byte(w) % 2) {
+        ok(redial_call_handle_response(call, redial_call_attempts(call), code, head.data, head.len, body.data,
+                                       body.len, w->now));
+        return;
+    }
+    redial_options o = options(w);
+    redial_situation situation = {.size = sizeof situation, .attempt = (uint32_t)number(w), .now = w->now};
+    redial_decision decision = {.size = sizeof decision};
+    redial_stop *stop;
+    ok(redial_decide_response(w->policy, &o, &situation, code, head.data, head.len, body.data, body.len,
+                              &decision, &stop));
+    finish(stop);
+}
+
+static void poll_call(world *w, redial_call *call) {
+    redial_step step = {.size = sizeof step};
+    if (!ok(redial_call_poll(call, w->now, &step))) return;
+    require(step.kind != REDIAL_STEP_WAIT || step.delay_ns > 0);
+    redial_stop *stop;
+    require(ok(redial_call_stop(call, &stop)) == (step.kind == REDIAL_STEP_STOP));
+    finish(stop);
+}
+
+static void move_timeline(world *w) {
+    if (byte(w) % 4 == 0) {
+        redial_capture_times times = {.size = sizeof times, .work_ns = number(w)};
+        times.classification_ns = number(w);
+        redial_timeline_free(w->timeline);
+        ok(redial_timeline_new(byte(w) % 4, &times, w->now, &w->timeline));
+    }
+    ok(redial_timeline_handle(w->timeline, byte(w) % 8, w->now));
+    redial_capture capture = {.size = sizeof capture};
+    ok(redial_timeline_poll(w->timeline, w->now, &capture));
+    redial_bytes url = bytes(w);
+    redial_text body;
+    ok(redial_timeline_body(w->timeline, url.data, url.len, &body));
+    redial_text_free(&body);
+}
+
+static void act(world *w) {
+    uint8_t choice = byte(w);
+    redial_call **call = &w->calls[choice / 16 % CALLS];
+    switch (choice % 16) {
+    case 0:
+        new_policy(w);
+        break;
+    case 1:
+        redial_retrier_free(w->retrier);
+        ok(redial_retrier_new(w->policy, byte(w), &w->retrier));
+        break;
+    case 2: {
+        redial_options o = options(w);
+        redial_call_free(*call);
+        ok(redial_call_new(w->retrier, o.flags < 128 ? &o : NULL, w->now, call));
+        break;
+    }
+    case 3:
+        respond(w, *call);
+        break;
+    case 4: {
+        uint32_t attempt = byte(w) % 4;
+        ok(redial_call_handle_failure(*call, attempt, byte(w) % 6, w->now));
+        break;
+    }
+    case 5:
+        ok(redial_call_cancel(*call, w->now));
+        break;
+    case 6:
+        w->now.monotonic_ns += number(w);
+        break;
+    case 7:
+        w->now.unix_ns = (int64_t)((uint64_t)w->now.unix_ns + number(w));
+        break;
+    case 8:
+        save_and_restore(w);
+        break;
+    case 9: {
+        redial_usage usage = {.size = sizeof usage};
+        if (ok(redial_retrier_usage(w->retrier, w->now, &usage))) require(usage.waiting <= CALLS);
+        break;
+    }
+    case 10:
+        ok(redial_retrier_set_month_count(w->retrier, number(w), w->now));
+        break;
+    case 11:
+        ok(redial_retrier_lift_pause(w->retrier));
+        break;
+    case 12:
+        move_timeline(w);
+        break;
+    default:
+        poll_call(w, *call);
+    }
+}
+
+void play(const uint8_t *script, size_t len) {
+    world w = {.next = script, .end = script + len, .now = {0, 1773576000000000000}};
+    while (w.next < w.end) act(&w);
+    redial_policy_free(w.policy);
+    redial_retrier_free(w.retrier);
+    redial_timeline_free(w.timeline);
+    for (int i = 0; i < CALLS; i++) redial_call_free(w.calls[i]);
+}
