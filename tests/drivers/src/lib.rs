@@ -1,5 +1,14 @@
-//! Compiles the guide's code as doctests. The drivers' own tests are in `tests/`.
+//! Compiles the Rust code in the docs as doctests. The drivers' own tests are in `tests/`.
+#![cfg(doctest)]
 
-#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;
+
 #[doc = include_str!("../../../docs/wrapping.md")]
-struct Guide;
+struct Wrapping;
+
+#[doc = include_str!("../../../docs/state.md")]
+struct State;
+
+#[doc = include_str!("../../../docs/fleet.md")]
+struct Fleet;
