@@ -1,0 +1,131 @@
+//go:build go1.25
+
+// These tests run a Transport on the virtual clock of testing/synctest.
+
+package redial_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"redial"
+)
+
+// answering is a base transport that gives this status and Retry-After at once.
+func answering(status int, seconds string) roundTripFunc {
+	return func(*http.Request) (*http.Response, error) {
+		return &http.Response{StatusCode: status, Header: http.Header{"Retry-After": {seconds}}}, nil
+	}
+}
+
+func silent(req *http.Request) (*http.Response, error) {
+	<-req.Context().Done()
+	return nil, req.Context().Err()
+}
+
+func TestWhenACallEnds(t *testing.T) {
+	const none = 24 * time.Hour
+	for _, test := range []struct {
+		name, policy string
+		base         roundTripFunc
+		context      time.Duration
+		option       time.Duration
+		reason       redial.StopReason
+		after        time.Duration
+	}{
+		{"hints", `{"hint_spread": 0}`, answering(529, "5"), none, 0, redial.StopAttemptsExhausted, 10 * time.Second},
+		{"timeout", `{}`, silent, none, 0, redial.StopOutcomeUnknown, 180 * time.Second},
+		{"context", `{}`, silent, time.Minute, 0, redial.StopOutcomeUnknown, time.Minute},
+		{"ended context", `{}`, silent, 0, 0, redial.StopDeadline, 0},
+		{"wait past the context", `{}`, answering(529, "60"), time.Minute, 0, redial.StopDeadline, 0},
+		{"policy under context", `{"deadline_ms": 20000}`, silent, time.Minute, 0, redial.StopOutcomeUnknown, 20 * time.Second},
+		{"option over policy", `{"deadline_ms": 20000}`, silent, time.Minute, 30 * time.Second, redial.StopOutcomeUnknown, 30 * time.Second},
+		{"context under option", `{}`, answering(529, "60"), time.Minute, time.Hour, redial.StopDeadline, 0},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				ctx, cancel := context.WithTimeout(t.Context(), test.context)
+				defer cancel()
+				transport, start := &redial.Transport{Retrier: newRetrier(test.policy), Base: test.base}, time.Now()
+				_, err := fetch(transport.Client(), withOptions(post("/").WithContext(ctx), redial.Options{Deadline: test.option}))
+				stopOf(t, err, test.reason)
+				equal(t, "the time taken", time.Since(start), test.after)
+				if test.after == test.context {
+					is(t, err, context.DeadlineExceeded)
+				}
+			})
+		})
+	}
+}
+
+func TestTheHookHearsOfEachWaitAndTakesNoExtraTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var waits []redial.Wait
+		transport := &redial.Transport{
+			Retrier: newRetrier(`{"hint_spread": 0}`),
+			Base:    answering(529, "5"),
+			OnWait: func(_ *http.Request, wait redial.Wait) {
+				waits = append(waits, wait)
+				time.Sleep(time.Second)
+			},
+		}
+		start := time.Now()
+		_, err := fetch(transport.Client(), post("/"))
+		stopOf(t, err, redial.StopAttemptsExhausted)
+		equal(t, "the time taken", time.Since(start), 10*time.Second)
+		equal(t, "the waits", fmt.Sprint(waits), "[attempt 2 waits 5s (hint) after 529 attempt 3 waits 5s (hint) after 529]")
+	})
+}
+
+func TestCancellingLeavesTheQueueAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		transport := &redial.Transport{Retrier: newRetrier(`{"rate_limit": {"requests": 1}}`), Base: answering(200, "")}
+		must(fetch(transport.Client(), post("/")))
+		ctx, cancel := context.WithCancel(t.Context())
+		start := time.Now()
+		time.AfterFunc(time.Second, func() {
+			equal(t, "Waiting before", must(transport.Retrier.Usage(time.Now())).Waiting, 1)
+			cancel()
+		})
+		_, err := fetch(transport.Client(), post("/").WithContext(ctx))
+		stopOf(t, err, redial.StopCancelled)
+		equal(t, "the time taken", time.Since(start), time.Second)
+		equal(t, "Waiting after", must(transport.Retrier.Usage(time.Now())).Waiting, 0)
+	})
+}
+
+// dripping is a base transport whose body gives a letter every two seconds, until its context ends.
+func dripping(status int, text string) roundTripFunc {
+	return func(req *http.Request) (*http.Response, error) {
+		reader, writer := io.Pipe()
+		go func() {
+			for _, letter := range []byte(text) {
+				time.Sleep(2 * time.Second)
+				writer.Write([]byte{letter})
+			}
+			<-req.Context().Done()
+			writer.CloseWithError(req.Context().Err())
+		}()
+		return &http.Response{StatusCode: status, Body: reader}, nil
+	}
+}
+
+func TestASlowBodyLosesNothingAndEndsWithItsAttempt(t *testing.T) {
+	for status, returnsAfter := range map[int]time.Duration{200: 0, 400: 5 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			start := time.Now()
+			resp := must(clientOver(dripping(status, "abcdef")).Do(post("/")))
+			defer resp.Body.Close()
+			equal(t, "the time to the response", time.Since(start), returnsAfter)
+			body, err := io.ReadAll(resp.Body)
+			equal(t, "the body", string(body), "abcdef")
+			is(t, err, context.DeadlineExceeded)
+			equal(t, "the time to the body's end", time.Since(start), 180*time.Second)
+		})
+	}
+}

@@ -1,0 +1,3 @@
+module redial
+
+go 1.24
