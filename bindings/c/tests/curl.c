@@ -147,6 +147,16 @@ static void a_url_with_no_scheme_is_https(void) {
     CHECK(strstr(url, "https://") == url);
 }
 
+static void a_tunnel_that_a_proxy_refuses_has_sent_nothing(void) {
+    curl_easy_setopt(redial_curl_handle(client), CURLOPT_PROXY, server.base);
+    curl_easy_setopt(redial_curl_handle(client), CURLOPT_NOPROXY, "");
+    request.url = refusing;
+    CHECK(stops_as(REDIAL_STOP_ATTEMPTS_EXHAUSTED) && !response.stop->may_have_run);
+    long proxy_status = 0;
+    curl_easy_getinfo(redial_curl_handle(client), CURLINFO_HTTP_CONNECTCODE, &proxy_status);
+    CHECK(proxy_status == 404 && response.status == 0);
+}
+
 static void a_request_inherits_nothing_from_the_one_before(void) {
     mock_script(&server, "[{'body': 'text'}]");
     request.headers = &(struct curl_slist){.data = "x-expand-api-key: secret"};
@@ -345,6 +355,7 @@ int main(int argc, char **argv) {
     SCENE(a_failure_gives_libcurls_own_error);
     SCENE(an_invalid_request_is_explained_and_not_sent);
     SCENE(a_url_with_no_scheme_is_https);
+    SCENE(a_tunnel_that_a_proxy_refuses_has_sent_nothing);
     SCENE(a_request_inherits_nothing_from_the_one_before);
     SCENE(retry_after_is_obeyed);
     SCENE(a_tagged_504_is_not_retried);
