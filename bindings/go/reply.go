@@ -4,8 +4,8 @@ package redial
 import "C"
 
 import (
+	"bytes"
 	"net/http"
-	"strings"
 )
 
 // A Reply is what an attempt brought: a response or, if Failure is set, none.
@@ -44,16 +44,12 @@ type headerBuffer [4096]byte
 func appendHeader(lines []byte, header http.Header) []byte {
 	for name, values := range header {
 		for _, value := range values {
-			lines = append(lines, oneLine(name)...)
-			lines = append(lines, ':')
-			lines = append(lines, oneLine(value)...)
-			lines = append(lines, '\n')
+			longer := append(append(append(lines, name...), ':'), value...)
+			// No header on the wire holds a line feed, and one that did could pass for two.
+			if bytes.IndexByte(longer[len(lines):], '\n') < 0 {
+				lines = append(longer, '\n')
+			}
 		}
 	}
 	return lines
-}
-
-// oneLine keeps text from passing for a header of its own.
-func oneLine(text string) string {
-	return strings.ReplaceAll(text, "\n", " ")
 }

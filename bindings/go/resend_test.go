@@ -1,6 +1,7 @@
 package redial_test
 
 import (
+	"context"
 	"crypto/tls"
 	"encoding/binary"
 	"io"
@@ -72,6 +73,19 @@ func TestWhenAWarmConnectionDiesEachSendArrivesOnce(t *testing.T) {
 			}
 		})
 	}
+}
+
+// HTTP/1 may take an idle connection although the context has ended. This base makes it do so always.
+func TestNoResendSlipsOutOnAnIdleConnection(t *testing.T) {
+	server := mock.Start(t)
+	client := clientOver(roundTripFunc(func(req *http.Request) (*http.Response, error) {
+		return http.DefaultTransport.RoundTrip(req.WithContext(context.WithoutCancel(req.Context())))
+	}))
+	must(fetch(client, post(server.Script("warm", `[{}]`))))
+	req := bodiless("GET", server.Script("a", `[{"drop": true}, {}]`))
+	_, err := fetch(client, withOptions(req, redial.Options{MaxAttempts: 1}))
+	stopOf(t, err, redial.StopAttemptsExhausted)
+	server.Arrivals("a", 1)
 }
 
 func TestARetryKeepsItsIdempotencyKey(t *testing.T) {

@@ -41,7 +41,7 @@ func (s *Stop) Error() string {
 	if s.Err == nil {
 		return s.message
 	}
-	return s.message + ": " + Printable(s.Err.Error())
+	return s.message + "; cause: " + Printable(s.Err.Error())
 }
 
 // Is reports whether target is the stop's Reason.

@@ -1,3 +1,5 @@
+//go:build cgo
+
 package redial
 
 import (
@@ -22,8 +24,9 @@ type Transport struct {
 	// Retrier is the API key's. It must not be nil.
 	Retrier *Retrier
 
-	// Base makes the attempts. It must not retry, nor have a ResponseHeaderTimeout. If it is nil,
-	// they go through a transport like [http.DefaultTransport] that allows 10 s for a dial.
+	// Base makes the attempts. It must pass on the request's context, and must not retry or have a
+	// ResponseHeaderTimeout. If it is nil, they go through a transport like [http.DefaultTransport]
+	// that allows 10 s for a dial.
 	Base http.RoundTripper
 
 	// OnWait and OnStop, if not nil, are called before each wait and on each stop. They run on the
