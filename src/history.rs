@@ -18,7 +18,7 @@ pub(crate) struct History {
 }
 
 impl History {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn record(&mut self, reply: Reply<'_>, tag: Option<&str>) {
         self.failure = reply.failure();
         if let Reply::Response { status, body, .. } = reply {

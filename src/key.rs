@@ -83,7 +83,7 @@ impl Key {
     }
 
     /// The checks before every send, in their order.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(
         &mut self,
         policy: &Settings,
@@ -114,6 +114,7 @@ impl Key {
     }
 
     /// Turns an obstacle into a wait, during which the call holds its place, or into a stop.
+    #[cold]
     pub(crate) fn refuse(
         &mut self,
         policy: &Settings,
@@ -171,7 +172,7 @@ impl Key {
     }
 
     /// How long until the call's place lets it go, if nothing is sent for the first `paused` of that.
-    #[inline]
+    #[inline(always)]
     fn turn(&mut self, waiter: &Waiter, paused: Nanos, now: Tick) -> Nanos {
         let Some(window) = &self.window else { return paused };
         let ahead = self.queue.ahead_of(&waiter.place, now);
@@ -179,7 +180,7 @@ impl Key {
     }
 
     /// Records a send that [`check`](Self::check) has just allowed.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn send(
         &mut self,
         waiter: &mut Waiter,
@@ -201,6 +202,7 @@ impl Key {
         }
     }
 
+    #[inline(always)]
     pub(crate) fn settle(&mut self, flight: &Flight, ruling: &Ruling, took_token: bool, now: Now) {
         self.counters.throttles += u64::from(ruling.action == Action::Throttle);
         self.standing.settle(flight.receipt, ruling, now);

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::call::Call;
+use crate::call::{Call, Machine};
 use crate::key::Key;
 use crate::options::CallOptions;
 use crate::policy::Policy;
@@ -109,7 +109,7 @@ impl Retrier {
     /// Starts a call. Its deadline and its age in the queue run from `now`.
     #[inline]
     pub fn call(&self, options: CallOptions, now: Now) -> Call {
-        Call::new(self.clone(), options, now)
+        Call(Machine::new(self.clone(), options, now))
     }
 
     /// The policy that it was made with.

@@ -50,6 +50,7 @@ impl Ruling {
 }
 
 impl Case<'_> {
+    #[inline(always)]
     pub(crate) fn rule(&self, meaning: &Meaning<'_>, failure: Option<Failure>) -> Ruling {
         let mut pausing = None;
         let verdict = match meaning.action {

@@ -90,7 +90,7 @@ impl Add<Duration> for Now {
 
 #[inline]
 pub(crate) fn nanos(duration: Duration) -> Nanos {
-    duration.as_nanos().try_into().unwrap_or(Nanos::MAX)
+    duration.as_secs().saturating_mul(SECOND).saturating_add(duration.subsec_nanos().into())
 }
 
 pub(crate) fn scale(length: Nanos, factor: f64) -> Nanos {

@@ -20,7 +20,7 @@ pub fn now() -> Now {
     at(Instant::now())
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn at(instant: Instant) -> Now {
     let monotonic = nanos(instant.saturating_duration_since(*ORIGIN));
     if let Some(last) = LAST_FULL_READING.get()

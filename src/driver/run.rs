@@ -5,7 +5,8 @@ use std::time::Duration;
 #[cfg(feature = "fleet")]
 use super::fleet::{Answer, Job, Passage};
 use super::{AsReply, Attempt, Driver, Event, Failed, Stopped};
-use crate::{Call, CallOptions, Failure, Now, Reply, Step};
+use crate::call::Machine;
+use crate::{CallOptions, Failure, Now, Reply, Retrier, Step};
 
 pub(super) enum Next<R, E> {
     Send(Attempt),
@@ -18,7 +19,7 @@ pub(super) enum Next<R, E> {
 /// One call under a driver.
 pub(super) struct Run<'d, R, E> {
     driver: &'d Driver,
-    call: Call,
+    call: Machine<&'d Retrier>,
     last: Option<Result<R, E>>,
     clock: fn() -> Now,
     /// The latest reading, taken when the call started or a send or a sleep ended.
@@ -29,12 +30,12 @@ pub(super) struct Run<'d, R, E> {
 }
 
 impl<'d, R: AsReply, E> Run<'d, R, E> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(driver: &'d Driver, options: CallOptions, clock: fn() -> Now) -> Self {
         let now = clock();
         Self {
             driver,
-            call: driver.retrier.call(options, now),
+            call: Machine::new(&driver.retrier, options, now),
             last: None,
             clock,
             now,
@@ -44,7 +45,7 @@ impl<'d, R: AsReply, E> Run<'d, R, E> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn next(&mut self) -> Next<R, E> {
         #[cfg(feature = "fleet")]
         if let Some(passage) = &mut self.passage {
@@ -56,7 +57,7 @@ impl<'d, R: AsReply, E> Run<'d, R, E> {
         self.follow(step)
     }
 
-    #[inline]
+    #[inline(always)]
     fn follow(&mut self, step: Step) -> Next<R, E> {
         match step {
             Step::Send { attempt, timeout, .. } => {
@@ -106,7 +107,7 @@ impl<'d, R: AsReply, E> Run<'d, R, E> {
     }
 
     /// Hands in what the attempt brought; `None` if the driver timed it out.
-    #[inline]
+    #[inline(always)]
     pub(super) fn answer(&mut self, outcome: Option<Result<R, Failed<E>>>) {
         let reply = match &outcome {
             Some(Ok(response)) => match response.as_reply() {

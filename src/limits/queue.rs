@@ -45,8 +45,13 @@ impl Queue {
         if self.by_expiry.is_empty() {
             return 0;
         }
+        self.rank(place.age, now)
+    }
+
+    #[inline(never)]
+    fn rank(&mut self, age: Age, now: Tick) -> usize {
         self.drop_overdue(now);
-        self.by_age.rank(place.age)
+        self.by_age.rank(age)
     }
 
     pub(crate) fn waiting(&mut self, now: Tick) -> usize {
@@ -65,13 +70,13 @@ impl Queue {
 
     #[inline]
     pub(crate) fn leave(&mut self, place: &mut Place) {
-        if self.release(place) {
+        if place.is_held() && self.release(place) {
             self.by_age.remove(place.age);
         }
     }
 
     /// Forgets the place's expiry. False if the call was not in the queue, or was dropped from it.
-    #[inline]
+    #[inline(never)]
     fn release(&mut self, place: &mut Place) -> bool {
         place.expires.take().is_some_and(|expires| self.by_expiry.remove(&(expires, place.age)))
     }

@@ -44,6 +44,7 @@ impl<K: Copy + Ord> RankedSet<K> {
     }
 
     /// `key` must be in the set.
+    #[inline(never)]
     pub(super) fn remove(&mut self, key: K) {
         self.remove_below(key);
         while let Self::Branch(children) = self

@@ -147,6 +147,7 @@ impl Settings {
     }
 
     /// The first rule that fits decides. With none, a status under 400 is done and all else unsure.
+    #[inline(always)]
     pub(crate) fn interpret<'a>(&self, reply: Reply<'a>, wall: i64) -> Meaning<'a> {
         let (status, headers, body) = match reply {
             Reply::Response { status, headers, body } => (status, headers, body),
@@ -163,8 +164,9 @@ impl Settings {
             Some(Scalar::Text(tag)) => Some(tag.clone()),
             _ => None,
         });
-        let rule =
-            self.rules.iter().find(|rule| rule.fits(status, headers, tag.as_deref(), &fields));
+        let rule = self.rules.iter().find(|rule| {
+            rule.covers(status) && rule.conditions_hold(headers, tag.as_deref(), &fields)
+        });
         let default = if status < 400 { Action::Done } else { Action::Unsure };
         let action = rule.map_or(default, |rule| rule.action);
         let hint = match action {

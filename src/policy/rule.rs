@@ -77,18 +77,15 @@ impl Rule {
         self.failures.contains(&failure)
     }
 
-    pub(super) fn fits(
+    pub(super) fn conditions_hold(
         &self,
-        status: u16,
         headers: &dyn Headers,
         tag: Option<&str>,
         fields: &Fields<'_>,
     ) -> bool {
-        self.covers(status)
-            && self
-                .tag
-                .iter()
-                .all(|condition| condition.passes(tag.map(|tag| Scalar::Text(tag.into())).as_ref()))
+        self.tag
+            .iter()
+            .all(|condition| condition.passes(tag.map(|tag| Scalar::Text(tag.into())).as_ref()))
             && self.body.iter().all(|(id, condition)| condition.passes(fields.get(*id)))
             && self.headers.iter().all(|(name, condition)| condition.passes_header(headers, name))
     }

@@ -1,4 +1,4 @@
-//! Picks the fields that a policy asks about out of a JSON body, in one pass.
+//! Picks the fields that a policy asks about out of a JSON body, skipping the rest.
 //!
 //! Whatever was found before a body breaks off still counts.
 
@@ -62,9 +62,14 @@ impl Pointers {
         if body.is_empty() || self.root.children.is_empty() {
             return;
         }
-        let mut json = serde_json::Deserializer::from_slice(without_bom(body));
-        // An error only marks the end of what can be read.
-        let _ = json.deserialize_any(Pick { segment: &self.root, found });
+        // An error only marks the end of what can be read, but the lenient reading may get further.
+        for lenient in [false, true] {
+            let mut json = serde_json::Deserializer::from_slice(without_bom(body));
+            let read = json.deserialize_any(Pick { segment: &self.root, found, lenient });
+            if !read.is_err_and(|error| error.is_syntax()) {
+                break;
+            }
+        }
     }
 }
 
@@ -84,9 +89,6 @@ impl<'a> Scalar<'a> {
     /// cuts a message short) or a huge number would be an error, and hide the fields after it.
     fn from_json(json: &'a str) -> Self {
         match json.as_bytes() {
-            [b'"', text @ .., b'"'] if !text.contains(&b'\\') => {
-                Self::Text(json[1..json.len() - 1].into())
-            }
             [b'"', ..] => {
                 let text = serde_json::Deserializer::from_str(json).deserialize_bytes(Lossy);
                 Self::Text(text.unwrap_or_default().into())
@@ -127,6 +129,8 @@ impl<'a> Fields<'a> {
 struct Pick<'p, 'a> {
     segment: &'p Segment,
     found: &'p mut Fields<'a>,
+    /// Read values by [`Scalar::from_json`], which scans each three times.
+    lenient: bool,
 }
 
 impl<'p, 'a> Pick<'p, 'a> {
@@ -138,7 +142,7 @@ impl<'p, 'a> Pick<'p, 'a> {
     }
 
     fn child(&mut self, segment: &'p Segment) -> Pick<'_, 'a> {
-        Pick { segment, found: self.found }
+        Pick { segment, found: self.found, lenient: self.lenient }
     }
 }
 
@@ -146,7 +150,7 @@ impl<'a> DeserializeSeed<'a> for Pick<'_, 'a> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'a>>(mut self, json: D) -> Result<(), D::Error> {
-        if self.segment.children.is_empty() {
+        if self.lenient && self.segment.children.is_empty() {
             return self.record(Scalar::from_json(<&RawValue>::deserialize(json)?.get()));
         }
         json.deserialize_any(self)

@@ -64,10 +64,10 @@ impl<'r, 'a> Hints<'r, 'a> {
             let slot = if source.fallback { &mut longest_fallback } else { &mut longest };
             *slot = self.read(source).max(*slot);
         }
-        longest.or(longest_fallback).map(|wait| wait.clamp(0, Nanos::MAX.into()) as Nanos)
+        longest.or(longest_fallback)
     }
 
-    fn read(&self, source: &Source) -> Option<Billionths> {
+    fn read(&self, source: &Source) -> Option<Nanos> {
         match &source.place {
             Place::Header(name) => {
                 let mut longest = None;
@@ -88,7 +88,7 @@ impl<'r, 'a> Hints<'r, 'a> {
         }
     }
 
-    fn list(&self, value: &[u8], format: Format) -> Option<Billionths> {
+    fn list(&self, value: &[u8], format: Format) -> Option<Nanos> {
         // A date has a comma of its own.
         if format == Format::RetryAfter
             && value.contains(&b',')
@@ -102,7 +102,7 @@ impl<'r, 'a> Hints<'r, 'a> {
             .max()
     }
 
-    fn item(&self, item: &[u8], format: Format) -> Option<Billionths> {
+    fn item(&self, item: &[u8], format: Format) -> Option<Nanos> {
         match (decimal(item), format) {
             (Some(number), _) => Some(self.number(number, format)),
             (None, Format::RetryAfter) => {
@@ -113,14 +113,14 @@ impl<'r, 'a> Hints<'r, 'a> {
         }
     }
 
-    fn number(&self, number: Billionths, format: Format) -> Billionths {
+    fn number(&self, number: Billionths, format: Format) -> Nanos {
         match format {
             Format::RetryAfter if number >= EARLIEST_UNIX_TIME => [number, thousandth(number)]
                 .into_iter()
                 .find(|&instant| self.is_near_the_present(instant))
-                .map_or(number, |instant| self.until(instant)),
-            Format::RetryAfter | Format::Seconds | Format::Duration => number,
-            Format::Milliseconds => thousandth(number),
+                .map_or(wait(number), |instant| self.until(instant)),
+            Format::RetryAfter | Format::Seconds | Format::Duration => wait(number),
+            Format::Milliseconds => wait(thousandth(number)),
             Format::UnixSeconds => self.until((number - number % ONE).saturating_add(ONE)),
         }
     }
@@ -130,8 +130,8 @@ impl<'r, 'a> Hints<'r, 'a> {
         instant >= EARLIEST_UNIX_TIME && (is_near(self.wall) || is_near(self.server_time()))
     }
 
-    fn until(&self, instant: Billionths) -> Billionths {
-        instant.saturating_sub(self.server_time())
+    fn until(&self, instant: Billionths) -> Nanos {
+        wait(instant.saturating_sub(self.server_time()))
     }
 
     /// The response's `Date`, which shares a clock with its hints; else our wall clock.
@@ -145,6 +145,10 @@ impl<'r, 'a> Hints<'r, 'a> {
             dated.unwrap_or(self.wall)
         })
     }
+}
+
+fn wait(length: Billionths) -> Nanos {
+    length.clamp(0, Nanos::MAX.into()) as Nanos
 }
 
 fn thousandth(number: Billionths) -> Billionths {
@@ -182,10 +186,10 @@ fn date(text: &[u8]) -> Option<Billionths> {
     http().or_else(relaxed)
 }
 
-fn duration(text: &[u8]) -> Option<Billionths> {
+fn duration(text: &[u8]) -> Option<Nanos> {
     // The parser would take a sign, which no other form allows.
     text.first().filter(|first| first.is_ascii_digit())?;
     let span = friendly::SpanParser::new().parse_span(text).ok()?;
     let duration = span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
-    (!duration.is_negative()).then(|| duration.as_nanos())
+    (!duration.is_negative()).then(|| wait(duration.as_nanos()))
 }

@@ -19,7 +19,7 @@ pub fn run(criterion: &mut Criterion) {
         |statuses| peer.call(black_box(statuses), black_box(&HEADERS), black_box(BODY)).unwrap();
     // On the real clock, only a far higher limit admits every call.
     let unhindered =
-        Policy::builder().rate_limit(200_000, Duration::from_millis(1)).build().unwrap();
+        Policy::builder().rate_limit(40_000, Duration::from_millis(1)).build().unwrap();
     let driver = Driver::new(unhindered.clone());
     let driver_call = || {
         driver.run(CallOptions::new(), |_| Ok::<_, Failed<()>>((black_box(200), (), []))).unwrap().0

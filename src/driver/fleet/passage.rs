@@ -1,9 +1,10 @@
 //! One call's way through the gate.
 
 use super::{Answer, Job};
+use crate::call::Machine;
 use crate::limits::Receipt;
 use crate::ruling::Ruling;
-use crate::{Call, Now, Step};
+use crate::{Now, Retrier, Step};
 
 #[derive(Default)]
 pub(in crate::driver) struct Passage {
@@ -17,7 +18,11 @@ pub(in crate::driver) struct Passage {
 
 impl Passage {
     /// The call's next step, or what to put to the store first.
-    pub(in crate::driver) fn poll(&mut self, call: &mut Call, now: Now) -> Result<Step, Job> {
+    pub(in crate::driver) fn poll(
+        &mut self,
+        call: &mut Machine<&Retrier>,
+        now: Now,
+    ) -> Result<Step, Job> {
         if let Some(news) = self.news.take() {
             return Err(news);
         }

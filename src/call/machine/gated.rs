@@ -1,11 +1,12 @@
 //! Polling a call that must also pass an outer gate before each send.
 
-use super::Call;
+use super::Machine;
+use crate::Retrier;
 use crate::limits::Obstacle;
 use crate::step::Step;
 use crate::time::Now;
 
-impl Call {
+impl Machine<&Retrier> {
     /// Like [`poll`](Self::poll), but in place of a send it keeps the call's place, and says how
     /// many calls are ahead of it. Then poll to take the send, or [`defer`](Self::defer) it.
     pub(crate) fn poll_ready(&mut self, now: Now) -> Result<usize, Step> {
