@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"encoding/binary"
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -77,15 +78,15 @@ func TestWhenAWarmConnectionDiesEachSendArrivesOnce(t *testing.T) {
 
 // HTTP/1 may take an idle connection although the context has ended. This base makes it do so always.
 func TestNoResendSlipsOutOnAnIdleConnection(t *testing.T) {
-	server := mock.Start(t)
+	server, base := mock.Start(t), new(http.Transport)
 	client := clientOver(roundTripFunc(func(req *http.Request) (*http.Response, error) {
-		return http.DefaultTransport.RoundTrip(req.WithContext(context.WithoutCancel(req.Context())))
+		return base.RoundTrip(req.WithContext(context.WithoutCancel(req.Context())))
 	}))
 	must(fetch(client, post(server.Script("warm", `[{}]`))))
 	req := bodiless("GET", server.Script("a", `[{"drop": true}, {}]`))
 	_, err := fetch(client, withOptions(req, redial.Options{MaxAttempts: 1}))
 	stopOf(t, err, redial.StopAttemptsExhausted)
-	server.Arrivals("a", 1)
+	equal(t, "the connection", server.Arrivals("a", 1)[0].Connection, server.Arrivals("warm", 1)[0].Connection)
 }
 
 func TestARetryKeepsItsIdempotencyKey(t *testing.T) {
@@ -168,6 +169,7 @@ func (s *h2Server) serve(conn net.Conn) {
 func (s *h2Server) startTLS(t *testing.T) (string, *http.Client) {
 	server := httptest.NewUnstartedServer(nil)
 	server.EnableHTTP2 = true
+	server.Config.ErrorLog = log.New(io.Discard, "", 0) // A stopped resend may leave a dial unfinished.
 	server.Config.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){
 		"h2": func(_ *http.Server, conn *tls.Conn, _ http.Handler) { s.serve(conn) },
 	}

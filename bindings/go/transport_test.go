@@ -139,6 +139,14 @@ func TestTheErrorOfAnUnknownBaseProvesNothing(t *testing.T) {
 	}
 }
 
+func TestAStatusUnder200LeavesTheOutcomeUnknown(t *testing.T) {
+	_, err := fetch(clientOver(roundTripFunc(func(*http.Request) (*http.Response, error) {
+		return &http.Response{StatusCode: 99}, nil
+	})), post("/"))
+	stopOf(t, err, redial.StopOutcomeUnknown)
+	is(t, err, redial.ErrNotFinal)
+}
+
 func TestTheReadyMadeClientFollowsNoRedirect(t *testing.T) {
 	server, other := mock.Start(t), mock.Start(t)
 	for _, location := range []string{other.Script("a", `[{}]`), "http://" + refusingAddress(t)} {
