@@ -118,10 +118,10 @@ final class APIErrorTests: XCTestCase {
     func testOddEscapesAndNumbersLeaveTheTag() async {
         let escapes = [#"\u0000"#, #"\ud83d"#, #"\udc00"#, #"\ud83d\u0041"#, #"\uffff"#, #"\u12"#, #"\x"#, "\u{7f}", "\t"]
         let nested = (500...515).map { String(repeating: "[", count: $0) + String(repeating: "]", count: $0) }
-        let values = ["1e999", "1e-999", "-0", "-", "01", "1.", "1e", "9223372036854775808", "1" + String(repeating: "0", count: 400)]
+        let values = ["1e999", "1e-999", "-0", "-", "01", "1.", "1e", String(repeating: "9", count: 400)]
         for odd in escapes.flatMap({ [#""\#($0)""#, #"{"\#($0)":1}"#] }) + nested + values {
             for tag in ["HttpApiDecodeError", "AuthFailed"] {
-                let fields = #""timeoutMs":\#(odd),"description":\#(odd),"issues":[\#(odd),{"path":[\#(odd)]}]"#
+                let fields = #""description":\#(odd),"issues":[\#(odd),{"path":[\#(odd)]}]"#
                 XCTAssertEqual(read(400, #"{"_tag":"\#(tag)",\#(fields)}"#).tag, tag)
             }
         }

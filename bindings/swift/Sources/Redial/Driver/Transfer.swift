@@ -23,17 +23,19 @@ struct Transfer {
             return Outcome(error: URLError(.unsupportedURL), failure: .permanent)
         }
         let (signals, feed) = AsyncStream.makeStream(of: Signal.self)
-        func timer(_ delay: Duration, _ signal: Signal) -> Task<Void, any Error> {
-            Task {
-                try await Task.sleep(for: delay)
-                feed.yield(signal)
-            }
+        // A cancelled `Task.sleep` would hold its memory until its time had come.
+        func timer(_ delay: Duration, _ signal: Signal) -> any DispatchSourceTimer {
+            let timer = DispatchSource.makeTimerSource()
+            timer.setEventHandler { feed.yield(signal) }
+            timer.schedule(deadline: .now() + delay / .seconds(1))
+            timer.activate()
+            return timer
         }
         let task = session.dataTask(with: prepared(for: timeout))
         task.delegate = Relay(feed)
         task.resume()
         let timers = [timer(timeout, .timeout), timer(Self.connectTimeout, .connectTimeout)]
-        var bodyTimer: Task<Void, any Error>?
+        var bodyTimer: (any DispatchSourceTimer)?
         defer {
             for timer in timers { timer.cancel() }
             bodyTimer?.cancel()
