@@ -37,7 +37,8 @@ final class CoreTests: XCTestCase {
     func testARefusedReplyChangesNothing() throws {
         let call = Retrier().call(now: noon)
         _ = call.poll(now: noon)
-        for (status, attempt, expected) in [(200, 2, RedialError.notInFlight), (200, -1, .notInFlight), (100, 1, .notFinal)] {
+        let refusals: [(Int, Int, RedialError)] = [(200, 2, .notInFlight), (200, -1, .notInFlight), (100, 1, .notFinal)]
+        for (status, attempt, expected) in refusals {
             XCTAssertThrowsError(try call.handle(.response(status: status), attempt: attempt, now: noon)) {
                 XCTAssertEqual($0 as? RedialError, expected)
             }
@@ -101,7 +102,8 @@ final class CoreTests: XCTestCase {
         XCTAssertEqual([usage.sends, usage.retries, usage.throttles], [2, 1, 1])
         XCTAssertEqual([usage.room, usage.monthCount, usage.monthLimit], [58, 502, 10_000])
 
-        let breaking = Retrier(policy: try Policy(json: #"{"extends": "http", "breaker": {"failures": 1, "open_ms": 9000}}"#))
+        let policy = try Policy(json: #"{"extends": "http", "breaker": {"failures": 1, "open_ms": 9000}}"#)
+        let breaking = Retrier(policy: policy)
         _ = try breaking.answered(.failure(.notSent))
         XCTAssertEqual(breaking.usage(now: noon).breakerOpenFor, .seconds(9))
         XCTAssertNil(breaking.usage(now: noon).room)

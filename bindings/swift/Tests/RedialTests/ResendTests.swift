@@ -137,7 +137,8 @@ final class ResendTests: DriverCase {
     }
 
     func testA401ThatAsksForAPasswordIsAResponse() async throws {
-        let url = try await mock.script(["status": 401, "headers": [["WWW-Authenticate", #"Basic realm="r""#]], "body": "no"])
+        let challenge = ["WWW-Authenticate", #"Basic realm="r""#]
+        let url = try await mock.script(["status": 401, "headers": [challenge], "body": "no"])
         let end = try await stopped(post(url))
         XCTAssertEqual(end.body, Data("no".utf8))
         XCTAssertNil(end.underlying)
