@@ -484,6 +484,14 @@ redial_result redial_expand_message(int32_t status,
                                     size_t body_len,
                                     redial_text *out);
 
+// Gives the fields of an error from the Expand API as a valid JSON object, for your own parser.
+//
+// It has the top-level fields that end before the body breaks off, and so is `{}` for a body that is
+// no JSON object. Of a repeated name it has the first. A value that can't be read is `null`.
+redial_result redial_expand_fields(const void *body,
+                                   size_t body_len,
+                                   redial_text *out);
+
 // The `REDIAL_ABI_VERSION` of the library that is linked.
 uint32_t redial_abi_version(void);
 

@@ -238,3 +238,10 @@ fn any_damage_leaves_an_error_that_prints_safely_and_agrees_with_its_stop() {
     let mut check = QuickCheck::new().rng(Gen::from_size_and_seed(4, 1)).tests(500);
     check.quickcheck(holds as fn(_, _) -> _);
 }
+
+#[test]
+fn a_number_that_may_have_lost_digits_is_not_read() {
+    let error = ApiError::new(504, br#"{"url":"u","timeoutMs":15"#);
+    assert_eq!(error.field::<String>("url").as_deref(), Some("u"));
+    assert_eq!(error.field::<u64>("timeoutMs"), None);
+}

@@ -6,6 +6,7 @@ use super::basics::redial_text;
 use super::boundary::{bytes, guard, reset};
 use super::codes::{http_status, redial_result};
 use crate::expand::ApiError;
+use crate::expand::object::{self, Object};
 
 /// Reads the tag of an error from the Expand API, as the "expand" policy does: even from a body
 /// that starts with a byte-order mark or is cut off after the tag.
@@ -38,6 +39,23 @@ pub unsafe extern "C" fn redial_expand_message(
     guard(|| {
         let out = reset(out)?;
         *out = redial_text::new(ApiError::new(http_status(status)?, bytes(body.cast(), body_len)?));
+        Ok(())
+    })
+}
+
+/// Gives the fields of an error from the Expand API as a valid JSON object, for your own parser.
+///
+/// It has the top-level fields that end before the body breaks off, and so is `{}` for a body that is
+/// no JSON object. Of a repeated name it has the first. A value that can't be read is `null`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn redial_expand_fields(
+    body: *const c_void,
+    body_len: usize,
+    out: *mut redial_text,
+) -> redial_result {
+    guard(|| {
+        let out = reset(out)?;
+        *out = redial_text::new(Object(&object::text(bytes(body.cast(), body_len)?)).mended());
         Ok(())
     })
 }

@@ -6,10 +6,9 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::object::Object;
+use super::object::{self, Object};
 use super::{ErrorKind, POLICY};
-use crate::text::without_bom;
-use crate::{MAX_BODY, Printable, Reply, Stop};
+use crate::{Printable, Reply, Stop};
 
 /// The most issues of a 400 that a message lists.
 const MAX_ISSUES_SHOWN: usize = 3;
@@ -39,12 +38,11 @@ pub struct ApiError {
 }
 
 impl ApiError {
-    /// Reads a response of status 400 or more. Only the first [`MAX_BODY`] bytes count.
+    /// Reads a response of status 400 or more. Only the first [`MAX_BODY`](crate::MAX_BODY) bytes count.
     pub fn new(status: u16, body: &[u8]) -> Self {
-        let body = &body[..body.len().min(MAX_BODY)];
         // The policy's own reading, so that an error and its stop can't disagree.
         let tag = POLICY.settings().interpret(Reply::response(status, &(), body), 0).tag;
-        let text = String::from_utf8_lossy(without_bom(body)).into_owned();
+        let text = object::text(body);
         let kind = Box::new(ErrorKind::read(status, tag.as_deref(), Object(&text)));
         Self { status, tag: tag.map(Into::into), text, kind }
     }

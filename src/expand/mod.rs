@@ -6,7 +6,7 @@
 
 mod error;
 mod kind;
-mod object;
+pub(crate) mod object;
 mod timeline;
 
 use std::sync::LazyLock;

@@ -2,19 +2,35 @@
 
 use std::fmt;
 
-use serde::de::{DeserializeOwned, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::{DeserializeOwned, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use crate::reply::MAX_BODY;
+use crate::text::without_bom;
+
+/// As much of a body as counts, with U+FFFD for what is not UTF-8.
+pub(crate) fn text(body: &[u8]) -> String {
+    String::from_utf8_lossy(without_bom(&body[..body.len().min(MAX_BODY)])).into_owned()
+}
 
 #[derive(Clone, Copy)]
-pub(super) struct Object<'a>(pub &'a str);
+pub(crate) struct Object<'a>(pub &'a str);
 
-impl Object<'_> {
-    /// The first field of this name, if it is a `T` and ends before the text breaks off.
-    pub(super) fn get<T: DeserializeOwned>(self, name: &str) -> Option<T> {
-        let mut found = None;
+impl<'a> Object<'a> {
+    /// The fields that end before the text breaks off, in their order.
+    fn fields(self) -> Vec<(String, &'a RawValue)> {
+        // A number at the very end may have lost digits.
+        let text = self.0.trim_end_matches(|c: char| c.is_ascii_digit());
+        let mut fields = Vec::new();
         // An error only marks the end of what can be read.
-        let _ = serde_json::Deserializer::from_str(self.0)
-            .deserialize_map(Find { name, found: &mut found });
-        found
+        let _ = serde_json::Deserializer::from_str(text).deserialize_map(Collect(&mut fields));
+        fields
+    }
+
+    /// The first field of this name, if it is a `T`.
+    pub(super) fn get<T: DeserializeOwned>(self, name: &str) -> Option<T> {
+        let (_, value) = self.fields().into_iter().find(|(key, _)| key == name)?;
+        serde_json::from_str(value.get()).ok()
     }
 
     /// A whole number, however it is written: `150000`, `150000.0` or `1.5e5`.
@@ -23,28 +39,30 @@ impl Object<'_> {
         let whole = number as u64;
         (whole as f64 == number).then(|| whole.try_into().ok())?
     }
+
+    /// All that [`get`](Self::get) can read, as an object that any JSON parser takes.
+    #[cfg(feature = "capi")]
+    pub(crate) fn mended(self) -> serde_json::Value {
+        // In reverse, so that the first of a repeated name is kept.
+        let fields = self.fields().into_iter().rev();
+        let read = |json: &RawValue| serde_json::from_str(json.get()).unwrap_or_default();
+        serde_json::Value::Object(fields.map(|(name, json)| (name, read(json))).collect())
+    }
 }
 
-struct Find<'a, T> {
-    name: &'a str,
-    found: &'a mut Option<T>,
-}
+struct Collect<'v, 'a>(&'v mut Vec<(String, &'a RawValue)>);
 
-impl<'de, T: DeserializeOwned> Visitor<'de> for Find<'_, T> {
+impl<'a> Visitor<'a> for Collect<'_, 'a> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
-        while let Some(key) = object.next_key::<String>()? {
-            if key == self.name {
-                *self.found = Some(object.next_value()?);
-                break;
-            }
-            // Skipping takes no stack, however deep the value is.
-            object.next_value::<IgnoredAny>()?;
+    fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<(), A::Error> {
+        // A raw value takes no stack, however deep it is.
+        while let Some(field) = object.next_entry()? {
+            self.0.push(field);
         }
         Ok(())
     }

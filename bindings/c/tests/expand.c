@@ -8,7 +8,7 @@ static redial_capture capture_at(redial_timeline *timeline, uint64_t ns) {
     return capture;
 }
 
-static void an_error_gives_its_tag_and_a_description(void) {
+static void an_error_gives_its_tag_fields_and_description(void) {
     redial_text text;
     OK(redial_expand_tag(502, TEXT("\xef\xbb\xbf{\"_tag\": \"Cut\", \"mess"), &text));
     CHECK(HOLDS(text, "Cut"));
@@ -17,6 +17,10 @@ static void an_error_gives_its_tag_and_a_description(void) {
     CHECK(!text.data);
     OK(redial_expand_tag(200, TEXT("{\"_tag\": \"Fine\"}"), &text));
     CHECK(!text.data);
+
+    OK(redial_expand_fields(TEXT("{\"a\": 1, \"a\": 2, \"b\": 1e999, \"timeoutMs\": 15"), &text));
+    CHECK(HOLDS(text, "{\"a\":1,\"b\":null}"));
+    redial_text_free(&text);
 
     OK(redial_expand_message(418, TEXT("{\"_tag\": \"Teapot\", \"message\": \"a\\nb\"}"), &text));
     CHECK(strstr(text.data, "(status 418, Teapot): a\\nb"));
@@ -70,7 +74,7 @@ static void each_event_reaches_the_timeline(void) {
 }
 
 void test_expand(void) {
-    RUN(an_error_gives_its_tag_and_a_description);
+    RUN(an_error_gives_its_tag_fields_and_description);
     RUN(a_queued_fetch_is_classified_as_529);
     RUN(each_event_reaches_the_timeline);
 }

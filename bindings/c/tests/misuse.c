@@ -73,6 +73,7 @@ static void a_null_output_is_refused(void) {
     REFUSES(NULL, redial_decide_failure(policy, NULL, &situation, 1, NULL, &stop));
     REFUSES(NULL, redial_expand_tag(500, NULL, 0, NULL));
     REFUSES(NULL, redial_expand_message(500, NULL, 0, NULL));
+    REFUSES(NULL, redial_expand_fields(NULL, 0, NULL));
     REFUSES(NULL, redial_capture_times_default(NULL));
     REFUSES(NULL, redial_timeline_new(REDIAL_TIMELINE_BATCHED, NULL, at(0), NULL));
     REFUSES(NULL, redial_timeline_poll(timeline, at(0), NULL));

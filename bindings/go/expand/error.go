@@ -78,6 +78,17 @@ func NewError(status int, body []byte) *Error {
 	return e
 }
 
+// readObject has the C library mend a body's text, which may break off, and then parses it.
+func readObject(text string) (fields object) {
+	body := []byte(text)
+	var mended C.redial_text
+	C.redial_expand_fields(unsafe.Pointer(unsafe.SliceData(body)), C.size_t(len(body)), &mended)
+	if json.Unmarshal([]byte(takeText(&mended)), &fields) != nil {
+		return nil
+	}
+	return fields
+}
+
 func takeText(text *C.redial_text) string {
 	defer C.redial_text_free(text)
 	return C.GoStringN(text.data, C.int(text.len))

@@ -14,28 +14,6 @@ func text(body []byte) string {
 	return strings.ToValidUTF8(strings.TrimPrefix(string(body), "\uFEFF"), "\uFFFD")
 }
 
-// readObject keeps the first field of each name, of those that end before the text breaks off.
-func readObject(text string) object {
-	fields := object{}
-	decoder := json.NewDecoder(strings.NewReader(text))
-	if open, _ := decoder.Token(); open != json.Delim('{') {
-		return fields
-	}
-	for {
-		token, _ := decoder.Token()
-		name, ok := token.(string)
-		var value json.RawMessage
-		if !ok || decoder.Decode(&value) != nil {
-			return fields
-		}
-		// A number at the very end may have lost digits.
-		cut := decoder.InputOffset() == int64(len(text)) && strings.ContainsAny(text[len(text)-1:], "0123456789")
-		if fields[name] == nil && !cut {
-			fields[name] = value
-		}
-	}
-}
-
 // get returns the field, or zero if it is absent or not a T.
 func get[T any](o object, name string) T {
 	var value, zero T

@@ -93,6 +93,12 @@ final class APIErrorTests: XCTestCase {
         XCTAssertEqual(read(.max, String(repeating: "x", count: 1 << 20)).text.count, 65_536)
     }
 
+    func testABodyThatBreaksOffKeepsTheFieldsBeforeTheBreak() {
+        let error = read(504, #"{"_tag":"FetchCaptureTimeout","\u0001\u0000":1,"url":"u","timeoutMs":15"#)
+        XCTAssertEqual(error.kind, .fetchCaptureTimeout(url: "u", timeout: nil))
+        XCTAssertEqual(error.field("url"), "u")
+    }
+
     func testOneChangedFieldLosesNoOther() {
         for url in ["null", "7", "[]", #"{"href":"u"}"#] {
             let error = read(504, "\u{FEFF}\r\n" + #"{"url":\#(url),"_tag":"FetchCaptureTimeout","timeoutMs":1.5e5}"#)

@@ -22,7 +22,7 @@ public struct APIError: LocalizedError, Equatable, SafeToLog {
         self.status = status
         tag = takeText { redial_expand_tag(code, body, body.count, &$0) }
         text = String(decoding: body.trimmingPrefix("\u{FEFF}".utf8), as: UTF8.self)
-        kind = Kind(status: status, tag: tag, fields: Fields(json: text))
+        kind = Kind(status: status, tag: tag, fields: Fields(body: body))
         description = takeText { redial_expand_message(code, body, body.count, &$0) } ?? ""
     }
 
@@ -34,10 +34,10 @@ public struct APIError: LocalizedError, Equatable, SafeToLog {
         self.init(status: status, body: stop.body)
     }
 
-    /// Any top-level field of the body, such as one that ``Kind`` doesn't know yet. Nil if it is absent
-    /// or of another type.
+    /// Any top-level field of the body, such as one that ``Kind`` doesn't know yet. Nil if it is absent,
+    /// cut off or of another type.
     public func field<Value: Decodable>(_ name: String, as type: Value.Type = Value.self) -> Value? {
-        Fields(json: text)[name]
+        Fields(body: Array(text.utf8))[name]
     }
 
     /// The body's `retryable`, which any error may carry. To decide on a retry, ask the ``Stop``.

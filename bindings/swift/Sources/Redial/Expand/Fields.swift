@@ -1,3 +1,4 @@
+import CRedial
 import Foundation
 
 /// A JSON object that is read one field at a time, so that a changed field loses no other.
@@ -9,11 +10,10 @@ struct Fields: Decodable {
         container = try? decoder.container(keyedBy: Name.self)
     }
 
-    init(json: String) {
-        // JSONDecoder traps on a bad escape or a control character in a key, so it gets only valid JSON.
-        let data = Data(json.utf8)
-        let isValid = (try? JSONSerialization.jsonObject(with: data)) != nil
-        container = isValid ? try? JSONDecoder().decode(Fields.self, from: data).container : nil
+    /// The C library mends the body first. That also spares JSONDecoder a bad key, on which it traps.
+    init(body: [UInt8]) {
+        let json = takeText { redial_expand_fields(body, body.count, &$0) } ?? ""
+        container = try? JSONDecoder().decode(Fields.self, from: Data(json.utf8)).container
     }
 
     subscript<Value: Decodable>(name: String) -> Value? {
