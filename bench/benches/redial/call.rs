@@ -8,59 +8,100 @@ use redial::driver::{self, Driver, Failed};
 use redial::{CallOptions, Now, Policy, Reply, Retrier, Step};
 
 use crate::peer::Peer;
-use crate::{BODY, HEADERS};
+use crate::{BODY, HEADERS, median};
 
 const SUCCESS: &[u16] = &[200];
 const RETRY: &[u16] = &[529, 200];
+const TURNS: usize = 2_001;
+const CALLS_A_TURN: u64 = 2_000;
+
+/// Times so many calls.
+type Timer = Box<dyn FnMut(u64) -> Duration>;
+
+/// For each kind of call: redial with the time passed in, redial on the real clock, and the peer.
+fn contestants() -> [(&'static str, [Timer; 3]); 2] {
+    let driver = Driver::new(unhindered());
+    let driven = timer(move || driver_call(&driver));
+    // A driver would sleep. This reads the clock where a driver does, and skips the wait.
+    let (retrier, mut skipped) = (Retrier::new(unhindered(), 1), Duration::ZERO);
+    let retried = timer(move || {
+        call(&retrier, RETRY, Duration::ZERO, |waited| {
+            skipped += waited;
+            driver::now() + skipped
+        })
+    });
+    [("success", SUCCESS, driven), ("retry", RETRY, retried)].map(|(work, statuses, clocked)| {
+        let (retrier, mut now) = (Retrier::new(Policy::expand(), 1), driver::now());
+        // Two seconds a call stays under 60 a minute.
+        let passed_in = timer(move || {
+            call(&retrier, statuses, Duration::from_secs(2), |waited| {
+                now = now + waited;
+                now
+            })
+        });
+        let peer = Peer::new();
+        (work, [passed_in, clocked, timer(move || peer_call(&peer, statuses))])
+    })
+}
 
 pub fn run(criterion: &mut Criterion) {
-    let peer = Peer::new();
-    let peer_call =
-        |statuses| peer.call(black_box(statuses), black_box(&HEADERS), black_box(BODY)).unwrap();
-    // On the real clock, only a far higher limit admits every call.
-    let unhindered =
-        Policy::builder().rate_limit(40_000, Duration::from_millis(1)).build().unwrap();
-    let driver = Driver::new(unhindered.clone());
-    let driver_call = || {
-        driver.run(CallOptions::new(), |_| Ok::<_, Failed<()>>((black_box(200), (), []))).unwrap().0
-    };
-
-    for (work, statuses) in [("success", SUCCESS), ("retry", RETRY)] {
+    for (work, timers) in contestants() {
         let mut group = criterion.benchmark_group(work);
-        let (retrier, mut now) = (Retrier::new(Policy::expand(), 1), driver::now());
-        group.bench_function("redial", |bench| {
-            // Two seconds a call stays under 60 a minute.
-            bench.iter(|| {
-                call(&retrier, statuses, Duration::from_secs(2), |waited| {
-                    now = now + waited;
-                    now
-                })
-            });
-        });
-        group.bench_function("peer", |bench| bench.iter(|| peer_call(statuses)));
-        if statuses == SUCCESS {
-            group.bench_function("redial-clocked", |bench| bench.iter(driver_call));
-        } else {
-            // A driver would sleep. This reads the clock where a driver does, and skips the wait.
-            let (retrier, mut skipped) = (Retrier::new(unhindered.clone(), 1), Duration::ZERO);
-            group.bench_function("redial-clocked", |bench| {
-                bench.iter(|| {
-                    call(&retrier, statuses, Duration::ZERO, |waited| {
-                        skipped += waited;
-                        driver::now() + skipped
-                    })
-                });
-            });
+        for (name, mut timer) in ["redial", "redial-clocked", "peer"].into_iter().zip(timers) {
+            group.bench_function(name, |bench| bench.iter_custom(&mut timer));
         }
     }
 
+    let (driver, peer) = (Driver::new(unhindered()), Peer::new());
     let mut group = criterion.benchmark_group("two-threads");
     group.bench_function("redial-clocked", |bench| {
-        bench.iter_custom(|calls| on_two_threads(calls, driver_call))
+        bench.iter_custom(|calls| on_two_threads(calls, || driver_call(&driver)))
     });
     group.bench_function("peer", |bench| {
-        bench.iter_custom(|calls| on_two_threads(calls, || peer_call(SUCCESS)))
+        bench.iter_custom(|calls| on_two_threads(calls, || peer_call(&peer, SUCCESS)))
     });
+}
+
+/// The contestants take short turns, so that a busy spell slows them alike.
+pub fn print_ratios() {
+    let turns = contestants().map(|(work, mut timers)| {
+        let turn = |_| timers.each_mut().map(|timer| timer(CALLS_A_TURN).as_nanos() as f64);
+        (work, (0..TURNS).map(turn).collect::<Vec<_>>())
+    });
+    for (work, turns) in &turns {
+        let [passed_in, clocked, peer] = [0, 1, 2]
+            .map(|who| median(turns.iter().map(|turn| turn[who]).collect()) / CALLS_A_TURN as f64);
+        println!("{work}: {passed_in:.0} ns, clocked {clocked:.0} ns, peer {peer:.0} ns");
+    }
+    for (who, clock) in ["", "-clocked"].into_iter().enumerate() {
+        for (work, turns) in &turns {
+            let ratio = median(turns.iter().map(|turn| turn[who] / turn[2]).collect());
+            println!("ratio {work}{clock} {ratio:.2}");
+        }
+    }
+}
+
+fn timer<T>(mut call: impl FnMut() -> T + 'static) -> Timer {
+    Box::new(move |calls| {
+        let start = Instant::now();
+        (0..calls).for_each(|_| drop(black_box(call())));
+        start.elapsed()
+    })
+}
+
+/// On the real clock, only a far higher limit admits every call.
+fn unhindered() -> Policy {
+    Policy::builder().rate_limit(40_000, Duration::from_millis(1)).build().unwrap()
+}
+
+#[inline]
+fn driver_call(driver: &Driver) -> u16 {
+    driver.run(CallOptions::new(), |_| Ok::<_, Failed<()>>((black_box(200), (), []))).unwrap().0
+}
+
+#[inline]
+fn peer_call(peer: &Peer, statuses: &[u16]) -> Duration {
+    peer.call(black_box(statuses), black_box(&HEADERS), black_box(BODY)).unwrap()
 }
 
 /// `clock` is told how long has been waited, and gives the time. As in a driver, it is read at the

@@ -5,7 +5,6 @@ mod parts;
 mod peer;
 mod queue;
 
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use criterion::Criterion;
@@ -24,47 +23,17 @@ const BODY: &[u8; 78] =
     br#"{"_tag":"FetchCapacityTimeout","url":"https://example.com","timeoutMs":150000}"#;
 
 fn main() {
-    let results = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("criterion");
-    // Ratios come from this run alone.
-    drop(std::fs::remove_dir_all(&results));
     let mut criterion = Criterion::default()
-        .output_directory(&results)
         .warm_up_time(Duration::from_millis(500))
         .measurement_time(Duration::from_secs(2))
         .configure_from_args();
     parts::run(&mut criterion);
-    queue::run(&mut criterion);
     call::run(&mut criterion);
-
-    let print = |label: String, over: String, under: String| {
-        if let (Some(over), Some(under)) = (median(&results, &over), median(&results, &under)) {
-            println!("{label} {:.2}", over / under);
-        }
-    };
-    for operation in queue::OPERATIONS {
-        for (larger, ..) in &queue::SIZES[1..] {
-            let base = queue::SIZES[0].0;
-            print(
-                format!("growth {operation} {larger}"),
-                format!("{operation}/{larger}"),
-                format!("{operation}/{base}"),
-            );
-        }
-    }
-    for clock in ["", "-clocked"] {
-        for work in ["success", "retry"] {
-            print(
-                format!("ratio {work}{clock}"),
-                format!("{work}/redial{clock}"),
-                format!("{work}/peer"),
-            );
-        }
-    }
+    queue::print_growth();
+    call::print_ratios();
 }
 
-/// `None` if a filter left the benchmark out.
-fn median(results: &Path, name: &str) -> Option<f64> {
-    let estimates = std::fs::read(results.join(name).join("new/estimates.json")).ok()?;
-    serde_json::from_slice::<serde_json::Value>(&estimates).ok()?["median"]["point_estimate"]
-        .as_f64()
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }

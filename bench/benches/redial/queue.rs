@@ -2,30 +2,36 @@
 
 use std::time::{Duration, Instant};
 
-use criterion::Criterion;
 use redial::{Call, CallOptions, Now, Policy, Reply, Retrier, Step};
 
-pub const OPERATIONS: [&str; 3] = ["poll", "return", "cancel"];
+use crate::median;
+
+const OPERATIONS: [&str; 3] = ["poll", "return", "cancel"];
 /// A name, the calls that wait, and `requests`. The first is the base of comparison.
-pub const SIZES: [(&str, usize, u32); 3] = [
+const SIZES: [(&str, usize, u32); 3] = [
     ("20000-waiting", 20_000, 2_000),
     ("200000-waiting", 200_000, 2_000),
     ("ten-times-the-requests", 20_000, 20_000),
 ];
 /// Calls that are timed in each round, spread evenly over the queue.
 const SAMPLE: usize = 1_000;
+const ROUNDS: usize = 31;
 
-pub fn run(criterion: &mut Criterion) {
+pub fn print_growth() {
+    // The sizes take turns, so that a busy spell slows them alike.
+    let rounds: Vec<_> =
+        (0..ROUNDS).map(|_| SIZES.map(|(_, waiting, requests)| round(waiting, requests))).collect();
     for (index, operation) in OPERATIONS.into_iter().enumerate() {
-        let mut group = criterion.benchmark_group(operation);
-        group.sample_size(10).sampling_mode(criterion::SamplingMode::Flat);
-        for (name, waiting, requests) in SIZES {
-            group.bench_function(name, |bench| {
-                bench.iter_custom(|rounds| {
-                    (0..rounds).map(|_| round(waiting, requests)[index]).sum::<Duration>()
-                        / SAMPLE as u32
-                });
-            });
+        let nanos = |size: usize| {
+            median(rounds.iter().map(|round| round[size][index].as_nanos() as f64).collect())
+                / SAMPLE as f64
+        };
+        for (size, (name, ..)) in SIZES.into_iter().enumerate() {
+            println!(
+                "growth {operation} {name}: {:.0} ns, {:.2}",
+                nanos(size),
+                nanos(size) / nanos(0)
+            );
         }
     }
 }
@@ -59,13 +65,13 @@ fn round(waiting: usize, requests: u32) -> [Duration; 3] {
         .map(|start| polled(start, at(waiting)))
         .collect();
 
-    let later = at(10_000_000);
     let mut time = |operation: &dyn Fn(&mut Call)| {
         let start = Instant::now();
         sample.iter_mut().for_each(operation);
         start.elapsed()
     };
-    let poll = |call: &mut Call| assert!(matches!(call.poll(later), Step::Wait { .. }));
-    let returned = time(&poll);
-    [time(&poll), returned, time(&|call| call.cancel(later))]
+    let poll = |call: &mut Call, now| assert!(matches!(call.poll(now), Step::Wait { .. }));
+    let (back, later) = (at(10_000_000), at(11_000_000));
+    let returned = time(&|call| poll(call, back));
+    [time(&|call| poll(call, later)), returned, time(&|call| call.cancel(later))]
 }
