@@ -2,7 +2,7 @@
 //!
 //! It is a B-tree whose branches count their keys. Nodes are dropped when empty rather than merged.
 
-const FULL: usize = 32;
+const FULL: usize = 64;
 
 #[derive(Debug)]
 pub(super) enum RankedSet<K> {
@@ -28,7 +28,7 @@ impl<K: Copy + Ord> RankedSet<K> {
     /// How many keys are below `key`.
     pub(super) fn rank(&self, key: K) -> usize {
         match self {
-            Self::Leaf(keys) => keys.partition_point(|&other| other < key),
+            Self::Leaf(keys) => below(keys, key),
             Self::Branch(children) => {
                 let index = home(children, key);
                 total(&children[..index]) + children[index].keys.rank(key)
@@ -58,8 +58,8 @@ impl<K: Copy + Ord> RankedSet<K> {
     fn insert_or_split(&mut self, key: K) -> Option<Child<K>> {
         let upper = match self {
             Self::Leaf(keys) => {
-                keys.insert(keys.partition_point(|&other| other < key), key);
-                Self::Leaf(upper_half(keys)?)
+                let index = below(keys, key);
+                Self::Leaf(insert_at(keys, index, key)?)
             }
             Self::Branch(children) => {
                 let index = home(children, key);
@@ -67,8 +67,7 @@ impl<K: Copy + Ord> RankedSet<K> {
                 child.len += 1;
                 let upper = child.keys.insert_or_split(key)?;
                 child.len -= upper.len;
-                children.insert(index + 1, upper);
-                Self::Branch(upper_half(children)?)
+                Self::Branch(insert_at(children, index + 1, upper)?)
             }
         };
         Some(upper.into_child())
@@ -76,7 +75,7 @@ impl<K: Copy + Ord> RankedSet<K> {
 
     fn remove_below(&mut self, key: K) {
         match self {
-            Self::Leaf(keys) => drop(keys.remove(keys.partition_point(|&other| other < key))),
+            Self::Leaf(keys) => drop(keys.remove(below(keys, key))),
             Self::Branch(children) => {
                 let index = home(children, key);
                 children[index].len -= 1;
@@ -97,17 +96,27 @@ impl<K: Copy + Ord> RankedSet<K> {
     }
 }
 
+// Nodes are scanned in order: in a long queue they are cold, and a binary search would miss the
+// cache once for each step.
+fn below<K: Copy + Ord>(keys: &[K], key: K) -> usize {
+    keys.iter().take_while(|&&other| other < key).count()
+}
+
 /// The child in which `key` is or belongs.
 fn home<K: Copy + Ord>(children: &[Child<K>], key: K) -> usize {
-    children[1..].partition_point(|child| child.floor <= key)
+    children[1..].iter().take_while(|child| child.floor <= key).count()
 }
 
 fn total<K>(children: &[Child<K>]) -> usize {
     children.iter().map(|child| child.len).sum()
 }
 
-fn upper_half<T>(items: &mut Vec<T>) -> Option<Vec<T>> {
-    (items.len() == FULL).then(|| items.split_off(FULL / 2))
+/// Returns the upper part of a node that the item fills. A queue grows at its end, so a split there
+/// leaves the node nearly full, which takes fewer cache lines.
+fn insert_at<T>(items: &mut Vec<T>, index: usize, item: T) -> Option<Vec<T>> {
+    items.insert(index, item);
+    let kept = if index + 1 == FULL { FULL - FULL / 8 } else { FULL / 2 };
+    (items.len() == FULL).then(|| items.split_off(kept))
 }
 
 #[cfg(test)]
