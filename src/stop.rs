@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::history::History;
 use crate::reply::Failure;
-use crate::time::{MILLISECOND, Nanos};
+use crate::time::{MILLISECOND, Nanos, SECOND};
 
 /// Why a call stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -207,11 +207,19 @@ impl fmt::Debug for Stop {
     }
 }
 
-/// A wait as a person reads it, such as `1m 30s`. Rounded up to a millisecond.
+/// A wait as a person reads it, such as `1m 30s` or `17 days`. Rounded up.
 pub(crate) struct Spoken(pub Nanos);
 
 impl fmt::Display for Spoken {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:#}", jiff::SignedDuration::from_millis(self.0.div_ceil(MILLISECOND) as i64))
+        match self.0.div_ceil(86_400 * SECOND) {
+            36_526.. => f.write_str("over a century"),
+            days @ 4.. => write!(f, "{days} days"),
+            _ => write!(
+                f,
+                "{:#}",
+                jiff::SignedDuration::from_millis(self.0.div_ceil(MILLISECOND) as i64)
+            ),
+        }
     }
 }

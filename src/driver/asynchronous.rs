@@ -1,8 +1,25 @@
 //! The driver for tokio. The reqwest and tower drivers run on it.
 
+use std::pin::Pin;
+
 use super::run::{Next, Run};
 use super::{AsReply, Attempt, Driver, Failed, Stopped, clock};
 use crate::{CallOptions, Now};
+
+pub(super) type Peek<'a> = Pin<Box<dyn Future<Output = ()> + Send + 'a>>;
+
+/// Hands in an attempt's outcome when dropped. So a 429 pauses the key even if the caller gives up
+/// while its body is being read.
+struct Arrival<'r, 'd, R: AsReply, E> {
+    outcome: Option<Result<R, Failed<E>>>,
+    run: &'r mut Run<'d, R, E>,
+}
+
+impl<R: AsReply, E> Drop for Arrival<'_, '_, R, E> {
+    fn drop(&mut self) {
+        self.run.answer(self.outcome.take());
+    }
+}
 
 impl Driver {
     /// Runs one call on tokio: `send` makes a future for each attempt, which is dropped when the
@@ -32,17 +49,23 @@ impl Driver {
     where
         F: Future<Output = Result<R, Failed<E>>>,
     {
-        self.drive(options, |attempt| {
-            let timed = tokio::time::timeout(attempt.timeout, send(attempt));
-            async { timed.await.ok() }
-        })
+        self.drive(
+            options,
+            |_| None,
+            |attempt| {
+                let timed = tokio::time::timeout(attempt.timeout, send(attempt));
+                async { timed.await.ok() }
+            },
+        )
         .await
     }
 
     /// The loop, for a `send` that keeps to the timeout itself and yields `None` when it runs out.
+    /// `peek` reads whatever more of a response the decision needs.
     pub(super) async fn drive<R: AsReply, E, F>(
         &self,
         options: CallOptions,
+        peek: fn(&mut R) -> Option<Peek<'_>>,
         mut send: impl FnMut(Attempt) -> F,
     ) -> Result<R, Stopped<R, E>>
     where
@@ -51,7 +74,14 @@ impl Driver {
         let mut run = Run::new(self, options, tokio_now);
         loop {
             match run.next() {
-                Next::Send(attempt) => run.answer(send(attempt).await),
+                Next::Send(attempt) => {
+                    let mut arrival = Arrival { outcome: send(attempt).await, run: &mut run };
+                    if let Some(Ok(response)) = &mut arrival.outcome
+                        && let Some(reading) = peek(response)
+                    {
+                        reading.await;
+                    }
+                }
                 Next::Sleep(delay) => {
                     tokio::time::sleep(delay).await;
                     run.woke();

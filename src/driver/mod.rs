@@ -76,13 +76,14 @@ impl Driver {
         &self.retrier
     }
 
-    /// The key's counters and limits at present. In a fleet they are this process's, but for the
-    /// month's count.
+    /// The key's counters and limits at present. In a fleet it asks the store for the month's
+    /// count and the pause, and blocks for up to half a second; the rest is this process's.
     pub fn usage(&self) -> Usage {
         let usage = self.retrier.usage(now());
         #[cfg(feature = "fleet")]
-        if let Some(month_count) = self.gate.as_ref().and_then(|gate| gate.month_count()) {
-            return Usage { month_count, ..usage };
+        if let fleet::Answer::Seen { month_count, paused_for } = self.consult(fleet::Job::Look) {
+            let shared = (paused_for > 0).then(|| std::time::Duration::from_nanos(paused_for));
+            return Usage { month_count, paused_for: usage.paused_for.max(shared), ..usage };
         }
         usage
     }

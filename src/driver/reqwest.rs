@@ -29,7 +29,7 @@ use reqwest_middleware::{ClientWithMiddleware, Error, Middleware, Next};
 use tokio::sync::Mutex;
 
 pub use super::exchange::NoResponse;
-use super::exchange::{BoxError, Requests, conclude, find_cause, receive};
+use super::exchange::{BoxError, Received, Redirected, Requests, conclude, find_cause, receive};
 use super::{Driver, Failed};
 use crate::{CallOptions, Failure, Stop};
 
@@ -105,8 +105,9 @@ pub struct Redial {
 impl Redial {
     /// The middleware for a client that you have built yourself. Prefer [`client_with`].
     ///
-    /// Such a client may follow redirects, and then a failed connection doesn't prove that the
-    /// request never ran. So only an idempotent request is sent again after one.
+    /// Such a client may follow redirects, and then neither a failed connection nor an error from
+    /// another URL proves that the request never ran. So only an idempotent request is sent again
+    /// after one. A redirect to the same URL can't be seen.
     pub fn new(driver: Driver) -> Self {
         Self { driver, may_redirect: true }
     }
@@ -146,15 +147,21 @@ impl Middleware for Redial {
         if let Some(timeout) = request.timeout_mut().replace(Duration::MAX) {
             options = options.attempt_timeout(timeout);
         }
+        let url = &(self.may_redirect && !options.is_idempotent()).then(|| request.url().clone());
         let mut requests = Requests::new(request, Request::try_clone, &mut options);
 
         // Lends the extensions to one attempt's future after another.
         let lent = &Mutex::new(&mut *extensions);
-        let attempts = self.driver.drive(options, |attempt| {
+        let attempts = self.driver.drive(options, Received::peek, |attempt| {
             let (request, next) = (requests.take(), next.clone());
             receive(Box::pin(tokio::time::sleep(attempt.timeout)), async move {
                 let response = next.run(request?, *lent.lock().await).await;
-                response.map(into_http).map_err(|error| self.sort(error, options.is_idempotent()))
+                let mut response =
+                    response.map_err(|error| self.sort(error, options.is_idempotent()))?;
+                if url.as_ref().is_some_and(|url| url != response.url()) {
+                    response.extensions_mut().insert(Redirected);
+                }
+                Ok(into_http(response))
             })
         });
         let end = attempts.await;

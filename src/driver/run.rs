@@ -142,6 +142,10 @@ impl<R, E> Drop for Run<'_, R, E> {
     #[inline]
     fn drop(&mut self) {
         if !self.ended && !std::thread::panicking() {
+            #[cfg(feature = "fleet")]
+            if let Some(news) = self.passage.as_mut().and_then(|passage| passage.news.take()) {
+                self.driver.tell(news);
+            }
             let now = (self.clock)();
             self.call.cancel(now);
             if let Step::Stop(stop) = self.call.poll(now) {

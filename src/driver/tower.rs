@@ -42,7 +42,7 @@ use tokio::time::{Instant, timeout_at};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::exchange::{BoxError, Requests, conclude, receive};
+use super::exchange::{BoxError, Received, Requests, conclude, receive};
 pub use super::exchange::{NoResponse, ResponseBody, find_cause};
 use super::{Driver, Failed};
 use crate::{CallOptions, Failure};
@@ -148,7 +148,7 @@ where
         let spare = self.inner.clone();
         let mut reserved = Some(mem::replace(&mut self.inner, spare.clone()));
         Box::pin(async move {
-            let attempts = driver.drive(options, move |attempt| {
+            let attempts = driver.drive(options, Received::peek, move |attempt| {
                 let mut service = reserved.take().unwrap_or_else(|| spare.clone());
                 let request = requests.take();
                 let timer = Box::pin(tokio::time::sleep(attempt.timeout));

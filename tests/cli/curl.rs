@@ -76,3 +76,13 @@ fn through_a_proxys_tunnel() {
     });
     assert_busy(piped(&["--proxytunnel", "--proxy", &proxy, &url]));
 }
+
+#[test]
+fn an_error_behind_a_303_does_not_show_that_the_post_did_not_run() {
+    let mock = Mock::start();
+    let see_other = json!({"status": 303, "headers": [["Location", "/run/result"]]});
+    let run = piped(&["-L", "-d", "{}", &mock.script("result", json!([see_other, busy()]))]);
+    let report = run.json();
+    assert_eq!((run.code, &report["end"]), (1, &json!("outcome_unknown")), "{run:?}");
+    assert_eq!((&report["status"], &report["may_have_run"]), (&json!(529), &json!(true)));
+}

@@ -184,6 +184,24 @@ fn a_tag_cannot_steer_the_terminal() {
     assert_eq!(run.json()["tag"], "a\x1b[2J\n\u{9b}b");
 }
 
+#[test]
+fn nor_can_a_policy_or_an_argument() {
+    let run = redial(&["policy", "show", "--json", "-"], r#"{"description": "\u009b\u202e😀"}"#);
+    assert!(run.stdout.is_ascii(), "{run:?}");
+    assert_eq!(run.json()["description"], "\u{9b}\u{202e}😀");
+    let run = redial(&["decide", "--\u{9b}"], "");
+    assert!(run.code == 2 && run.stderr.contains(r"--\u{9b}"), "{run:?}");
+}
+
+#[test]
+fn a_long_wait_is_told_in_days() {
+    for (hint, words) in [("1000000", "in 12 days"), ("99999999999999999999", "in over a century")]
+    {
+        let run = redial(&["decide"], format!("HTTP/2 429\nretry-after: {hint}\n\n"));
+        assert!(run.stdout.contains(words), "{run:?}");
+    }
+}
+
 /// Also returns how many megabytes of the body the pipe took.
 fn with_100_megabytes(head: &str) -> (Run, usize) {
     feed(command(&["decide", "--json"]), |pipe| {

@@ -13,6 +13,8 @@ pub struct Response<'a> {
     pub status: u16,
     pub headers: Vec<(String, Vec<u8>)>,
     pub body: &'a [u8],
+    /// A 301, 302 or 303 came first, so the request may have run whatever this says.
+    pub follows_redirect: bool,
     /// It says `Connection established`: a proxy's answer to CONNECT.
     opens_tunnel: bool,
 }
@@ -45,8 +47,10 @@ pub fn parse(input: &[u8]) -> Result<Response<'_>, Error> {
     if rest.trim_ascii().is_empty() {
         return Err(Error::Empty);
     }
+    let mut follows_redirect = false;
     loop {
-        let response = Response::read(rest.trim_ascii_start())?;
+        let response = Response { follows_redirect, ..Response::read(rest.trim_ascii_start())? };
+        follows_redirect |= matches!(response.status, 301..=303);
         if input.len() - response.body.len() > MAX_HEADS {
             return Err(Error::TooLarge);
         }
@@ -96,7 +100,7 @@ impl<'a> Response<'a> {
             .map(|header| (header.name.into(), unfold(header.value)))
             .collect();
         let opens_tunnel = status < 300 && reason.eq_ignore_ascii_case(b"connection established");
-        Ok(Self { status, headers, body, opens_tunnel })
+        Ok(Self { status, headers, body, follows_redirect: false, opens_tunnel })
     }
 
     /// The rest of the input from the next response, unless all that follows this head is its body.
@@ -107,7 +111,7 @@ impl<'a> Response<'a> {
         let may_be_acted_on = match self.status {
             ..200 | 300..=399 | 407 | 417 => true,
             401 => self.header("www-authenticate").is_some(),
-            // Some proxies answer CONNECT with a plain `200 OK`.
+            // Some proxies answer CONNECT with a plain `200 OK`, and may even call it chunked.
             200..300 => {
                 self.opens_tunnel || (length.is_none() && self.header("content-type").is_none())
             }

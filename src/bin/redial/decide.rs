@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use redial::{CallOptions, Decision, Reply, Situation, driver};
+use redial::{CallOptions, Decision, Failure, Reply, Situation, driver};
 use serde::Serialize;
 
 use crate::{Result, curl, input, output};
@@ -62,9 +62,20 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let seed = args.seed.unwrap_or_else(driver::seed);
     let mut situation = Situation::new(args.attempt, driver::now(), seed);
     situation.options = CallOptions::new().idempotent(args.idempotent);
-    let reply = Reply::response(response.status, &response.headers, response.body);
+    let is_in_doubt = response.follows_redirect && response.status >= 400 && !args.idempotent;
+    let reply = match is_in_doubt {
+        true => Failure::Interrupted.into(),
+        false => Reply::response(response.status, &response.headers, response.body),
+    };
     let decision = redial::decide(&policy, reply, &situation)?;
-    Report::new(&decision, response.status).print(args.json)?;
+    let mut report = Report::new(&decision, response.status);
+    if is_in_doubt {
+        report.message = format!(
+            "the request may have run: status {} answers the redirect that followed it",
+            response.status
+        );
+    }
+    report.print(args.json)?;
 
     if decision == Decision::Done && text.len() > curl::MAX_INPUT && input::is_stdin(&args.file) {
         // A closed pipe would fail curl, and cut short the copy that a `tee` is saving.

@@ -8,9 +8,11 @@ mod policy;
 mod replay;
 mod simulate;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use redial::Printable;
 
 /// An error ends the command with its text on standard error, and exit status 2.
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -37,7 +39,19 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    // clap echoes a bad argument as it is.
+    let has_controls = |arg: &OsString| arg.to_string_lossy().contains(char::is_control);
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        if let Some(arg) = std::env::args_os().find(has_controls) {
+            output::complain(format_args!(
+                "bad arguments, among them {}",
+                Printable(&arg.to_string_lossy())
+            ));
+            std::process::exit(2);
+        }
+        error.exit()
+    });
+    let result = match cli.command {
         Command::Decide(args) => decide::run(args),
         Command::Policy(command) => policy::run(command),
         Command::Replay(args) => replay::run(args),

@@ -17,17 +17,21 @@ pub fn complain(message: impl Display) {
     let _ = writeln!(io::stderr(), "redial: {message}");
 }
 
-/// One line of JSON with no control character: `serde_json` leaves those above ASCII as they are.
+/// One line of JSON that is safe to print.
 pub fn json(value: &impl serde::Serialize) -> serde_json::Result<String> {
-    let mut line = String::new();
-    for c in serde_json::to_string(value)?.chars() {
-        if c.is_control() {
-            line += &format!("\\u{:04x}", u32::from(c));
-        } else {
-            line.push(c);
+    Ok(ascii(&serde_json::to_string(value)?))
+}
+
+/// The same JSON in ASCII: `serde_json` leaves later control and bidirectional characters as they are.
+pub fn ascii(json: &str) -> String {
+    let mut text = String::new();
+    for unit in json.encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte @ ..0x7f) => text.push(byte.into()),
+            _ => text += &format!("\\u{unit:04x}"),
         }
     }
-    Ok(line)
+    text
 }
 
 struct QuietPipe(StdoutLock<'static>);

@@ -49,7 +49,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
             }
         }
         Command::Show { policy, json: true } => {
-            writeln!(out, "{}", input::policy(&policy)?.to_json())?;
+            writeln!(out, "{}", output::ascii(&input::policy(&policy)?.to_json()))?;
         }
         Command::Show { policy, json: false } => {
             show(&document(&input::policy(&policy)?)?, &mut out)?;

@@ -13,6 +13,7 @@ use tokio::time::{Sleep, timeout_at};
 pub use body::ResponseBody;
 pub use error::{NoResponse, find_cause};
 
+use super::asynchronous::Peek;
 use super::{AsReply, Failed, Stopped};
 use crate::{CallOptions, Failure, Reply};
 
@@ -48,26 +49,36 @@ impl<R, C: Fn(&R) -> Option<R>> Requests<R, C> {
 /// A response, with as much of its body at hand as a decision needs.
 pub(super) struct Received<B: Body>(Response<ResponseBody<B>>);
 
+/// Marks a response that may answer a redirect, and so doesn't show that the request did not run.
+#[derive(Clone)]
+pub(super) struct Redirected;
+
 impl<B: Body> AsReply for Received<B> {
     fn as_reply(&self) -> Reply<'_> {
-        Reply::response(self.0.status().as_u16(), self.0.headers(), self.0.body().peeked())
+        match self.0.status().as_u16() {
+            400.. if self.0.extensions().get::<Redirected>().is_some() => {
+                Failure::Interrupted.into()
+            }
+            status => Reply::response(status, self.0.headers(), self.0.body().peeked()),
+        }
     }
 }
 
-/// Awaits one attempt's response, and the start of an error's body. `None` if `timer` runs out
-/// before the head has come; otherwise it runs on in the body.
-pub(super) async fn receive<B: Body<Data = Bytes>>(
+impl<B: Body<Data = Bytes, Error: Send> + Send> Received<B> {
+    /// Reads the start of an error's body.
+    pub(super) fn peek(&mut self) -> Option<Peek<'_>> {
+        (self.0.status().as_u16() >= 400).then(|| Box::pin(self.0.body_mut().peek()) as _)
+    }
+}
+
+/// Awaits the head of one attempt's response. `None` if `timer` runs out first; otherwise it runs
+/// on in the body.
+pub(super) async fn receive<B: Body>(
     timer: Pin<Box<Sleep>>,
     response: impl Future<Output = Result<Response<B>, Failed<BoxError>>>,
 ) -> Option<Result<Received<B>, Failed<BoxError>>> {
-    let mut response = match timeout_at(timer.deadline(), response).await.ok()? {
-        Ok(response) => response.map(|body| ResponseBody::new(body, timer)),
-        Err(failed) => return Some(Err(failed)),
-    };
-    if response.status().as_u16() >= 400 {
-        response.body_mut().peek().await;
-    }
-    Some(Ok(Received(response)))
+    let outcome = timeout_at(timer.deadline(), response).await.ok()?;
+    Some(outcome.map(|response| Received(response.map(|body| ResponseBody::new(body, timer)))))
 }
 
 /// What the caller gets: the last response, with any stop in its extensions, or else an error.

@@ -58,6 +58,10 @@ impl<'a> Batch<'a> {
                 Job::Settle(receipt, ruling) => standing.settle(receipt, &ruling, now),
                 Job::SetMonthCount(count) => standing.month.set(count, now.unix),
                 Job::LiftPause => standing.pause.lift(),
+                Job::Look => {
+                    let paused_for = standing.pause.until().saturating_sub(now.tick);
+                    return Answer::Seen { month_count: standing.month.count, paused_for };
+                }
             }
             Answer::Noted
         };

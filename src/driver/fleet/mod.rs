@@ -3,6 +3,7 @@
 //! The local retrier decides first. A call that it would send then asks the store, through one
 //! thread that owns the connection, so that no call waits on a socket for longer than [`PATIENCE`].
 
+mod arrears;
 mod batch;
 mod entry;
 mod passage;
@@ -15,6 +16,7 @@ use std::time::Duration;
 use super::{Driver, Event, now};
 use crate::limits::{Obstacle, Receipt};
 use crate::ruling::Ruling;
+use crate::time::Nanos;
 pub(super) use passage::Passage;
 use store::Store;
 use worker::{Request, Worker};
@@ -51,6 +53,8 @@ pub(super) enum Job {
     Settle(Receipt, Ruling),
     SetMonthCount(u64),
     LiftPause,
+    /// Where does the key stand?
+    Look,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -58,17 +62,21 @@ pub(super) enum Answer {
     Granted(Receipt),
     Refused(Obstacle),
     Noted,
+    Seen {
+        month_count: u64,
+        paused_for: Nanos,
+    },
     /// The store gave no answer, so the local limits alone decide.
     Unshared,
 }
 
-/// The store's answer and its count of the month, or what went wrong.
-type Outcome = Result<(Answer, u64), Arc<str>>;
+/// The store's answer, or what went wrong.
+type Outcome = Result<Answer, Arc<str>>;
 
 pub(super) struct Gate {
     requests: mpsc::Sender<Request>,
-    /// The month's count at the last answer, or the fault that was last reported.
-    latest: Mutex<Result<Option<u64>, Arc<str>>>,
+    /// The fault that was last reported, while it lasts.
+    fault: Mutex<Option<Arc<str>>>,
 }
 
 impl Driver {
@@ -99,7 +107,7 @@ impl Driver {
         // The thread ends when the last clone of the driver drops the sender.
         let thread = std::thread::Builder::new().name("redial-fleet".into());
         thread.spawn(move || worker.serve(&inbox)).map_err(FleetError::Thread)?;
-        self.gate = Some(Arc::new(Gate { requests, latest: Mutex::new(Ok(None)) }));
+        self.gate = Some(Arc::new(Gate { requests, fault: Mutex::default() }));
         Ok(self)
     }
 
@@ -118,22 +126,25 @@ impl Driver {
         self.hear(gate, tokio::time::timeout(PATIENCE, outcome).await.ok().and_then(Result::ok))
     }
 
+    /// For news that nobody is left to wait on.
+    pub(super) fn tell(&self, job: Job) {
+        if let Some(gate) = &self.gate {
+            gate.submit(job, drop);
+        }
+    }
+
     /// Reports a change in the store's health, once.
     fn hear(&self, gate: &Gate, outcome: Option<Outcome>) -> Answer {
         let outcome = outcome.unwrap_or_else(|| Err(store::TOO_SLOW.into()));
-        let latest = outcome.clone().map(|(_, count)| Some(count));
+        let fault = outcome.as_ref().err();
         let before = std::mem::replace(
-            &mut *gate.latest.lock().unwrap_or_else(PoisonError::into_inner),
-            latest,
+            &mut *gate.fault.lock().unwrap_or_else(PoisonError::into_inner),
+            fault.cloned(),
         );
-        match (&outcome, before) {
-            (Ok(_), Err(_)) => self.report(&Event::FleetUp),
-            (Err(cause), before) if before.as_ref().err() != Some(cause) => {
-                self.report(&Event::FleetDown { cause })
-            }
-            _ => {}
+        if fault != before.as_ref() {
+            self.report(&fault.map_or(Event::FleetUp, |cause| Event::FleetDown { cause }));
         }
-        outcome.map_or(Answer::Unshared, |(answer, _)| answer)
+        outcome.unwrap_or(Answer::Unshared)
     }
 }
 
@@ -141,10 +152,5 @@ impl Gate {
     fn submit(&self, job: Job, answer: impl FnOnce(Outcome) + Send + 'static) {
         // If the thread is gone, `answer` is dropped and the call goes on unshared.
         drop(self.requests.send(Request { job, at: now(), answer: Box::new(answer) }));
-    }
-
-    /// The fleet's count at the store's last answer, while it answers.
-    pub(super) fn month_count(&self) -> Option<u64> {
-        *self.latest.lock().unwrap_or_else(PoisonError::into_inner).as_ref().ok()?
     }
 }

@@ -13,7 +13,7 @@ pub(in crate::driver) struct Passage {
     /// Of the attempt in flight.
     receipt: Option<Receipt>,
     /// What the store must hear before the call goes on.
-    news: Option<Job>,
+    pub news: Option<Job>,
 }
 
 impl Passage {
@@ -27,7 +27,7 @@ impl Passage {
             return Err(news);
         }
         self.receipt = Some(match self.answer.take() {
-            None | Some(Answer::Noted) => {
+            None | Some(Answer::Noted | Answer::Seen { .. }) => {
                 return call.poll_ready(now).map_or_else(Ok, |ahead| Err(Job::Ask { ahead }));
             }
             Some(Answer::Refused(obstacle)) => return Ok(call.defer(obstacle, now)),

@@ -197,3 +197,24 @@ async fn later_middleware_runs_for_each_attempt_and_shares_the_extensions() {
     client.execute_with_extensions(request(), &mut extensions).await.unwrap();
     assert!(extensions.get::<Stop>().is_none());
 }
+
+#[tokio::test]
+async fn behind_a_redirect_no_response_clears_a_post() {
+    let mock = Mock::start();
+    let url = mock.script("x", json!([{"status": 303, "headers": [["location", "/run/y"]]}]));
+    for status in [529, 404] {
+        mock.script("y", json!([{"status": status, "headers": [["retry-after", "0"]]}, {}]));
+        let response = redirecting_client().post(&url).send().await.unwrap();
+        let stop: &Stop = response.extensions().get().unwrap();
+        assert_eq!((stop.reason(), stop.attempts()), (StopReason::OutcomeUnknown, 1));
+        assert_eq!(response.status(), status);
+    }
+    assert_eq!(mock.arrivals("x").len(), 2);
+
+    // With no redirect, or for a GET, the reply means what it says.
+    let busy = json!([{"status": 529, "headers": [["retry-after", "0"]]}, {}]);
+    let direct = mock.script("y", busy.clone());
+    assert_eq!(redirecting_client().post(direct).send().await.unwrap().status(), 200);
+    mock.script("y", busy);
+    assert_eq!(redirecting_client().get(url).send().await.unwrap().status(), 200);
+}

@@ -18,6 +18,7 @@ on_both_drivers!(
     dropping_the_future_ends_a_wait,
     dropping_the_future_frees_its_place,
     dropping_the_future_aborts_the_transfer,
+    a_429_pauses_the_key_though_the_caller_gives_up_on_its_body,
     a_thousand_tasks_earn_no_429,
 );
 
@@ -102,4 +103,15 @@ async fn a_thousand_tasks_earn_no_429(stack: Stack) {
     let arrivals = mock.arrivals("x");
     assert_eq!(arrivals.iter().filter(|it| it.status != Some(200)).count(), 0);
     assert_eq!(arrivals.len(), 1000);
+}
+
+async fn a_429_pauses_the_key_though_the_caller_gives_up_on_its_body(stack: Stack) {
+    let mock = Mock::start();
+    let head = [["Retry-After", "100"]];
+    let stalled = json!({"status": 429, "headers": head, "body": "{}", "stall_after": 1});
+    let (url, driver) = (mock.script("x", json!([stalled])), driver(quick()));
+    let client = stack.client(driver.clone());
+    let call = tokio::time::timeout(Duration::from_secs(3), client.send(request("POST", &url)));
+    assert!(call.await.is_err());
+    assert!(driver.usage().paused_for > Some(Duration::from_secs(60)));
 }

@@ -1,6 +1,9 @@
 //! Stores that are down, slow or damaged, and passwords.
 
-use std::net::TcpListener;
+use std::io::{self, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::thread;
+use std::time::Duration;
 
 use redial::StopReason;
 use redial::driver::Driver;
@@ -115,4 +118,54 @@ fn a_password_works_and_is_never_repeated() {
         assert!(!format!("{error} {error:?}").contains("secret"));
     }
     assert!(Driver::default().fleet(&server.url(), "").unwrap_err().to_string().contains("name"));
+}
+
+#[test]
+fn a_pause_and_a_count_that_the_store_missed_reach_it_unasked() {
+    let server = Server::start();
+    let (port, member) = (server.port, Member::new(&server.url(), "{}"));
+    drop(server);
+    member.driver.set_month_count(9_000);
+    member.call(Ok((429, "86400"))).unwrap_err();
+
+    let server = Server::start_on(port).unwrap();
+    let other = Member::new(&server.url(), "{}");
+    wait_until(|| other.driver.usage().paused_for.is_some());
+    assert_eq!(other.driver.usage().month_count, 9_001);
+    assert_eq!(other.succeed().unwrap_err().reason(), StopReason::WaitTooLong);
+}
+
+/// Passes bytes on to the store, late.
+fn distant(server: &Server) -> String {
+    let (listener, port) = (TcpListener::bind("127.0.0.1:0").unwrap(), server.port);
+    let url = format!("redis://{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for mut near in listener.incoming().flatten() {
+            let mut far = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            let mut back = (far.try_clone().unwrap(), near.try_clone().unwrap());
+            thread::spawn(move || io::copy(&mut back.0, &mut back.1));
+            thread::spawn(move || {
+                let mut buffer = [0; 4096];
+                while let Ok(length @ 1..) = near.read(&mut buffer) {
+                    thread::sleep(Duration::from_millis(10));
+                    far.write_all(&buffer[..length]).unwrap();
+                }
+            });
+        }
+    });
+    url
+}
+
+#[test]
+fn members_that_keep_losing_the_race_for_the_entry_keep_the_limit() {
+    let server = Server::start();
+    let url = distant(&server);
+    let members = [(); 12].map(|()| Member::new(&url, r#"{"rate_limit": {"per_ms": 3600000}}"#));
+    thread::scope(|scope| {
+        for member in &members {
+            scope.spawn(|| while member.succeed().is_ok() {});
+        }
+    });
+    assert_eq!(members.iter().map(|member| member.driver.usage().sends).sum::<u64>(), 60);
+    assert!(members.iter().all(|member| member.said().is_empty()));
 }
