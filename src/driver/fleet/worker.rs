@@ -1,5 +1,7 @@
 //! The gate's thread. It puts all waiting jobs to the store at once, and outlasts the store's faults.
 
+use std::collections::VecDeque;
+use std::iter;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -38,6 +40,8 @@ pub(super) struct Worker {
     /// The count as last seen, for a store that has lost it.
     month: Month,
     arrears: Arrears,
+    /// When the latest were made.
+    grants: VecDeque<Tick>,
     resting: Option<(Instant, Arc<str>)>,
     jitter: Jitter,
 }
@@ -45,7 +49,7 @@ pub(super) struct Worker {
 impl Worker {
     pub(super) fn new(store: Store, policy: Policy, month: Month) -> Self {
         let (arrears, jitter) = (Arrears::default(), Jitter::new(seed()));
-        Self { store, policy, month, arrears, resting: None, jitter }
+        Self { store, policy, month, arrears, grants: VecDeque::new(), resting: None, jitter }
     }
 
     pub(super) fn serve(mut self, inbox: &Receiver<Request>) {
@@ -61,8 +65,15 @@ impl Worker {
     }
 
     fn answer(&mut self, requests: Vec<Request>) {
-        let jobs: Vec<_> = requests.iter().map(|request| request.job).collect();
         let oldest = requests.first().map_or_else(now, |request| request.at);
+        // A call that was just granted may have been counted as ahead. Counting it twice would make
+        // another sleep through a free slot, while one too few only makes it ask again.
+        self.grants.drain(..self.grants.partition_point(|&at| at + RACE < oldest.tick));
+        let current = |request: &Request| match request.job {
+            Job::Ask { ahead } => Job::Ask { ahead: ahead.saturating_sub(self.grants.len()) },
+            job => job,
+        };
+        let jobs: Vec<_> = requests.iter().map(current).collect();
         let round = self.consult(&jobs, oldest.tick + RACE);
         for (index, Request { job, at, answer }) in requests.into_iter().enumerate() {
             answer(match &round {
@@ -123,6 +134,7 @@ impl Worker {
                 || self.store.write(entry, self.policy.settings().rate_limit, granted, there)?
             {
                 (self.month, self.arrears) = (snapshot.entry.standing.month, Arrears::default());
+                self.grants.extend(iter::repeat_n(now().tick, granted));
                 return Ok(Round { answers, won: true });
             }
             if now().tick >= give_up {
