@@ -132,6 +132,9 @@ func (x *exchange) wait(step Step) {
 
 func (x *exchange) stop(stop *Stop) (*http.Response, error) {
 	stop.Err = x.err
+	if redirect := x.req.Response; redirect != nil && redirect.StatusCode <= http.StatusSeeOther {
+		stop.MayHaveRun = true // whatever became of this hop
+	}
 	switch ctx := x.req.Context(); {
 	case stop.Reason == StopCancelled:
 		x.discardResponse()

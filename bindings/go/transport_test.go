@@ -201,6 +201,15 @@ func TestAPostA303AndARefusedConnectionIsNotSentAgain(t *testing.T) {
 	server.Arrivals("a", 1)
 }
 
+func TestAnErrorBehindA303DoesNotClearThePost(t *testing.T) {
+	server := mock.Start(t)
+	server.Script("b", `[{"status": 404}]`)
+	url := server.Script("a", `[{"status": 303, "headers": [["Location", "/run/b"]]}]`)
+	_, err := fetch(&http.Client{Transport: &redial.Transport{Retrier: newRetrier(quick)}}, post(url))
+	equal(t, "MayHaveRun", stopOf(t, err, redial.StopRejected).MayHaveRun, true)
+	server.Arrivals("a", 1)
+}
+
 func TestCancellingEndsAWait(t *testing.T) {
 	server := mock.Start(t)
 	url := server.Script("a", `[{"status": 503, "headers": [["Retry-After", "86400"]]}]`)
