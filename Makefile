@@ -1,4 +1,4 @@
-# `make test` runs every suite. Each suite's own targets are in mk/.
+# `make test` runs every suite. Each suite's own targets sit beside it.
 
 CARGO ?= cargo
 SUITES := rust c go swift fleet
@@ -13,4 +13,4 @@ test:
 	if [ -z "$$skipped" ]; then echo "All suites passed: $(SUITES)"; \
 	else echo "SKIPPED for want of tools (make need-SUITE says which):$$skipped"; [ -z "$(STRICT)" ]; fi
 
-include $(wildcard mk/*.mk)
+include tests/rust.mk bindings/c/c.mk $(wildcard bindings/go/*.mk bindings/swift/*.mk tests/*/*.mk benches/*.mk .ci/*.mk)

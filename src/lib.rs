@@ -59,37 +59,26 @@
 #![deny(clippy::disallowed_methods)]
 #![cfg_attr(not(feature = "capi"), forbid(unsafe_code))]
 
-mod call;
+mod base;
 #[cfg(feature = "capi")]
 mod capi;
+mod client;
 mod decide;
 pub mod driver;
 pub mod expand;
-mod history;
-mod jitter;
 mod key;
 mod limits;
-mod options;
 mod policy;
 mod reply;
-mod retrier;
-mod ruling;
-mod saved;
 #[cfg(feature = "sim")]
 pub mod sim;
-mod step;
-mod stop;
-mod text;
-mod time;
 
-pub use call::Call;
-pub use decide::{Decision, Retry, Situation, decide};
-pub use options::CallOptions;
+pub use base::step::{Phase, Step, WaitReason};
+pub use base::stop::{Stop, StopReason};
+pub use base::text::Printable;
+pub use base::time::Now;
+pub use client::{Call, Retrier, Usage};
+pub use decide::{CallOptions, Decision, Retry, Situation, decide};
+pub use key::saved::RestoreError;
 pub use policy::{Action, Policy, PolicyBuilder, PolicyError, RuleBuilder};
 pub use reply::{Failure, Headers, MAX_BODY, Reply, ReplyError};
-pub use retrier::{Retrier, Usage};
-pub use saved::RestoreError;
-pub use step::{Phase, Step, WaitReason};
-pub use stop::{Stop, StopReason};
-pub use text::Printable;
-pub use time::Now;

@@ -80,7 +80,7 @@ fn the_seed_fixes_the_output() {
 #[test]
 fn every_shipped_file_is_listed_and_shown() {
     let list = printed(&["--list"]);
-    for folder in ["workloads", "policies/baselines"] {
+    for folder in ["workloads", "src/sim/baselines"] {
         for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
             let name = path.file_stem().unwrap().to_str().unwrap();
             assert!(!row(&list, name).is_empty());

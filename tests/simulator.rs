@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 const SEEDS: u64 = 5;
 
 fn builtin(name: &str) -> Workload {
-    Workload::from_json(fs::read(format!("workloads/{name}.json")).unwrap()).unwrap()
+    Workload::from_json(fs::read(format!("src/sim/workloads/{name}.json")).unwrap()).unwrap()
 }
 
 fn baseline(name: &str) -> Policy {
-    Policy::from_json(fs::read(format!("policies/baselines/{name}.json")).unwrap()).unwrap()
+    Policy::from_json(fs::read(format!("src/sim/baselines/{name}.json")).unwrap()).unwrap()
 }
 
 fn policy(json: Value) -> Policy {
@@ -291,7 +291,7 @@ fn a_bad_workload_names_the_key_and_what_is_allowed() {
 
 #[test]
 fn a_file_from_windows_reads_like_a_clean_one() {
-    let json = fs::read_to_string("workloads/overload.json").unwrap().replace('\n', "\r\n");
+    let json = fs::read_to_string("src/sim/workloads/overload.json").unwrap().replace('\n', "\r\n");
     let run = |workload: Workload| workload.run(&Policy::expand(), 1).unwrap();
     let saved = Workload::from_json(format!("\u{feff}{json}\r\n")).unwrap();
     assert_eq!(run(saved), run(builtin("overload")));

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::time::{MILLISECOND, Now, nanos};
+use crate::base::time::{MILLISECOND, Now, nanos};
 
 static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
 

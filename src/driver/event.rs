@@ -3,8 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::stop::Spoken;
-use crate::time::nanos;
+use crate::base::stop::Spoken;
+use crate::base::time::nanos;
 use crate::{Printable, Stop, WaitReason};
 
 /// Something that a driver did, for [`Driver::on_event`](super::Driver::on_event).
@@ -66,7 +66,7 @@ impl fmt::Display for Event<'_> {
 #[cfg(feature = "tracing")]
 impl Event<'_> {
     pub(super) fn trace(&self) {
-        let millis = |wait: Duration| nanos(wait).div_ceil(crate::time::MILLISECOND);
+        let millis = |wait: Duration| nanos(wait).div_ceil(crate::base::time::MILLISECOND);
         let shown = |tag| tracing::field::display(Printable(tag));
         match *self {
             Self::Wait { attempt, reason, delay, status, tag } => tracing::info!(

@@ -5,7 +5,7 @@ use std::time::Duration;
 #[cfg(feature = "fleet")]
 use super::fleet::{Answer, Job, Passage};
 use super::{AsReply, Attempt, Driver, Event, Failed, Stopped};
-use crate::call::Machine;
+use crate::client::Machine;
 use crate::{CallOptions, Failure, Now, Reply, Retrier, Step};
 
 pub(super) enum Next<R, E> {

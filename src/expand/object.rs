@@ -5,8 +5,8 @@ use std::fmt;
 use serde::de::{DeserializeOwned, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use crate::base::text::without_bom;
 use crate::reply::MAX_BODY;
-use crate::text::without_bom;
 
 /// As much of a body as counts, with U+FFFD for what is not UTF-8.
 pub(crate) fn text(body: &[u8]) -> String {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::POLICY;
-use crate::time::{MILLISECOND, Nanos, Now, Tick, nanos};
+use crate::base::time::{MILLISECOND, Nanos, Now, Tick, nanos};
 
 const CAPACITY_RETRY_AFTER: Duration = Duration::from_secs(5);
 

@@ -1,7 +1,7 @@
 //! The breaker, which stops calls for a while after failures in a row.
 
+use crate::base::time::{Nanos, Tick};
 use crate::policy::{Action, BreakerSettings};
-use crate::time::{Nanos, Tick};
 
 /// Counts the breaker's openings and trials. Only replies to sends of the present one count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! The retry budget, which keeps retries from multiplying an outage.
 
+use crate::base::time::Tick;
 use crate::policy::BudgetSettings;
-use crate::time::Tick;
 
 /// Tokens are counted in millionths, so that ten tenths make a whole one.
 const TOKEN: u64 = 1_000_000;

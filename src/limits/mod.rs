@@ -4,22 +4,19 @@ mod breaker;
 mod budget;
 mod month;
 mod pause;
-mod queue;
-mod ranked;
 mod window;
 
 pub(crate) use breaker::{Breaker, Generation};
 pub(crate) use budget::Budget;
 pub(crate) use month::{Month, until_next_month};
 pub(crate) use pause::{Pause, Pausing, Probe};
-pub(crate) use queue::{Age, Place, Queue};
 pub(crate) use window::Window;
 
+use crate::base::stop::{Halt, StopReason};
+use crate::base::time::{Nanos, Now};
+use crate::decide::Ruling;
 use crate::policy::{Action, Settings};
 use crate::reply::Failure;
-use crate::ruling::Ruling;
-use crate::stop::{Halt, StopReason};
-use crate::time::{Nanos, Now};
 
 /// What keeps a call from being sent now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use jiff::civil::Time;
 use jiff::tz::Offset;
 use jiff::{Timestamp, ToSpan};
 
-use crate::time::Nanos;
+use crate::base::time::Nanos;
 
 /// Times here are Unix nanoseconds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

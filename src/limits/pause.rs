@@ -1,9 +1,9 @@
 //! The pause that a throttle or a quota reply puts on the whole key.
 
 use super::Obstacle;
+use crate::base::stop::StopReason;
+use crate::base::time::{NEVER, Nanos, Tick};
 use crate::policy::Settings;
-use crate::stop::StopReason;
-use crate::time::{NEVER, Nanos, Tick};
 
 /// A reply that pauses the key, and for how long.
 #[derive(Clone, Copy, Debug)]

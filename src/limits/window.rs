@@ -5,8 +5,8 @@
 
 use std::collections::VecDeque;
 
+use crate::base::time::{Nanos, Tick};
 use crate::policy::RateLimit;
-use crate::time::{Nanos, Tick};
 
 impl RateLimit {
     /// How long after `now` a slot is free, given the send that last took it.

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::field::{Field, PolicyError};
 use crate::Policy;
-use crate::text::{Printable, json_text};
+use crate::base::text::{Printable, json_text};
 
 /// The first is the default.
 pub(super) const BUILTIN: [(&str, &str); 5] = [

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
-use crate::text::Printable;
-use crate::time::{MILLISECOND, Nanos};
+use crate::base::text::Printable;
+use crate::base::time::{MILLISECOND, Nanos};
 
 /// About 31 years.
 const MAX_MILLIS: f64 = 1e12;

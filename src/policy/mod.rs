@@ -19,10 +19,10 @@ pub use field::PolicyError;
 pub use rule::Action;
 pub(crate) use settings::{BreakerSettings, BudgetSettings, RateLimit, Settings};
 
+use crate::base::time::Nanos;
 use crate::reply::body::{Fields, Scalar};
 use crate::reply::hint::Hints;
 use crate::reply::{Reply, visible};
-use crate::time::Nanos;
 
 /// What replies mean and how long to wait, as immutable data. Cloning is cheap.
 ///

@@ -6,8 +6,8 @@ use super::Policy;
 use super::condition::Condition;
 use super::rule::Rule;
 use super::settings::Settings;
-use crate::stop::Spoken;
-use crate::time::scale;
+use crate::base::stop::Spoken;
+use crate::base::time::scale;
 
 /// Each rule is compared with all before it, so only this many bytes of rules are.
 const MAX_COMPARED: usize = 64 * 1024;

@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::condition::Condition;
 use super::field::{Field, Read};
+use crate::base::time::Nanos;
 use crate::reply::body::{FieldId, Fields, Pointers, Scalar};
 use crate::reply::hint::{Format, Place, Source};
 use crate::reply::{Failure, Headers};
-use crate::time::Nanos;
 
 /// What a rule makes of a reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

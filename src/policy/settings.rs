@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::field::{Field, Read};
 use super::rule::{self, Action, Rule};
+use crate::base::time::{Nanos, scale};
 use crate::reply::body::{FieldId, Pointers};
 use crate::reply::hint::Source;
-use crate::time::{Nanos, scale};
 
 const MILLION: u32 = 1_000_000;
 const DEFAULT_MARGIN: f64 = 0.01;

@@ -10,7 +10,7 @@ use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Seq
 use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
-use crate::text::without_bom;
+use crate::base::text::without_bom;
 
 /// Stands for one JSON pointer of a [`Pointers`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

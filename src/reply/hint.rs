@@ -8,7 +8,7 @@ use jiff::fmt::{friendly, rfc2822, temporal};
 
 use super::Headers;
 use super::body::{FieldId, Fields, Scalar};
-use crate::time::{Nanos, SECOND};
+use crate::base::time::{Nanos, SECOND};
 
 /// A number in billionths, or an instant in nanoseconds since the Unix epoch.
 type Billionths = i128;

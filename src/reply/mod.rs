@@ -8,6 +8,9 @@ use std::fmt;
 
 pub use headers::Headers;
 
+pub use crate::base::failure::Failure;
+use crate::base::history::History;
+
 /// The most of a body that redial looks at or keeps: 64 KiB. A driver need not read more to decide.
 pub const MAX_BODY: usize = 64 * 1024;
 
@@ -56,6 +59,15 @@ impl<'a> Reply<'a> {
         }
     }
 
+    pub(crate) fn record(self, history: &mut History, tag: Option<&str>) {
+        match self {
+            Self::Response { status, body, .. } => {
+                history.record_response(status, visible(status, body), tag);
+            }
+            Self::Failure(failure) => history.failure = Some(failure),
+        }
+    }
+
     #[inline]
     pub(crate) fn check_final(&self) -> Result<(), ReplyError> {
         match *self {
@@ -87,40 +99,6 @@ impl fmt::Debug for Reply<'_> {
 #[inline]
 pub(crate) fn visible(status: u16, body: &[u8]) -> &[u8] {
     if status < 400 { &[] } else { &body[..body.len().min(MAX_BODY)] }
-}
-
-/// Why an attempt brought no response. In any doubt, it is [`Interrupted`](Self::Interrupted).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Failure {
-    /// There is proof that the server never took the request: DNS, connect, handshake, a refused stream.
-    NotSent,
-    /// The request can never be sent: a refused certificate, a bad URL.
-    Permanent,
-    /// The attempt's timeout ran out.
-    TimedOut,
-    /// Anything else.
-    Interrupted,
-}
-
-impl Failure {
-    pub(crate) const ALL: [Self; 4] =
-        [Self::NotSent, Self::Permanent, Self::TimedOut, Self::Interrupted];
-
-    /// The name in policies and scenarios, such as `not_sent`.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::NotSent => "not_sent",
-            Self::Permanent => "permanent",
-            Self::TimedOut => "timed_out",
-            Self::Interrupted => "interrupted",
-        }
-    }
-
-    /// Whether the server may still be at work on the request.
-    pub(crate) fn abandons_work(self) -> bool {
-        matches!(self, Self::TimedOut | Self::Interrupted)
-    }
 }
 
 /// A reply that was refused. Nothing has changed.

@@ -2,8 +2,8 @@
 
 use super::Job;
 use crate::Failure;
+use crate::base::time::Now;
 use crate::limits::{Month, Pause, Pausing, Standing};
-use crate::time::Now;
 
 /// Its times are on this process's clock.
 #[derive(Default)]

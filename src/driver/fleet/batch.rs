@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Answer, Job};
+use crate::base::time::{Nanos, Now, Tick};
 use crate::limits::{Obstacle, Standing};
 use crate::policy::Settings;
-use crate::time::{Nanos, Now, Tick};
 
 pub(super) struct Batch<'a> {
     policy: &'a Settings,

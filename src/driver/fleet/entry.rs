@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::time::{Now, SECOND, Tick};
+use crate::key::saved::{self, Clocks, RestoreError, SavedMonth, SavedPause};
 use crate::limits::{Month, Standing};
-use crate::saved::{self, Clocks, RestoreError, SavedMonth, SavedPause};
-use crate::time::{Now, SECOND, Tick};
 
 const DAY: u64 = 86_400 * SECOND;
 

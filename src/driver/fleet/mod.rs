@@ -14,9 +14,9 @@ use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::Duration;
 
 use super::{Driver, Event, now};
+use crate::base::time::Nanos;
+use crate::decide::Ruling;
 use crate::limits::{Obstacle, Receipt};
-use crate::ruling::Ruling;
-use crate::time::Nanos;
 pub(super) use passage::Passage;
 use store::Store;
 use worker::{Request, Worker};

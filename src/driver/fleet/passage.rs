@@ -1,9 +1,9 @@
 //! One call's way through the gate.
 
 use super::{Answer, Job};
-use crate::call::Machine;
+use crate::client::Machine;
+use crate::decide::Ruling;
 use crate::limits::Receipt;
-use crate::ruling::Ruling;
 use crate::{Now, Retrier, Step};
 
 #[derive(Default)]

@@ -6,11 +6,11 @@ use redis::{Client, Connection, FromRedisValue, Pipeline, RedisError, Value};
 
 use super::PATIENCE;
 use super::entry::{self, Entry, Micros};
+use crate::base::text::Printable;
+use crate::base::time::{MILLISECOND, Now, Tick};
+use crate::key::saved::RestoreError;
 use crate::limits::Month;
 use crate::policy::RateLimit;
-use crate::saved::RestoreError;
-use crate::text::Printable;
-use crate::time::{MILLISECOND, Now, Tick};
 
 pub(super) const TOO_SLOW: &str = "the store is too slow";
 

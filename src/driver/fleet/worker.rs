@@ -10,10 +10,10 @@ use super::arrears::Arrears;
 use super::batch::Batch;
 use super::store::{Fault, Store};
 use super::{Answer, Job, Outcome, PATIENCE};
+use crate::base::jitter::Jitter;
+use crate::base::time::{Nanos, Tick};
 use crate::driver::{now, seed};
-use crate::jitter::Jitter;
 use crate::limits::{Month, Obstacle};
-use crate::time::{Nanos, Tick};
 use crate::{Now, Policy};
 
 /// How long a store that failed is left alone.

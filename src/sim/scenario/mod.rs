@@ -11,7 +11,7 @@ use serde::Serialize;
 pub use play::Moment;
 
 use super::millis;
-use crate::text::json_text;
+use crate::base::text::json_text;
 use crate::{Policy, Printable};
 
 /// A set of calls on one API key, with the replies that each gets.

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::script::{CallScript, Script};
 use super::{CallRecord, SendRecord};
+use crate::base::stop::Spoken;
+use crate::base::time::nanos;
 use crate::sim::agenda::{Agenda, Overrun};
 use crate::sim::millis::Millis;
-use crate::stop::Spoken;
-use crate::time::nanos;
 use crate::{Call, Now, Policy, Printable, Reply, Retrier, Step};
 
 /// Something that happened to one call. It prints as a line of a timeline.

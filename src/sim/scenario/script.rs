@@ -8,9 +8,9 @@ use serde::de::{Deserializer, Error};
 use serde_json::value::RawValue;
 
 use super::expect::{CallExpectation, ScenarioExpectation};
+use crate::base::text::without_bom;
 use crate::sim::agenda::DEFAULT_START;
 use crate::sim::millis::Millis;
-use crate::text::without_bom;
 use crate::{CallOptions, Failure, Reply};
 
 const MAX_CALLS: u64 = 1_000_000;

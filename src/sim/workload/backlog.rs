@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::time::nanos;
+use crate::base::time::nanos;
 use crate::{Now, Retrier, StopReason};
 
 #[derive(Default)]

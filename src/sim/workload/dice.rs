@@ -6,8 +6,8 @@
 use std::time::Duration;
 
 use super::plan::Span;
-use crate::jitter::Jitter;
-use crate::time::nanos;
+use crate::base::jitter::Jitter;
+use crate::base::time::nanos;
 
 #[derive(Clone, Copy)]
 pub(super) enum Purpose {

@@ -9,7 +9,7 @@ mod server;
 
 pub use report::{Counts, Report};
 
-use crate::text::json_text;
+use crate::base::text::json_text;
 use crate::{Policy, Printable};
 
 /// Traffic on one API key, and the simulated server that it meets.

@@ -1,4 +1,4 @@
-// Package mock runs the redial-mock command for tests. mock/src/lib.rs describes its scripts.
+// Package mock runs the redial-mock command for tests. tests/mock/src/lib.rs describes its scripts.
 package mock
 
 import (

@@ -7,7 +7,7 @@ import XCTest
     import FoundationNetworking
 #endif
 
-/// The `redial-mock` command. mock/src/lib.rs describes its steps.
+/// The `redial-mock` command. tests/mock/src/lib.rs describes its steps.
 final class Mock {
     struct Arrival: Decodable {
         let at_ms, connection: Int

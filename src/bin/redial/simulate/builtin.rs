@@ -13,19 +13,19 @@ use crate::{Result, input};
 type Shelf = [(&'static str, &'static str)];
 
 const WORKLOADS: &Shelf = &[
-    ("mixed", include_str!("../../../../workloads/mixed.json")),
-    ("burst", include_str!("../../../../workloads/burst.json")),
-    ("outage", include_str!("../../../../workloads/outage.json")),
-    ("timeouts", include_str!("../../../../workloads/timeouts.json")),
-    ("flaky", include_str!("../../../../workloads/flaky.json")),
-    ("overload", include_str!("../../../../workloads/overload.json")),
-    ("fleet", include_str!("../../../../workloads/fleet.json")),
-    ("day", include_str!("../../../../workloads/day.json")),
+    ("mixed", include_str!("../../../sim/workloads/mixed.json")),
+    ("burst", include_str!("../../../sim/workloads/burst.json")),
+    ("outage", include_str!("../../../sim/workloads/outage.json")),
+    ("timeouts", include_str!("../../../sim/workloads/timeouts.json")),
+    ("flaky", include_str!("../../../sim/workloads/flaky.json")),
+    ("overload", include_str!("../../../sim/workloads/overload.json")),
+    ("fleet", include_str!("../../../sim/workloads/fleet.json")),
+    ("day", include_str!("../../../sim/workloads/day.json")),
 ];
 
 const BASELINES: &Shelf = &[
-    ("docs", include_str!("../../../../policies/baselines/docs.json")),
-    ("generic", include_str!("../../../../policies/baselines/generic.json")),
+    ("docs", include_str!("../../../sim/baselines/docs.json")),
+    ("generic", include_str!("../../../sim/baselines/generic.json")),
 ];
 
 /// The built-in workload of this name, or else the workload in this file.

@@ -1,0 +1,225 @@
+//! Why a call ended without an answer.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::base::failure::Failure;
+use crate::base::history::History;
+use crate::base::time::{MILLISECOND, Nanos, SECOND};
+
+/// Why a call stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum StopReason {
+    /// The same request would fail again.
+    Rejected,
+    /// The request may have run. Only a person or the application may send it again.
+    OutcomeUnknown,
+    /// `max_attempts` sends have been made.
+    AttemptsExhausted,
+    /// The call's deadline leaves no time for another attempt.
+    Deadline,
+    /// The wait would be longer than `max_wait_ms`.
+    WaitTooLong,
+    /// The key's retry budget is spent.
+    BudgetExhausted,
+    /// The month's or the account's allowance is spent.
+    QuotaExhausted,
+    /// The breaker is open.
+    CircuitOpen,
+    /// The caller gave up.
+    Cancelled,
+}
+
+impl StopReason {
+    /// The name in JSON and logs, such as `outcome_unknown`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Rejected => "rejected",
+            Self::OutcomeUnknown => "outcome_unknown",
+            Self::AttemptsExhausted => "attempts_exhausted",
+            Self::Deadline => "deadline",
+            Self::WaitTooLong => "wait_too_long",
+            Self::BudgetExhausted => "budget_exhausted",
+            Self::QuotaExhausted => "quota_exhausted",
+            Self::CircuitOpen => "circuit_open",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+/// The end of a call that was not done. It prints as one sentence that a person can act on.
+///
+/// ```
+/// use redial::{CallOptions, Policy, Reply, Retrier, Step, StopReason};
+///
+/// let now = redial::driver::now();
+/// let mut call = Retrier::new(Policy::expand(), 1).call(CallOptions::new(), now);
+/// call.poll(now);
+/// call.handle_reply(1, Reply::response(504, &(), br#"{"_tag":"FetchCaptureTimeout"}"#), now)?;
+///
+/// let Step::Stop(stop) = call.poll(now) else { panic!("a tagged 504 is not retried") };
+/// assert_eq!(stop.reason(), StopReason::OutcomeUnknown);
+/// assert_eq!(stop.tag(), Some("FetchCaptureTimeout"));
+/// assert!(stop.may_have_run() && stop.is_retryable());
+/// # Ok::<(), redial::ReplyError>(())
+/// ```
+#[derive(Clone, PartialEq, Eq)]
+pub struct Stop(Arc<Details>);
+
+#[derive(PartialEq, Eq)]
+struct Details {
+    halt: Halt,
+    attempts: u32,
+    history: History,
+}
+
+/// The part of a stop that a rule decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Halt {
+    pub reason: StopReason,
+    pub retry_in: Option<Nanos>,
+}
+
+impl StopReason {
+    pub(crate) fn retry_in(self, retry_in: impl Into<Option<Nanos>>) -> Halt {
+        Halt { reason: self, retry_in: retry_in.into() }
+    }
+}
+
+impl Stop {
+    pub(crate) fn new(halt: Halt, attempts: u32, history: History) -> Self {
+        Self(Arc::new(Details { halt, attempts, history }))
+    }
+
+    /// Why the call stopped.
+    pub fn reason(&self) -> StopReason {
+        self.0.halt.reason
+    }
+
+    /// The least time to leave before a deliberate retry, if there is one to give.
+    pub fn retry_in(&self) -> Option<Duration> {
+        self.0.halt.retry_in.map(Duration::from_nanos)
+    }
+
+    /// Whether a deliberate retry makes sense: always, but for [`StopReason::Rejected`].
+    pub fn is_retryable(&self) -> bool {
+        self.reason() != StopReason::Rejected
+    }
+
+    /// Whether any attempt may have run on the server, so that a retry could do its work twice.
+    pub fn may_have_run(&self) -> bool {
+        self.0.history.may_have_run
+    }
+
+    /// How many sends were made.
+    pub fn attempts(&self) -> u32 {
+        self.0.attempts
+    }
+
+    /// The status of the last response, if any attempt brought one.
+    pub fn status(&self) -> Option<u16> {
+        self.0.history.status
+    }
+
+    /// The tag of the last response. It is the server's text: show it through [`Printable`](crate::Printable).
+    pub fn tag(&self) -> Option<&str> {
+        self.0.history.tag()
+    }
+
+    /// The body of the last response, up to [`MAX_BODY`](crate::MAX_BODY). Empty under status 400.
+    pub fn body(&self) -> &[u8] {
+        self.0.history.body()
+    }
+
+    /// How the last attempt failed, if it brought no response.
+    pub fn failure(&self) -> Option<Failure> {
+        self.0.history.failure
+    }
+
+    pub(crate) fn history(&self) -> &History {
+        &self.0.history
+    }
+}
+
+impl std::error::Error for Stop {}
+
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.reason() {
+            StopReason::Rejected => f.write_str("the request would fail again"),
+            StopReason::OutcomeUnknown => f.write_str("the request may have run"),
+            StopReason::AttemptsExhausted if self.attempts() == 1 => {
+                f.write_str("the only attempt failed")
+            }
+            StopReason::AttemptsExhausted => write!(f, "all {} attempts failed", self.attempts()),
+            StopReason::Deadline => f.write_str("the deadline leaves no time for an attempt"),
+            StopReason::WaitTooLong => {
+                f.write_str("the wait is longer than the policy's max_wait_ms")
+            }
+            StopReason::BudgetExhausted => {
+                f.write_str("so many calls are failing that the retry budget is spent")
+            }
+            StopReason::QuotaExhausted => f.write_str("the quota is spent"),
+            StopReason::CircuitOpen => f.write_str("the breaker is open after failures in a row"),
+            StopReason::Cancelled => f.write_str("the call was cancelled"),
+        }?;
+        self.0.history.write_last_reply(f)?;
+        f.write_str(match (self.reason(), self.retry_in()) {
+            (StopReason::Rejected, _) => "; change it before you send it again",
+            (StopReason::OutcomeUnknown | StopReason::Cancelled, _) => "",
+            (StopReason::QuotaExhausted, None) => "; check the account's plan and billing",
+            (StopReason::Deadline, None) => "; allow it more time",
+            _ => "; try again",
+        })?;
+        let retry_in = self.0.halt.retry_in.filter(|&wait| wait > 0).map(Spoken);
+        match (self.reason(), retry_in) {
+            (StopReason::OutcomeUnknown, None) => f.write_str("; send it again only on purpose"),
+            (StopReason::OutcomeUnknown, Some(wait)) => {
+                write!(f, "; send it again only on purpose, after {wait}")
+            }
+            (StopReason::Cancelled, Some(wait)) => {
+                write!(f, "; the server may be at work for {wait} more")
+            }
+            (_, Some(wait)) => write!(f, " in {wait}"),
+            (_, None) => Ok(()),
+        }?;
+        if self.may_have_run() && self.reason() != StopReason::OutcomeUnknown {
+            f.write_str(", and mind that an attempt may have run")?;
+        }
+        Ok(())
+    }
+}
+
+/// Leaves out the body, which may echo the request.
+impl fmt::Debug for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stop")
+            .field("reason", &self.reason())
+            .field("retry_in", &self.retry_in())
+            .field("may_have_run", &self.may_have_run())
+            .field("attempts", &self.attempts())
+            .field("status", &self.status())
+            .field("tag", &self.tag())
+            .field("failure", &self.failure())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A wait as a person reads it, such as `1m 30s` or `17 days`. Rounded up.
+pub(crate) struct Spoken(pub Nanos);
+
+impl fmt::Display for Spoken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.div_ceil(86_400 * SECOND) {
+            36_526.. => f.write_str("over a century"),
+            days @ 4.. => write!(f, "{days} days"),
+            _ => write!(
+                f,
+                "{:#}",
+                jiff::SignedDuration::from_millis(self.0.div_ceil(MILLISECOND) as i64)
+            ),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! What one call may do differently from its policy.
+
+use std::time::Duration;
+
+use crate::base::time::{NEVER, Nanos, Tick, nanos};
+use crate::policy::Settings;
+use crate::reply::Headers;
+
+/// One call's options. Whatever is left unset comes from the policy.
+///
+/// ```
+/// use redial::CallOptions;
+/// use std::time::Duration;
+///
+/// let options = CallOptions::new().idempotent(true).deadline(Duration::from_secs(30));
+/// assert!(options.is_idempotent());
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct CallOptions {
+    idempotent: Option<bool>,
+    deadline: Option<Nanos>,
+    max_attempts: Option<u32>,
+    attempt_timeout: Option<Nanos>,
+    min_attempt: Option<Nanos>,
+}
+
+impl CallOptions {
+    /// The policy's settings, for a request that is not idempotent.
+    #[inline]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Says whether sending the request twice is harmless. Only then is it sent again after an
+    /// attempt that may have run.
+    pub fn idempotent(mut self, idempotent: bool) -> Self {
+        self.idempotent = Some(idempotent);
+        self
+    }
+
+    /// The time allowed for the whole call, waits included.
+    pub fn deadline(mut self, deadline: Duration) -> Self {
+        self.deadline = Some(nanos(deadline));
+        self
+    }
+
+    /// The most sends in all. The first is always allowed, so 0 acts as 1.
+    pub fn max_attempts(mut self, max_attempts: u32) -> Self {
+        self.max_attempts = Some(max_attempts);
+        self
+    }
+
+    /// The time allowed for each attempt.
+    pub fn attempt_timeout(mut self, timeout: Duration) -> Self {
+        self.attempt_timeout = Some(nanos(timeout));
+        self
+    }
+
+    /// The least of the deadline that must be left after a wait, for the wait to be worth making.
+    pub fn min_attempt(mut self, min_attempt: Duration) -> Self {
+        self.min_attempt = Some(nanos(min_attempt));
+        self
+    }
+
+    /// Works out from the request whether it is idempotent, unless [`idempotent`](Self::idempotent)
+    /// has said so.
+    ///
+    /// GET, HEAD, OPTIONS, PUT and DELETE are, and so is a request with an `Idempotency-Key` or
+    /// `X-Idempotency-Key` that is not blank.
+    ///
+    /// ```
+    /// use redial::CallOptions;
+    ///
+    /// assert!(CallOptions::new().for_request("GET", &()).is_idempotent());
+    /// assert!(!CallOptions::new().for_request("POST", &()).is_idempotent());
+    /// assert!(CallOptions::new().for_request("POST", &[("Idempotency-Key", "7")]).is_idempotent());
+    /// assert!(!CallOptions::new().idempotent(false).for_request("GET", &()).is_idempotent());
+    /// ```
+    pub fn for_request(mut self, method: &str, headers: &dyn Headers) -> Self {
+        self.idempotent.get_or_insert_with(|| {
+            let mut keyed = false;
+            for name in ["idempotency-key", "x-idempotency-key"] {
+                headers.for_each_value(name, &mut |key| keyed |= !key.trim_ascii().is_empty());
+            }
+            keyed || matches!(method, "GET" | "HEAD" | "OPTIONS" | "PUT" | "DELETE")
+        });
+        self
+    }
+
+    /// Whether sending the request twice is harmless.
+    pub fn is_idempotent(&self) -> bool {
+        self.idempotent.unwrap_or(false)
+    }
+
+    #[inline]
+    pub(crate) fn terms(&self, policy: &Settings, start: Tick) -> Terms {
+        Terms {
+            idempotent: self.is_idempotent(),
+            deadline: self.deadline.or(policy.deadline).map_or(NEVER, |d| start.saturating_add(d)),
+            max_attempts: self.max_attempts.unwrap_or(policy.max_attempts),
+            attempt_timeout: self.attempt_timeout.unwrap_or(policy.attempt_timeout),
+            min_attempt: self.min_attempt.unwrap_or(policy.min_attempt),
+        }
+    }
+}
+
+/// A call's options, with the policy's settings filled in.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Terms {
+    pub idempotent: bool,
+    pub deadline: Tick,
+    pub max_attempts: u32,
+    pub attempt_timeout: Nanos,
+    pub min_attempt: Nanos,
+}
+
+impl Terms {
+    /// The longest wait from `now` that leaves time for an attempt, if that is at least `wait`.
+    pub(crate) fn room_for(&self, wait: Nanos, now: Tick) -> Option<Nanos> {
+        if self.deadline == NEVER {
+            return Some(Nanos::MAX);
+        }
+        let room = self.deadline.checked_sub(now)?.checked_sub(self.min_attempt.max(1))?;
+        (room >= wait).then_some(room)
+    }
+
+    /// The timeout of an attempt that is sent `now`.
+    #[inline]
+    pub(crate) fn timeout(&self, now: Tick) -> Nanos {
+        self.attempt_timeout.min(self.deadline.saturating_sub(now))
+    }
+}
