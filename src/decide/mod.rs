@@ -11,11 +11,11 @@ use crate::base::jitter::Jitter;
 use crate::base::step::WaitReason;
 use crate::base::stop::{Spoken, Stop};
 use crate::base::time::{Now, nanos};
-use crate::policy::{Action, Policy};
+use crate::policy::{Action, Context, Policy};
 use crate::reply::{Reply, ReplyError};
 pub(crate) use next::{Case, Ruling, Verdict};
 pub use options::CallOptions;
-pub(crate) use options::Terms;
+pub(crate) use options::{Terms, label_hash};
 
 /// Where a call stands when a reply comes, for [`decide`].
 #[derive(Clone, Copy, Debug)]
@@ -145,7 +145,7 @@ pub fn decide(
     let mut clock = started.tick;
     let (sent, now) = (sent.advance(&mut clock), now.advance(&mut clock));
     let terms = options.terms(policy, started.tick);
-    let meaning = policy.interpret(reply, now.unix);
+    let meaning = policy.interpret(reply, Context { wall: now.unix, ..Context::default() });
     let ruling = Case { policy, terms: &terms, attempt, sent, now }.rule(&meaning, reply.failure());
     let history = || {
         let mut history = History::default();

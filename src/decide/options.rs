@@ -1,9 +1,10 @@
 //! What one call may do differently from its policy.
 
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 use crate::base::time::{NEVER, Nanos, Tick, nanos};
-use crate::policy::Settings;
+use crate::policy::{Routes, Settings};
 use crate::reply::Headers;
 
 /// One call's options. Whatever is left unset comes from the policy.
@@ -18,11 +19,16 @@ use crate::reply::Headers;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct CallOptions {
-    idempotent: Option<bool>,
+    pub(crate) idempotent: Option<bool>,
     deadline: Option<Nanos>,
     max_attempts: Option<u32>,
     attempt_timeout: Option<Nanos>,
     min_attempt: Option<Nanos>,
+    priority: i32,
+    pub(crate) cost: Option<u64>,
+    pub(crate) key: Option<NonZeroU64>,
+    pub(crate) scope: Option<NonZeroU64>,
+    pub(crate) routes: Routes,
 }
 
 impl CallOptions {
@@ -63,6 +69,32 @@ impl CallOptions {
         self
     }
 
+    /// Where the call stands in the key's queue: higher goes first. It is 0 by default.
+    pub fn priority(mut self, priority: i32) -> Self {
+        self.priority = priority;
+        self
+    }
+
+    /// What the call takes from a limit that counts cost, such as tokens.
+    pub fn cost(mut self, cost: u64) -> Self {
+        self.cost = Some(cost);
+        self
+    }
+
+    /// Makes the call on the key of this label, such as a tenant's name, which has limits of its
+    /// own. Only a hash of the label is kept.
+    pub fn key(mut self, label: impl AsRef<[u8]>) -> Self {
+        self.key = NonZeroU64::new(label_hash(label.as_ref()));
+        self
+    }
+
+    /// Names the part of the key that a refusal of this call holds, in place of the policy's
+    /// `scope`. Only a hash of the label is kept.
+    pub fn scope(mut self, label: impl AsRef<[u8]>) -> Self {
+        self.scope = NonZeroU64::new(label_hash(label.as_ref()));
+        self
+    }
+
     /// Works out from the request whether it is idempotent, unless [`idempotent`](Self::idempotent)
     /// has said so.
     ///
@@ -93,6 +125,10 @@ impl CallOptions {
         self.idempotent.unwrap_or(false)
     }
 
+    pub(crate) fn key_hash(&self) -> Option<u64> {
+        self.key.map(u64::from)
+    }
+
     #[inline]
     pub(crate) fn terms(&self, policy: &Settings, start: Tick) -> Terms {
         Terms {
@@ -101,8 +137,17 @@ impl CallOptions {
             max_attempts: self.max_attempts.unwrap_or(policy.max_attempts),
             attempt_timeout: self.attempt_timeout.unwrap_or(policy.attempt_timeout),
             min_attempt: self.min_attempt.unwrap_or(policy.min_attempt),
+            priority: self.priority,
+            cost: self.cost.unwrap_or(0),
+            scope: self.scope.map_or(0, u64::from),
+            routes: self.routes,
         }
     }
+}
+
+/// Stands for a label. It is never 0, and is the same in every release, since it is saved.
+pub(crate) fn label_hash(label: &[u8]) -> u64 {
+    siphasher::sip::SipHasher13::new().hash(label).max(1)
 }
 
 /// A call's options, with the policy's settings filled in.
@@ -113,6 +158,12 @@ pub(crate) struct Terms {
     pub max_attempts: u32,
     pub attempt_timeout: Nanos,
     pub min_attempt: Nanos,
+    pub priority: i32,
+    /// 0 if the call has none.
+    pub cost: u64,
+    /// 0 if the call has none.
+    pub scope: u64,
+    pub routes: Routes,
 }
 
 impl Terms {

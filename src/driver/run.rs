@@ -120,7 +120,7 @@ impl<'d, R: AsReply, E> Run<'d, R, E> {
             None => Failure::TimedOut.into(),
         };
         // Nothing about a success depends on when it came.
-        if !self.driver.retrier.policy().settings().is_plain_success(reply) {
+        if !self.driver.retrier.policy().settings().is_plain_success(reply, 0) {
             self.woke();
         }
         // Refused only by a call that was cancelled in flight, which has its answer.

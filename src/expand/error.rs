@@ -41,7 +41,8 @@ impl ApiError {
     /// Reads a response of status 400 or more. Only the first [`MAX_BODY`](crate::MAX_BODY) bytes count.
     pub fn new(status: u16, body: &[u8]) -> Self {
         // The policy's own reading, so that an error and its stop can't disagree.
-        let tag = POLICY.settings().interpret(Reply::response(status, &(), body), 0).tag;
+        let tag =
+            POLICY.settings().interpret(Reply::response(status, &(), body), Default::default()).tag;
         let text = object::text(body);
         let kind = Box::new(ErrorKind::read(status, tag.as_deref(), Object(&text)));
         Self { status, tag: tag.map(Into::into), text, kind }

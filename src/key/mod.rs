@@ -71,7 +71,7 @@ impl Key {
         Self {
             clock: 0,
             standing: Standing::default(),
-            window: policy.rate_limit.map(Window::new),
+            window: policy.rate_limits.first().copied().map(Window::new),
             queue: Queue::default(),
             budget: policy.budget.map(Budget::new),
             breaker: policy.breaker.map(Breaker::new),
@@ -133,7 +133,7 @@ impl Key {
             // Nothing can wake a sleeper when calls ahead of it leave, so it looks again every span.
             Obstacle::Turn(wait) => fit(terms, wait, now).map(|_| {
                 (
-                    policy.rate_limit.map_or(wait, |limit| limit.span.min(wait)),
+                    policy.rate_limits.first().copied().map_or(wait, |limit| limit.span.min(wait)),
                     WaitReason::RateLimit,
                 )
             }),

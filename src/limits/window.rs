@@ -25,13 +25,13 @@ pub(crate) struct Window {
 
 impl Window {
     pub(crate) fn new(limit: RateLimit) -> Self {
-        Self { limit, sends: VecDeque::with_capacity(limit.requests) }
+        Self { limit, sends: VecDeque::with_capacity(limit.amount as usize) }
     }
 
     /// How long after `now` a call can go that has `ahead` calls before it, if they go on time.
     #[inline]
     pub(crate) fn turn(&self, ahead: usize, now: Tick) -> Nanos {
-        let RateLimit { requests, span } = self.limit;
+        let (requests, span) = (self.limit.amount as usize, self.limit.span);
         let (rounds, slot) =
             if ahead < requests { (0, ahead) } else { (ahead / requests, ahead % requests) };
         let never_taken = requests - self.sends.len();
@@ -42,7 +42,7 @@ impl Window {
     /// `now` is no earlier than any send before it.
     #[inline]
     pub(crate) fn send(&mut self, now: Tick) {
-        if self.sends.len() == self.limit.requests {
+        if self.sends.len() == (self.limit.amount as usize) {
             self.sends.pop_front();
         }
         self.sends.push_back(now);
@@ -51,7 +51,7 @@ impl Window {
     /// How many slots are free.
     pub(crate) fn room(&self, now: Tick) -> usize {
         let freed = self.sends.partition_point(|&sent| self.limit.slot_wait(Some(sent), now) == 0);
-        self.limit.requests - self.sends.len() + freed
+        (self.limit.amount as usize) - self.sends.len() + freed
     }
 
     pub(crate) fn sends(&self) -> impl Iterator<Item = Tick> {

@@ -4,11 +4,11 @@ mod builder;
 mod condition;
 mod document;
 mod field;
+mod meaning;
 mod review;
 mod rule;
 mod settings;
 
-use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -16,13 +16,12 @@ use serde_json::Value;
 
 pub use builder::{PolicyBuilder, RuleBuilder};
 pub use field::PolicyError;
+pub(crate) use meaning::{Context, Meaning, Routes};
 pub use rule::Action;
-pub(crate) use settings::{BreakerSettings, BudgetSettings, RateLimit, Settings};
-
-use crate::base::time::Nanos;
-use crate::reply::body::{Fields, Scalar};
-use crate::reply::hint::Hints;
-use crate::reply::{Reply, visible};
+pub(crate) use rule::Strain;
+pub(crate) use settings::{
+    BreakerSettings, BudgetSettings, LearnSettings, OutageSettings, RateLimit, Settings,
+};
 
 /// What replies mean and how long to wait, as immutable data. Cloning is cheap.
 ///
@@ -120,62 +119,5 @@ impl Default for Policy {
 impl fmt::Debug for Policy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Policy({})", self.0.document)
-    }
-}
-
-/// What a reply means under a policy.
-#[derive(Debug)]
-pub(crate) struct Meaning<'a> {
-    pub action: Action,
-    pub tag: Option<Cow<'a, str>>,
-    pub hint: Option<Nanos>,
-    /// The rule's wait where there is no hint.
-    pub fallback: Option<Nanos>,
-}
-
-impl Meaning<'_> {
-    fn plain(action: Action, fallback: Option<Nanos>) -> Self {
-        Self { action, tag: None, hint: None, fallback }
-    }
-}
-
-impl Settings {
-    /// Whether a response is done whatever its headers say: the path that nearly every call takes.
-    #[inline]
-    pub(crate) fn is_plain_success(&self, reply: Reply<'_>) -> bool {
-        matches!(reply, Reply::Response { status, .. } if (200..self.done_below).contains(&status))
-    }
-
-    /// The first rule that fits decides. With none, a status under 400 is done and all else unsure.
-    #[inline(always)]
-    pub(crate) fn interpret<'a>(&self, reply: Reply<'a>, wall: i64) -> Meaning<'a> {
-        let (status, headers, body) = match reply {
-            Reply::Response { status, headers, body } => (status, headers, body),
-            Reply::Failure(failure) => {
-                return match self.rules.iter().find(|rule| rule.fits_failure(failure)) {
-                    Some(rule) => Meaning::plain(rule.action, rule.fallback),
-                    None => Meaning::plain(Action::Unsure, None),
-                };
-            }
-        };
-        let mut fields = Fields::default();
-        self.pointers.read(visible(status, body), &mut fields);
-        let tag = self.tag.iter().find_map(|&id| match fields.get(id) {
-            Some(Scalar::Text(tag)) => Some(tag.clone()),
-            _ => None,
-        });
-        let rule = self.rules.iter().find(|rule| {
-            rule.covers(status) && rule.conditions_hold(headers, tag.as_deref(), &fields)
-        });
-        let default = if status < 400 { Action::Done } else { Action::Unsure };
-        let action = rule.map_or(default, |rule| rule.action);
-        let hint = match action {
-            Action::Done | Action::Reject => None,
-            _ => {
-                let own = rule.map_or(&[][..], |rule| &rule.hints);
-                Hints::new(headers, &fields, wall).longest(self.hints.iter().chain(own))
-            }
-        };
-        Meaning { action, tag, hint, fallback: rule.and_then(|rule| rule.fallback) }
     }
 }

@@ -56,6 +56,14 @@ impl Action {
     }
 }
 
+/// What a reply says of the whole server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Strain {
+    Down,
+    /// As `Down`; and beside successes, it means too many calls at once.
+    Swamped,
+}
+
 #[derive(Debug)]
 pub(super) struct Rule {
     pub statuses: Vec<RangeInclusive<u16>>,
@@ -64,6 +72,9 @@ pub(super) struct Rule {
     pub headers: Vec<(String, Condition)>,
     pub body: Vec<(FieldId, Condition)>,
     pub action: Action,
+    pub may_have_run: Option<bool>,
+    pub strain: Option<Strain>,
+    pub whole_key: bool,
     pub fallback: Option<Nanos>,
     pub hints: Vec<Source>,
 }
@@ -98,6 +109,9 @@ impl Rule {
             "headers",
             "body",
             "action",
+            "may_have_run",
+            "strain",
+            "whole_key",
             "fallback_ms",
             "hints",
             "why",
@@ -124,6 +138,11 @@ impl Rule {
             action: field
                 .get("action")
                 .choice(&Action::ALL.map(|action| (action.as_str(), action)))?,
+            may_have_run: field.get("may_have_run").optional(Field::flag)?,
+            strain: field.get("strain").optional(|strain| {
+                strain.choice(&[("down", Strain::Down), ("swamped", Strain::Swamped)])
+            })?,
+            whole_key: field.get("whole_key").optional(Field::flag)?.unwrap_or(false),
             fallback: field.get("fallback_ms").optional(|ms| ms.millis(0.0))?,
             hints: field.get("hints").list(|hint| read_source(hint, pointers))?,
         };

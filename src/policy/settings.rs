@@ -4,12 +4,13 @@ use serde_json::Value;
 
 use super::field::{Field, Read};
 use super::rule::{self, Action, Rule};
-use crate::base::time::{Nanos, scale};
+use crate::base::time::{MILLISECOND, Nanos, scale};
+use crate::reply::advertised::Unit;
 use crate::reply::body::{FieldId, Pointers};
 use crate::reply::hint::Source;
 
 const MILLION: u32 = 1_000_000;
-const DEFAULT_MARGIN: f64 = 0.01;
+const LEAST_MARGIN: Nanos = 100 * MILLISECOND;
 
 const KEYS: &[&str] = &[
     "$schema",
@@ -25,6 +26,10 @@ const KEYS: &[&str] = &[
     "hint_spread",
     "server_deadline",
     "rate_limit",
+    "max_in_flight",
+    "body_idle_ms",
+    "learn",
+    "outage",
     "quota",
     "retry_budget",
     "breaker",
@@ -44,7 +49,11 @@ pub(crate) struct Settings {
     pub backoff: Backoff,
     pub hint_spread: f64,
     pub server_deadline: Option<ServerDeadline>,
-    pub rate_limit: Option<RateLimit>,
+    pub rate_limits: Vec<RateLimit>,
+    pub max_in_flight: Option<u32>,
+    pub body_idle: Option<Nanos>,
+    pub learn: Option<LearnSettings>,
+    pub outage: Option<OutageSettings>,
     pub quota: Option<Quota>,
     pub budget: Option<BudgetSettings>,
     pub breaker: Option<BreakerSettings>,
@@ -71,11 +80,25 @@ pub(crate) struct ServerDeadline {
     pub classification_ends: Nanos,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct RateLimit {
-    pub requests: usize,
+    pub amount: u64,
     /// With the margin.
     pub span: Nanos,
+    pub margin: Nanos,
+    /// The size of a bucket. With none, the limit is a sliding window.
+    pub burst: Option<u64>,
+    pub unit: Unit,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LearnSettings {
+    pub forget: Nanos,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct OutageSettings {
+    pub hold: Nanos,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -129,7 +152,19 @@ impl Settings {
             backoff: policy.get("backoff").optional(Backoff::read)?.unwrap_or_default(),
             hint_spread: policy.get("hint_spread").number(0.0..=10.0)?,
             server_deadline: policy.get("server_deadline").optional(ServerDeadline::read)?,
-            rate_limit: policy.get("rate_limit").optional(RateLimit::read)?,
+            rate_limits: (policy.get("rate_limit"))
+                .optional(|limits| limits.one_or_more(RateLimit::read))?
+                .unwrap_or_default(),
+            max_in_flight: policy.get("max_in_flight").optional(|most| most.count(1..=MILLION))?,
+            body_idle: policy.get("body_idle_ms").optional(|ms| ms.millis(1.0))?,
+            learn: policy.get("learn").optional(|learn| {
+                learn.check_keys(&["forget_ms"])?;
+                Ok(LearnSettings { forget: learn.get("forget_ms").millis(1.0)? })
+            })?,
+            outage: policy.get("outage").optional(|outage| {
+                outage.check_keys(&["hold_ms"])?;
+                Ok(OutageSettings { hold: outage.get("hold_ms").millis(0.0)? })
+            })?,
             quota: policy.get("quota").optional(Quota::read)?,
             budget: policy.get("retry_budget").optional(BudgetSettings::read)?,
             breaker: policy.get("breaker").optional(BreakerSettings::read)?,
@@ -171,12 +206,17 @@ impl ServerDeadline {
 
 impl RateLimit {
     fn read(field: &Field<'_>) -> Read<Self> {
-        field.check_keys(&["requests", "per_ms", "margin"])?;
-        let requests = field.get("requests").count(1..=MILLION)? as usize;
+        field.check_keys(&["requests", "cost", "per_ms", "burst", "margin"])?;
+        let (amount, unit) = match field.get("cost").optional(|cost| cost.count(1..=u32::MAX))? {
+            Some(cost) => (cost, Unit::Cost),
+            None => (field.get("requests").count(1..=MILLION)?, Unit::Requests),
+        };
+        let burst = field.get("burst").optional(|burst| burst.count(1..=u32::MAX))?.map(u64::from);
         let per = field.get("per_ms").millis(1.0)?;
         let margin = field.get("margin").optional(|margin| margin.number(0.0..=10.0))?;
-        let extra = (per as f64 * margin.unwrap_or(DEFAULT_MARGIN)).round() as Nanos;
-        Ok(Self { requests, span: per + extra })
+        let margin = margin
+            .map_or(LEAST_MARGIN.max(per / 100), |share| (per as f64 * share).round() as Nanos);
+        Ok(Self { amount: amount.into(), span: per + margin, margin, burst, unit })
     }
 }
 

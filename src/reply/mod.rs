@@ -1,5 +1,6 @@
 //! A borrowed view of what came back, and the reading of hints and body fields from it.
 
+pub(crate) mod advertised;
 pub(crate) mod body;
 mod headers;
 pub(crate) mod hint;

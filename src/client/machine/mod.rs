@@ -211,7 +211,7 @@ impl<R: Borrow<Retrier>> Machine<R> {
             return Err(ReplyError::NotInFlight { attempt });
         };
         let now = now.advance(&mut self.clock);
-        if !self.policy().is_plain_success(reply) {
+        if !self.policy().is_plain_success(reply, self.terms.routes) {
             let flight = *flight;
             return Ok(self.judge(&flight, reply, now));
         }
@@ -227,7 +227,9 @@ impl<R: Borrow<Retrier>> Machine<R> {
     #[inline(never)]
     fn judge(&mut self, flight: &Flight, reply: Reply<'_>, now: Now) -> Ruling {
         // The reply is read before the lock is taken, so that a large body holds up no other call.
-        let meaning = self.policy().interpret(reply, now.unix);
+        let meaning = self
+            .policy()
+            .interpret(reply, crate::policy::Context { wall: now.unix, ..Default::default() });
         let ruling = self.case(flight, now).rule(&meaning, reply.failure());
         reply.record(&mut self.history, meaning.tag.as_deref());
         self.history.may_have_run |= ruling.may_have_run();

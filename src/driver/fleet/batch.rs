@@ -15,7 +15,8 @@ pub(super) struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     pub(super) fn new(policy: &'a Settings, jobs: &'a [Job]) -> Self {
-        let requests = policy.rate_limit.map_or(0, |limit| limit.requests);
+        let requests =
+            policy.rate_limits.first().copied().map_or(0, |limit| (limit.amount as usize));
         let asks = jobs.iter().filter_map(|job| match job {
             Job::Ask { ahead } => Some(*ahead),
             _ => None,
@@ -70,8 +71,8 @@ impl<'a> Batch<'a> {
 
     /// How long until a slot is free, counting from the oldest. Past the last, it was taken just now.
     fn slot_wait(&self, slot: usize, sends: &BTreeMap<usize, Tick>, now: Now) -> Nanos {
-        let Some(limit) = self.policy.rate_limit else { return 0 };
-        let taken = match limit.requests.saturating_sub(slot) {
+        let Some(limit) = self.policy.rate_limits.first().copied() else { return 0 };
+        let taken = match (limit.amount as usize).saturating_sub(slot) {
             0 => Some(now.tick),
             place => sends.get(&place).copied(),
         };

@@ -123,7 +123,7 @@ impl Store {
             entry.to_json(now),
             entry.lifetime(now) / MILLISECOND,
         );
-        if let Some(RateLimit { requests, span }) = limit.filter(|_| granted > 0) {
+        if let Some(RateLimit { amount: requests, span, .. }) = limit.filter(|_| granted > 0) {
             commands
                 .rpush(&self.sends_key, vec![entry.clock; granted])
                 .ltrim(&self.sends_key, -(requests as isize), -1)

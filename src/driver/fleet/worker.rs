@@ -90,7 +90,8 @@ impl Worker {
     /// A lost race shows that the store is well, so a send under a limit must not go without it.
     fn after_losing(&mut self, unwritten: Answer, job: Job, at: Now) -> Answer {
         let policy = self.policy.settings();
-        let has_ceiling = policy.rate_limit.is_some() || policy.quota.is_some_and(|it| it.enforce);
+        let has_ceiling = policy.rate_limits.first().copied().is_some()
+            || policy.quota.is_some_and(|it| it.enforce);
         match unwritten {
             Answer::Granted(_) if has_ceiling => {
                 return Answer::Refused(Obstacle::Turn(self.jitter.between(1, 5 * RACE)));
@@ -131,7 +132,12 @@ impl Worker {
                 answers.iter().filter(|answer| matches!(answer, Answer::Granted(_))).count();
             let unchanged = granted == 0 && entry.standing == stored && !entry.needs_writing;
             if unchanged
-                || self.store.write(entry, self.policy.settings().rate_limit, granted, there)?
+                || self.store.write(
+                    entry,
+                    self.policy.settings().rate_limits.first().copied(),
+                    granted,
+                    there,
+                )?
             {
                 (self.month, self.arrears) = (snapshot.entry.standing.month, Arrears::default());
                 self.grants.extend(iter::repeat_n(now().tick, granted));

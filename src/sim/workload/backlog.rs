@@ -37,7 +37,8 @@ impl Backlog {
 
 /// When a call that has waited since `start` would next have looked.
 pub(super) fn next_look(retrier: &Retrier, start: Duration, at: Duration) -> Duration {
-    let span = retrier.policy().settings().rate_limit.map_or(1, |limit| limit.span);
+    let span =
+        retrier.policy().settings().rate_limits.first().copied().map_or(1, |limit| limit.span);
     start + Duration::from_nanos(nanos(at - start).next_multiple_of(span))
 }
 
@@ -46,5 +47,9 @@ fn is_crowded(retrier: &Retrier, now: Now) -> bool {
     // A deadline or a breaker can end a call at any of its polls, so then all are played.
     policy.deadline.is_none()
         && policy.breaker.is_none()
-        && policy.rate_limit.is_some_and(|limit| retrier.usage(now).waiting >= 2 * limit.requests)
+        && policy
+            .rate_limits
+            .first()
+            .copied()
+            .is_some_and(|limit| retrier.usage(now).waiting >= 2 * (limit.amount as usize))
 }
