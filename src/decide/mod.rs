@@ -2,6 +2,7 @@
 
 mod next;
 mod options;
+pub mod redirect;
 
 use std::fmt;
 use std::time::Duration;

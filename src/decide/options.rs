@@ -4,8 +4,8 @@ use std::num::NonZeroU64;
 use std::time::Duration;
 
 use crate::base::time::{NEVER, Nanos, Tick, nanos};
-use crate::policy::{Routes, Settings};
-use crate::reply::Headers;
+use crate::policy::{Policy, Routes, Settings};
+use crate::reply::{Headers, MAX_BODY, Request};
 
 /// One call's options. Whatever is left unset comes from the policy.
 ///
@@ -120,6 +120,22 @@ impl CallOptions {
         self
     }
 
+    /// Fills in what the policy makes of the request: whether it is idempotent, which rules its
+    /// method and path fit, its scope and its cost. What is already set stays. No text is kept.
+    ///
+    /// ```
+    /// use redial::{CallOptions, Policy, Request};
+    ///
+    /// let request = Request::new("GET", "https://api.github.com/search/issues?q=retry");
+    /// assert!(CallOptions::new().describe(&Policy::http(), &request).is_idempotent());
+    /// ```
+    pub fn describe(mut self, _policy: &Policy, request: &Request<'_>) -> Self {
+        let origin =
+            request.url.origin().map(|it| label_hash(it.host.as_bytes()) ^ u64::from(it.port));
+        self.scope = self.scope.or(origin.and_then(NonZeroU64::new));
+        self.for_request(request.method, request.headers)
+    }
+
     /// Whether sending the request twice is harmless.
     pub fn is_idempotent(&self) -> bool {
         self.idempotent.unwrap_or(false)
@@ -142,6 +158,30 @@ impl CallOptions {
             scope: self.scope.map_or(0, u64::from),
             routes: self.routes,
         }
+    }
+}
+
+impl Policy {
+    /// Whether the decision on a response needs more of its body than `body`, the decoded bytes
+    /// that have come so far.
+    ///
+    /// A driver reads while this is true, until the body ends or breaks or
+    /// [`MAX_BODY_WAIT`](crate::MAX_BODY_WAIT) has passed, and then hands in what it has.
+    ///
+    /// ```
+    /// use redial::{CallOptions, Policy};
+    ///
+    /// assert!(Policy::http().needs_body(&CallOptions::new(), 503, &(), b""));
+    /// assert!(!Policy::http().needs_body(&CallOptions::new(), 200, &(), b""));
+    /// ```
+    pub fn needs_body(
+        &self,
+        _options: &CallOptions,
+        status: u16,
+        _headers: &dyn Headers,
+        body: &[u8],
+    ) -> bool {
+        status >= 400 && body.len() < MAX_BODY
     }
 }
 

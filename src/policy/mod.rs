@@ -5,6 +5,7 @@ mod condition;
 mod document;
 mod field;
 mod meaning;
+mod request;
 mod review;
 mod rule;
 mod settings;
