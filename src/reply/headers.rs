@@ -8,10 +8,20 @@ pub trait Headers {
     /// Calls `visit` with each value of the header `name`, which is given in lower case and must
     /// match in any letter case.
     fn for_each_value(&self, name: &str, visit: &mut dyn FnMut(&[u8]));
+
+    /// Calls `visit` with every name and value, and returns true. By default it does nothing and
+    /// returns false, and each header that may advertise a limit is looked up by name, which is slower.
+    fn for_each_header(&self, _visit: &mut dyn FnMut(&[u8], &[u8])) -> bool {
+        false
+    }
 }
 
 impl Headers for () {
     fn for_each_value(&self, _: &str, _: &mut dyn FnMut(&[u8])) {}
+
+    fn for_each_header(&self, _: &mut dyn FnMut(&[u8], &[u8])) -> bool {
+        true
+    }
 }
 
 impl<N: AsRef<[u8]>, V: AsRef<[u8]>> Headers for &[(N, V)] {
@@ -22,11 +32,20 @@ impl<N: AsRef<[u8]>, V: AsRef<[u8]>> Headers for &[(N, V)] {
             }
         }
     }
+
+    fn for_each_header(&self, visit: &mut dyn FnMut(&[u8], &[u8])) -> bool {
+        self.iter().for_each(|(name, value)| visit(name.as_ref(), value.as_ref()));
+        true
+    }
 }
 
 impl<N: AsRef<[u8]>, V: AsRef<[u8]>, const LEN: usize> Headers for [(N, V); LEN] {
     fn for_each_value(&self, name: &str, visit: &mut dyn FnMut(&[u8])) {
         self.as_slice().for_each_value(name, visit);
+    }
+
+    fn for_each_header(&self, visit: &mut dyn FnMut(&[u8], &[u8])) -> bool {
+        self.as_slice().for_each_header(visit)
     }
 }
 
@@ -34,11 +53,20 @@ impl<N: AsRef<[u8]>, V: AsRef<[u8]>> Headers for Vec<(N, V)> {
     fn for_each_value(&self, name: &str, visit: &mut dyn FnMut(&[u8])) {
         self.as_slice().for_each_value(name, visit);
     }
+
+    fn for_each_header(&self, visit: &mut dyn FnMut(&[u8], &[u8])) -> bool {
+        self.as_slice().for_each_header(visit)
+    }
 }
 
 #[cfg(feature = "http")]
 impl Headers for http::HeaderMap {
     fn for_each_value(&self, name: &str, visit: &mut dyn FnMut(&[u8])) {
         self.get_all(name).iter().for_each(|value| visit(value.as_bytes()));
+    }
+
+    fn for_each_header(&self, visit: &mut dyn FnMut(&[u8], &[u8])) -> bool {
+        self.iter().for_each(|(name, value)| visit(name.as_ref(), value.as_bytes()));
+        true
     }
 }

@@ -88,7 +88,7 @@ impl<'r, 'a> Hints<'r, 'a> {
         }
     }
 
-    fn list(&self, value: &[u8], format: Format) -> Option<Nanos> {
+    pub(super) fn list(&self, value: &[u8], format: Format) -> Option<Nanos> {
         // A date has a comma of its own.
         if format == Format::RetryAfter
             && value.contains(&b',')
