@@ -32,7 +32,7 @@ pub(crate) struct Api {
 impl Api {
     pub fn answer(&mut self, request: &Request) -> Step {
         self.requests += 1;
-        let step = match (request.method.as_str(), request.path.as_str()) {
+        let step = match (request.method.as_str(), request.path()) {
             _ if request.header("x-expand-api-key") != Some(API_KEY) => {
                 let description = format!("Send the header x-expand-api-key: {API_KEY}");
                 error(

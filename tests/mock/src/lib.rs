@@ -1,5 +1,7 @@
-//! A mock HTTP/1.1 server on loopback, for redial's examples and tests. It plays
-//! [scripts](#scripts) and [the Expand API](#the-expand-api).
+//! A mock server on loopback, for redial's examples and tests. It speaks HTTP/1.1 and, to a client
+//! with prior knowledge, cleartext HTTP/2. It plays [scripts](#scripts),
+//! [the Expand API](#the-expand-api) and the table of wire cases (see `tests/wire/README.md`), and
+//! starts [nginx](#nginx).
 //!
 //! Rust starts a [`Mock`]. Other languages run the `redial-mock` command, which prints its base URL
 //! as its first line and exits when its standard input closes (with `--stay`, when it is killed).
@@ -28,13 +30,30 @@
 //! | key | meaning |
 //! |---|---|
 //! | `status` | 200 if absent |
-//! | `headers` | a list of `[name, value]`; `content-length` is added unless the list frames the body |
+//! | `headers` | a list of `[name, value]`; `content-length` is added unless the list frames the body. With `transfer-encoding`, the body goes in chunks |
 //! | `body` | text |
 //! | `pad_to` | pad the body with spaces to this many bytes |
+//! | `fill_to` | the same with rising numbers, so that a byte out of place shows |
 //! | `delay_ms` | wait before answering |
-//! | `drop` | if `true`, read the whole request, then close with no reply byte |
+//! | `drip` | `{"bytes": N, "every_ms": M}`: after the head, wait M ms before each N bytes |
 //! | `stall_after` | send the head and this many bytes of the body, then hang |
-//! | `cut_after` | send the head and this many bytes of the body, then close |
+//! | `cut_after` | the same, then close; over HTTP/2, reset the stream |
+//! | `drop` | if `true`, read the whole request, then close with no reply byte |
+//! | `fault` | read the whole request, then in place of a reply do one of the following |
+//!
+//! | `fault` | effect |
+//! |---|---|
+//! | `hang` | nothing, until the client hangs up |
+//! | `die` | close every connection, and the port |
+//! | `refused_stream`, `protocol_error`, `internal_error`, `cancel` | reset the HTTP/2 stream with this code |
+//! | `goaway_before` | a graceful GOAWAY whose last stream is the one before: this one was not taken |
+//! | `goaway_after` | a graceful GOAWAY whose last stream is this one, then close |
+//!
+//! # nginx
+//!
+//! `POST /nginx` starts a real nginx that lasts as long as the mock, and answers with two lines:
+//! its base URL for HTTP/1.1, and for HTTP/2. [`Nginx`] lists its routes. The request's body may be
+//! `{"http": …, "server": …}`, more directives for those two blocks.
 //!
 //! # The Expand API
 //!
@@ -63,15 +82,20 @@
 //! both successes are the mock's own.
 
 mod api;
+mod programs;
 mod request;
 mod routes;
 mod script;
 mod server;
 mod step;
 mod window;
+mod wire;
 
+use std::sync::Arc;
 use std::time::Duration;
 
+pub use programs::Nginx;
+use routes::Routes;
 pub use script::Arrival;
 use server::Server;
 
@@ -81,6 +105,7 @@ pub const API_KEY: &str = "test-key";
 /// A running mock. Dropping it closes its port and every connection.
 pub struct Mock {
     server: Server,
+    routes: Arc<Routes>,
 }
 
 impl Mock {
@@ -89,12 +114,15 @@ impl Mock {
     /// # Panics
     /// If the system gives no socket or thread.
     pub fn start() -> Self {
-        Self { server: Server::start().expect("the mock can't listen on loopback") }
+        let routes = Arc::new(Routes::new());
+        let site = Arc::clone(&routes);
+        let server = Server::start(move |request| site.answer(request));
+        Self { server: server.expect("the mock can't listen on loopback"), routes }
     }
 
     /// The base URL, such as `http://127.0.0.1:40123`.
     pub fn url(&self) -> String {
-        format!("http://{}", self.server.address)
+        self.server.url()
     }
 
     /// Sets the [steps](crate#scripts) of `name`, and returns the URL that plays them.
@@ -104,7 +132,7 @@ impl Mock {
     #[track_caller]
     pub fn script(&self, name: &str, steps: serde_json::Value) -> String {
         let steps = serde_json::from_value(steps).expect("a bad script");
-        self.server.scripts().named(name).play(steps);
+        self.routes.scripts().named(name).play(steps);
         format!("{}/run/{name}", self.url())
     }
 
@@ -113,7 +141,7 @@ impl Mock {
     /// Excess gets Expand's 429, with `Retry-After` rounded up to seconds. It is an arrival, but
     /// takes no step and no room in the window.
     pub fn limit(&self, name: &str, requests: usize, per: Duration) {
-        self.server.scripts().named(name).limit(requests, per);
+        self.routes.scripts().named(name).limit(requests, per);
     }
 
     /// Every request that has reached `name`, oldest first.
@@ -122,7 +150,7 @@ impl Mock {
     /// If there is no such name, so that a typo can't pass for "nothing was sent".
     #[track_caller]
     pub fn arrivals(&self, name: &str) -> Vec<Arrival> {
-        let arrivals = self.server.scripts().get(name).map(|script| script.arrivals.clone());
+        let arrivals = self.routes.scripts().get(name).map(|script| script.arrivals.clone());
         arrivals.unwrap_or_else(|| panic!("no script is named {name:?}"))
     }
 }

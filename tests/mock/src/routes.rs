@@ -1,44 +1,90 @@
 //! Which request gets which answer.
 
-use std::time::Duration;
+use std::io;
+use std::sync::{Mutex, MutexGuard};
+use std::time::Instant;
 
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::programs::Nginx;
 use crate::request::Request;
 use crate::script::{API, Scripts};
 use crate::step::Step;
+use crate::window::Limit;
+use crate::wire::Referee;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Limit {
-    requests: usize,
-    per_ms: u64,
+pub(crate) struct Routes {
+    started: Instant,
+    scripts: Mutex<Scripts>,
+    referee: Referee,
+    nginxes: Mutex<Vec<Nginx>>,
 }
 
-pub(crate) fn answer(
-    scripts: &mut Scripts,
-    request: &Request,
-    connection: u64,
-    now: Duration,
-) -> Step {
-    let path = request.path.trim_start_matches('/');
-    let (route, name) = path.split_once('/').unwrap_or((path, ""));
-    let accepted = |result: serde_json::Result<()>| {
-        Some(result.map_or_else(|error| Step::text(400, error), |()| Step::text(200, "")))
-    };
-    let step = match (request.method.as_str(), route) {
-        ("PUT", "script") => accepted(
-            serde_json::from_slice(&request.body).map(|steps| scripts.named(name).play(steps)),
-        ),
-        ("PUT", "limit") => accepted(serde_json::from_slice(&request.body).map(|limit: Limit| {
-            scripts.named(name).limit(limit.requests, Duration::from_millis(limit.per_ms));
-        })),
-        ("GET", "arrivals") => scripts.get(name).map(|it| Step::json(200, json!(it.arrivals))),
-        ("GET", "count") => scripts.get(name).map(|it| Step::text(200, it.arrivals.len())),
-        (_, "run") => scripts.get(name).map(|it| it.answer(request, connection, now)),
-        (_, API) => scripts.get(API).map(|it| it.answer(request, connection, now)),
-        _ => None,
-    };
-    step.unwrap_or_else(|| Step::text(404, "the mock has no such route or script"))
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Directives {
+    http: String,
+    server: String,
+}
+
+impl Routes {
+    pub fn new() -> Self {
+        Self {
+            started: Instant::now(),
+            scripts: Mutex::default(),
+            referee: Referee::default(),
+            nginxes: Mutex::default(),
+        }
+    }
+
+    pub fn scripts(&self) -> MutexGuard<'_, Scripts> {
+        self.scripts.lock().unwrap()
+    }
+
+    pub fn answer(&self, request: &Request) -> Step {
+        let path = request.path().trim_start_matches('/');
+        let (route, rest) = path.split_once('/').unwrap_or((path, ""));
+        let answer = match (request.method.as_str(), route) {
+            (_, "wire") => self.referee.answer(request, rest),
+            ("POST", "nginx") => self.start_nginx(&request.body),
+            _ => self.script(request, route, rest),
+        };
+        answer.unwrap_or_else(|error| {
+            Step::text(if error.kind() == io::ErrorKind::NotFound { 404 } else { 400 }, error)
+        })
+    }
+
+    fn script(&self, request: &Request, route: &str, name: &str) -> io::Result<Step> {
+        let mut scripts = self.scripts();
+        // The clock is read under the lock, so that arrivals are in order of time.
+        let now = self.started.elapsed();
+        let step = match (request.method.as_str(), route) {
+            ("PUT", "script") => {
+                let steps = serde_json::from_slice(&request.body)?;
+                scripts.named(name).play(steps);
+                Some(Step::default())
+            }
+            ("PUT", "limit") => {
+                let limit: Limit = serde_json::from_slice(&request.body)?;
+                scripts.named(name).limit(limit.requests, limit.per());
+                Some(Step::default())
+            }
+            ("GET", "arrivals") => scripts.get(name).map(|it| Step::json(200, json!(it.arrivals))),
+            ("GET", "count") => scripts.get(name).map(|it| Step::text(200, it.arrivals.len())),
+            (_, "run") => scripts.get(name).map(|it| it.answer(request, now)),
+            (_, API) => scripts.get(API).map(|it| it.answer(request, now)),
+            _ => None,
+        };
+        Ok(step.unwrap_or_else(|| Step::text(404, "the mock has no such route or script")))
+    }
+
+    fn start_nginx(&self, body: &[u8]) -> io::Result<Step> {
+        let more: Directives =
+            if body.is_empty() { Directives::default() } else { serde_json::from_slice(body)? };
+        let nginx = Nginx::with(&more.http, &more.server)?;
+        let urls = format!("{}\n{}\n", nginx.url(), nginx.http2_url());
+        self.nginxes.lock().unwrap().push(nginx);
+        Ok(Step::text(200, urls))
+    }
 }

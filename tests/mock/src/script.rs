@@ -18,17 +18,31 @@ pub struct Arrival {
     pub at_ms: u64,
     /// Such as `POST`.
     pub method: String,
+    /// The path and the query.
+    pub target: String,
     /// Each `(name, value)` in order, with names in lower case.
     pub headers: Vec<(String, String)>,
     /// The body as text.
     pub body: String,
     /// The connection's serial number, from 1. A number seen before means a warm connection.
     pub connection: u64,
-    /// The status of the answer, or `None` (JSON `null`) if the step drops the connection.
+    /// The status of the answer, or `None` (JSON `null`) if the step gives none.
     pub status: Option<u16>,
 }
 
 impl Arrival {
+    pub(crate) fn new(request: &Request, answer: &Step, now: Duration) -> Self {
+        Self {
+            at_ms: now.as_millis() as u64,
+            method: request.method.clone(),
+            target: request.target.clone(),
+            headers: request.headers.clone(),
+            body: String::from_utf8_lossy(&request.body).into_owned(),
+            connection: request.connection,
+            status: answer.status(),
+        }
+    }
+
     /// The first value of a header, in any case.
     pub fn header(&self, name: &str) -> Option<&str> {
         header(&self.headers, name)
@@ -76,17 +90,10 @@ impl Script {
         self.window = Some(Window::new(requests, per));
     }
 
-    pub fn answer(&mut self, request: &Request, connection: u64, now: Duration) -> Step {
+    pub fn answer(&mut self, request: &Request, now: Duration) -> Step {
         let refusal = self.window.as_mut().and_then(|window| window.refusal(now));
         let step = refusal.unwrap_or_else(|| self.next_step(request));
-        self.arrivals.push(Arrival {
-            at_ms: now.as_millis() as u64,
-            method: request.method.clone(),
-            headers: request.headers.clone(),
-            body: String::from_utf8_lossy(&request.body).into_owned(),
-            connection,
-            status: step.status(),
-        });
+        self.arrivals.push(Arrival::new(request, &step, now));
         step
     }
 

@@ -1,6 +1,6 @@
-//! One answer, and how it goes on the wire.
+//! One answer, and how it is played.
 
-use std::io::{self, BufWriter, Read, Write};
+use std::io;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -13,18 +13,51 @@ pub(crate) struct Step {
     status: Option<u16>,
     headers: Vec<(String, String)>,
     body: String,
-    pad_to: u64,
+    pad_to: usize,
+    fill_to: usize,
     pub delay_ms: u64,
+    drip: Option<Drip>,
+    stall_after: Option<usize>,
+    cut_after: Option<usize>,
     drop: bool,
-    stall_after: Option<u64>,
-    cut_after: Option<u64>,
+    fault: Option<Fault>,
 }
 
-/// What becomes of the connection after a step.
-pub(crate) enum Then {
-    KeepAlive,
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Drip {
+    bytes: std::num::NonZeroUsize,
+    every_ms: u64,
+}
+
+/// What happens in place of a reply, or of the rest of one.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Fault {
+    #[serde(skip)]
+    Drop,
     Hang,
-    Close,
+    Die,
+    RefusedStream,
+    ProtocolError,
+    InternalError,
+    Cancel,
+    GoawayBefore,
+    GoawayAfter,
+}
+
+/// How a step leaves its reply.
+pub(crate) enum Then {
+    Ended,
+    Fault(Fault),
+}
+
+/// Puts a reply on the wire.
+pub(crate) trait Sink {
+    fn head(&mut self, status: u16, headers: &[(String, String)]) -> io::Result<()>;
+    fn data(&mut self, bytes: &[u8]) -> io::Result<()>;
+    fn end(&mut self) -> io::Result<()>;
+    fn flush(&mut self) -> io::Result<()>;
 }
 
 impl Step {
@@ -46,38 +79,70 @@ impl Step {
         self.header("retry-after", wait.as_secs_f64().ceil())
     }
 
-    /// `None` if the step sends no reply.
-    pub fn status(&self) -> Option<u16> {
-        (!self.drop).then(|| self.status.unwrap_or(200))
+    /// What happens in place of a reply.
+    pub fn fault(&self) -> Option<Fault> {
+        self.fault.or(self.drop.then_some(Fault::Drop))
     }
 
-    pub fn write(&self, output: impl Write, head_only: bool) -> io::Result<Then> {
-        let Some(status) = self.status() else { return Ok(Then::Close) };
+    /// `None` if the step sends no reply.
+    pub fn status(&self) -> Option<u16> {
+        self.fault().is_none().then(|| self.status.unwrap_or(200))
+    }
+
+    pub fn closes(&self) -> bool {
+        header(&self.headers, "connection") == Some("close")
+    }
+
+    /// The bytes of the body that are sent.
+    pub fn sent_body(&self) -> Vec<u8> {
+        let mut body = self.body.clone().into_bytes();
+        let numbers = (0..).flat_map(|number: u32| format!(" {number}").into_bytes());
+        body.extend(numbers.take(self.fill_to.saturating_sub(body.len())));
+        body.resize(self.length(), b' ');
+        body.truncate(self.stall_after.or(self.cut_after).unwrap_or(usize::MAX));
+        body
+    }
+
+    fn length(&self) -> usize {
+        self.body.len().max(self.pad_to).max(self.fill_to)
+    }
+
+    pub fn play(
+        &self,
+        sink: &mut impl Sink,
+        head_only: bool,
+        sleep: impl Fn(Duration),
+    ) -> io::Result<Then> {
+        sleep(Duration::from_millis(self.delay_ms));
+        if let Some(fault) = self.fault() {
+            return Ok(Then::Fault(fault));
+        }
+        let status = self.status.unwrap_or(200);
         let bodiless = matches!(status, 204 | 304);
-        let length = self.pad_to.max(self.body.len() as u64);
+        let mut headers = self.headers.clone();
         let given = |name| header(&self.headers, name);
-
-        let mut output = BufWriter::new(output);
-        write!(output, "HTTP/1.1 {status} \r\n")?;
-        for (name, value) in &self.headers {
-            write!(output, "{name}: {value}\r\n")?;
-        }
         if !bodiless && given("content-length").or(given("transfer-encoding")).is_none() {
-            write!(output, "content-length: {length}\r\n")?;
+            headers.push(("content-length".into(), self.length().to_string()));
         }
-        write!(output, "\r\n")?;
-        if !bodiless && !head_only {
-            let sent = self.stall_after.or(self.cut_after).unwrap_or(length).min(length);
-            io::copy(&mut self.body.as_bytes().chain(io::repeat(b' ')).take(sent), &mut output)?;
-        }
-        output.flush()?;
+        sink.head(status, &headers)?;
 
-        Ok(if self.stall_after.is_some() {
-            Then::Hang
-        } else if self.cut_after.is_some() || given("connection") == Some("close") {
-            Then::Close
+        let body = if bodiless || head_only { Vec::new() } else { self.sent_body() };
+        for piece in body.chunks(self.drip.map_or(usize::MAX, |drip| drip.bytes.get())) {
+            if let Some(drip) = self.drip {
+                sink.flush()?;
+                sleep(Duration::from_millis(drip.every_ms));
+            }
+            sink.data(piece)?;
+        }
+        let then = if self.stall_after.is_some() {
+            Then::Fault(Fault::Hang)
+        } else if self.cut_after.is_some() {
+            Then::Fault(Fault::InternalError)
         } else {
-            Then::KeepAlive
-        })
+            sink.end()?;
+            Then::Ended
+        };
+        sink.flush()?;
+        Ok(then)
     }
 }

@@ -3,9 +3,24 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use serde::Deserialize;
 use serde_json::json;
 
 use crate::step::Step;
+
+/// A window, as JSON gives it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Limit {
+    pub requests: usize,
+    per_ms: u64,
+}
+
+impl Limit {
+    pub fn per(&self) -> Duration {
+        Duration::from_millis(self.per_ms)
+    }
+}
 
 pub(crate) struct Window {
     requests: usize,

@@ -1,36 +1,13 @@
-//! The mock, byte by byte on a socket.
+//! Scripts and the Expand API.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
-use std::time::Duration;
 
 use redial::expand::{ApiError, ErrorKind};
-use redial_mock::{API_KEY, Mock};
+use redial_mock::Mock;
 use serde_json::{Value, json};
 
-fn open(url: &str, requests: &str) -> TcpStream {
-    let mut stream = TcpStream::connect(url.trim().trim_start_matches("http://")).unwrap();
-    stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-    stream.write_all(requests.as_bytes()).unwrap();
-    stream
-}
-
-/// All that the mock answers to these requests on one connection.
-fn exchange(url: &str, requests: &str) -> String {
-    let stream = open(url, requests);
-    stream.shutdown(Shutdown::Write).unwrap();
-    std::io::read_to_string(stream).unwrap()
-}
-
-/// The status, head and body of the answer to one request with the API's key.
-fn ask(url: &str, line: &str, body: impl ToString) -> (u16, String, String) {
-    let body = body.to_string();
-    let headers = format!("x-expand-api-key: {API_KEY}\r\ncontent-length: {}", body.len());
-    let answer = exchange(url, &format!("{line} HTTP/1.1\r\n{headers}\r\n\r\n{body}"));
-    let (head, body) = answer.split_once("\r\n\r\n").unwrap();
-    (head[9..12].parse().unwrap(), head.into(), body.into())
-}
+use crate::client::{ask, exchange, open};
 
 #[test]
 fn steps_play_in_turn_on_one_connection_and_the_last_repeats() {

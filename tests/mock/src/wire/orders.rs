@@ -1,0 +1,44 @@
+//! What a player is told to do.
+
+use std::fmt::Display;
+
+use super::stage::{Stage, WARM};
+
+/// `play` is the URL under which the player reports.
+pub(super) fn orders(stage: &Stage, play: &str) -> Vec<String> {
+    let (case, call) = (&stage.case, &stage.case.call);
+    let mut orders = vec![format!("policy {}", case.policy)];
+    orders.extend(case.http2.then(|| "http2".into()));
+    orders.extend(call.client_headers.iter().map(|it| format!("client_header {}: {}", it.0, it.1)));
+    if case.warm > 0 {
+        orders.extend([
+            "method GET".into(),
+            format!("url {}{WARM}", stage.own.url()),
+            format!("copies {}", case.warm),
+            format!("at_once {}", case.warm),
+            format!("send {play}/warmed"),
+        ]);
+    }
+    let origin = if call.url.starts_with('/') { stage.own.url() } else { String::new() };
+    orders.extend([format!("method {}", call.method), format!("url {origin}{}", call.url)]);
+    orders.extend(call.headers.iter().map(|(name, value)| format!("header {name}: {value}")));
+    let optional = [
+        order("body", call.body.as_ref()),
+        order("stream", call.stream.as_ref()),
+        order("idempotent", call.idempotent),
+        order("max_attempts", call.max_attempts),
+        order("attempt_timeout_ms", call.attempt_timeout_ms),
+        order("deadline_ms", call.deadline_ms),
+        order("copies", call.copies),
+        order("at_once", call.at_once),
+        order("read_after_ms", call.read_after_ms),
+        order("cancel_when", call.cancel.then(|| format!("{play}/arrived"))),
+    ];
+    orders.extend(optional.into_iter().flatten());
+    orders.extend([format!("send {play}/report"), format!("verdict {play}/verdict")]);
+    orders
+}
+
+fn order(word: &str, value: Option<impl Display>) -> Option<String> {
+    value.map(|value| format!("{word} {value}"))
+}
