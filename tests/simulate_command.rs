@@ -61,9 +61,12 @@ fn the_table_and_the_json_have_every_figure() {
     ] {
         assert_eq!(row(&table, label)[0], cell, "{label}");
     }
+    let all = json!({"calls": 1200, "finished": 180, "mean_wait_ms": 0});
     let expected = json!([{
         "policy": "docs", "calls": 1200, "finished": 180, "stopped": 1020, "sends": 3420,
-        "rate_limited": 3240, "duplicate_captures": 0, "stops": {"attempts_exhausted": 1020},
+        "rate_limited": 3240, "rate_limited_after_opening": 2100,
+        "healthy": all, "traffic": [all],
+        "duplicate_captures": 0, "stops": {"attempts_exhausted": 1020},
         "sends_per_call": 2.85, "time_to_finish_ms": 123_500,
         "latency_ms": {"p50": 63_000, "p90": 123_500, "p99": 123_500, "max": 123_500},
     }]);
@@ -80,7 +83,7 @@ fn the_seed_fixes_the_output() {
 #[test]
 fn every_shipped_file_is_listed_and_shown() {
     let list = printed(&["--list"]);
-    for folder in ["workloads", "src/sim/baselines"] {
+    for folder in ["src/sim/workloads", "src/sim/baselines"] {
         for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
             let name = path.file_stem().unwrap().to_str().unwrap();
             assert!(!row(&list, name).is_empty());

@@ -7,4 +7,4 @@ mod scenario;
 mod workload;
 
 pub use scenario::{CallRecord, Moment, Replay, Scenario, ScenarioError, SendRecord};
-pub use workload::{Counts, Report, Workload, WorkloadError};
+pub use workload::{Counts, Limits, Report, Tally, Trace, TraceEvent, Workload, WorkloadError};

@@ -27,7 +27,8 @@ pub struct Args {
     #[arg(value_name = "WORKLOAD", default_value = "mixed")]
     workload: PathBuf,
     /// A built-in policy, a baseline or a policy file; repeat it to compare several
-    #[arg(long, value_name = "NAME|FILE", default_values = ["expand", "docs", "generic"])]
+    /// [default: the workload's own, docs, generic]
+    #[arg(long, value_name = "NAME|FILE")]
     policy: Vec<PathBuf>,
     /// Fixes every random draw
     #[arg(long, value_name = "N", default_value_t = 1)]
@@ -52,6 +53,7 @@ struct Comparison {
     workload: Workload,
     seed: u64,
     runs: Vec<Run>,
+    ideal: Option<Report>,
 }
 
 struct Run {
@@ -94,11 +96,16 @@ fn compare(args: &Args) -> Result<Comparison> {
         return Err(format!("--policy: expected at most {MAX_POLICIES} policies").into());
     }
     let workload = builtin::workload(&args.workload)?;
-    let policies = args.policy.iter().map(|source| builtin::policy(source));
-    let runs = (args.policy.iter().zip(policies.collect::<Result<Vec<_>>>()?))
+    let usual = builtin::usual_policies(&workload);
+    let sources = if args.policy.is_empty() { &usual } else { &args.policy };
+    let policies = sources.iter().map(|source| builtin::policy(source));
+    let runs = (sources.iter().zip(policies.collect::<Result<Vec<_>>>()?))
         .map(|(source, policy)| measure(&workload, source, &policy, args.seed))
         .collect::<Result<_>>()?;
-    Ok(Comparison { name: args.workload.to_string_lossy().into(), workload, seed: args.seed, runs })
+    // Policies that drop calls can end where making every call would run past the limits.
+    let ideal = workload.run_ideal(args.seed).ok();
+    let name = args.workload.to_string_lossy().into();
+    Ok(Comparison { name, workload, seed: args.seed, runs, ideal })
 }
 
 fn measure(workload: &Workload, source: &Path, policy: &Policy, seed: u64) -> Result<Run> {

@@ -17,6 +17,10 @@ pub(super) enum Purpose {
     Incident,
     Fetch,
     Retrier,
+    Cost,
+    Patience,
+    Phase,
+    Streak,
 }
 
 pub(super) struct Dice(Jitter);
@@ -35,6 +39,10 @@ impl Dice {
 
     pub(super) fn within(&mut self, Span(least, most): Span) -> Duration {
         Duration::from_nanos(self.0.between(nanos(least), nanos(most)))
+    }
+
+    pub(super) fn between(&mut self, least: u32, most: u32) -> u32 {
+        self.0.between(least.into(), most.into()) as u32
     }
 
     pub(super) fn chance(&mut self, share: f64) -> bool {

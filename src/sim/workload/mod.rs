@@ -1,14 +1,23 @@
 //! Workloads: traffic on one key, and the server that it meets. `docs/simulator.md` has the format.
 
-mod backlog;
+mod callers;
 mod dice;
+mod ideal;
 mod plan;
 mod report;
+mod retriers;
 mod run;
 mod server;
+mod trace;
+mod world;
 
-pub use report::{Counts, Report};
+use std::time::Duration;
 
+pub use report::{Counts, Limits, Report, Tally};
+pub use trace::{Trace, TraceEvent};
+
+use self::ideal::Ideal;
+use self::retriers::Retriers;
 use crate::base::text::json_text;
 use crate::{Policy, Printable};
 
@@ -52,6 +61,16 @@ impl Workload {
         self.0.description.as_deref()
     }
 
+    /// The name of the built-in policy that it is meant for: `expand`, unless it says.
+    pub fn policy(&self) -> &str {
+        self.0.policy.as_deref().unwrap_or("expand")
+    }
+
+    /// The tightest of its server's limits at a time, to set beside [`Report::learned`].
+    pub fn limits_at(&self, at: Duration) -> Limits {
+        self.0.limits_at(at)
+    }
+
     /// How many calls it makes.
     pub fn calls(&self) -> u64 {
         self.0.calls()
@@ -78,7 +97,37 @@ impl Workload {
         seed: u64,
         mut observe: impl FnMut(&Counts),
     ) -> Result<Report, WorkloadError> {
-        run::run(&self.0, policy, seed, &mut observe)
+        self.play(seed, Retriers::new(&self.0, policy, seed, None), &mut observe)
+    }
+
+    /// Like [`run`](Self::run), and shows `trace` every poll and every reply.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run).
+    pub fn run_traced(
+        &self,
+        policy: &Policy,
+        seed: u64,
+        mut trace: impl FnMut(&Trace<'_>),
+    ) -> Result<Report, WorkloadError> {
+        self.play(seed, Retriers::new(&self.0, policy, seed, Some(&mut trace)), &mut |_| {})
+    }
+
+    /// Makes every call with a client that sees the server's state, and meets the same luck.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run).
+    pub fn run_ideal(&self, seed: u64) -> Result<Report, WorkloadError> {
+        self.play(seed, Ideal::default(), &mut |_| {})
+    }
+
+    fn play(
+        &self,
+        seed: u64,
+        client: impl run::Client,
+        observe: &mut dyn FnMut(&Counts),
+    ) -> Result<Report, WorkloadError> {
+        run::run(&self.0, seed, client, observe)
             .map_err(|overrun| WorkloadError(format!("the workload {overrun}")))
     }
 }

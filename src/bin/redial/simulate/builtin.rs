@@ -1,7 +1,7 @@
 //! The workloads and the baseline policies that the command knows by name.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use redial::sim::Workload;
 use redial::{Policy, Printable};
@@ -12,21 +12,28 @@ use crate::{Result, input};
 /// Names, and their JSON.
 type Shelf = [(&'static str, &'static str)];
 
-const WORKLOADS: &Shelf = &[
-    ("mixed", include_str!("../../../sim/workloads/mixed.json")),
-    ("burst", include_str!("../../../sim/workloads/burst.json")),
-    ("outage", include_str!("../../../sim/workloads/outage.json")),
-    ("timeouts", include_str!("../../../sim/workloads/timeouts.json")),
-    ("flaky", include_str!("../../../sim/workloads/flaky.json")),
-    ("overload", include_str!("../../../sim/workloads/overload.json")),
-    ("fleet", include_str!("../../../sim/workloads/fleet.json")),
-    ("day", include_str!("../../../sim/workloads/day.json")),
-];
+macro_rules! shelf {
+    ($folder:literal: $($name:literal)*) => {
+        &[$(($name, include_str!(concat!("../../../sim/", $folder, "/", $name, ".json")))),*]
+    };
+}
 
-const BASELINES: &Shelf = &[
-    ("docs", include_str!("../../../sim/baselines/docs.json")),
-    ("generic", include_str!("../../../sim/baselines/generic.json")),
-];
+const WORKLOADS: &Shelf = shelf!("workloads":
+    "mixed" "burst" "outage" "timeouts" "scattered" "overload" "fleet" "day" "impatient"
+    "window" "window-pool" "window-silent" "strict" "lower" "shared"
+    "bucket" "bucket-silent" "bucket-tight" "bucket-503" "changing"
+    "advertised" "llm" "tokens" "tokens-anthropic" "cap" "cap-told" "swamped"
+    "blip" "restart" "outage-backlog" "stuck-backlog"
+    "healthy" "flaky" "bad-route" "stray-429" "bad-route-503" "bad-site"
+);
+
+const BASELINES: &Shelf = shelf!("baselines": "docs" "generic");
+
+/// What a workload runs under unless the command says: its own policy, and the baselines.
+pub fn usual_policies(workload: &Workload) -> Vec<PathBuf> {
+    let baselines = BASELINES.iter().map(|(name, _)| *name);
+    [workload.policy()].into_iter().chain(baselines).map(PathBuf::from).collect()
+}
 
 /// The built-in workload of this name, or else the workload in this file.
 pub fn workload(source: &Path) -> Result<Workload> {
@@ -63,7 +70,7 @@ pub fn list(out: &mut impl Write) -> Result<()> {
         writeln!(out, "{heading}")?;
         for (name, json) in shelf {
             let document: Value = serde_json::from_str(json)?;
-            writeln!(out, "  {name:9} {}", document["description"].as_str().unwrap_or_default())?;
+            writeln!(out, "  {name:16} {}", document["description"].as_str().unwrap_or_default())?;
         }
     }
     Ok(())

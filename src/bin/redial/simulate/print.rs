@@ -6,13 +6,16 @@ use std::time::Duration;
 
 use indicatif::HumanCount;
 use redial::Printable;
-use redial::sim::{Counts, Report};
+use redial::sim::{Counts, Report, Tally};
 use serde::Serialize;
 
 use super::{Comparison, Run};
 use crate::Result;
 
 const PERCENTILES: [(&str, f64); 4] = [("p50", 50.0), ("p90", 90.0), ("p99", 99.0), ("max", 100.0)];
+
+/// Traffic with more entries has no rows for each in the table.
+const MAX_ENTRIES: usize = 8;
 
 impl Comparison {
     pub(super) fn title(&self) -> String {
@@ -21,7 +24,18 @@ impl Comparison {
 
     pub(super) fn subtitle(&self) -> String {
         let calls = HumanCount(self.workload.calls());
-        format!("workload: {}, calls: {calls}, seed: {}", Printable(&self.name), self.seed)
+        let ideal = self.ideal.as_ref().map_or("out of reach".into(), |ideal| {
+            format!("{} finished in {}", HumanCount(ideal.counts.finished), seconds(ideal.elapsed))
+        });
+        let (name, seed) = (Printable(&self.name), self.seed);
+        format!("workload: {name}, calls: {calls}, seed: {seed}, ideal: {ideal}")
+    }
+
+    /// A run's time over the ideal. It means nothing for a run that finished far fewer calls.
+    fn over_ideal(&self, report: &Report) -> Option<f64> {
+        let ideal = self.ideal.as_ref().filter(|ideal| !ideal.elapsed.is_zero())?;
+        (report.counts.finished * 4 >= ideal.counts.finished * 3)
+            .then(|| report.elapsed.div_duration_f64(ideal.elapsed))
     }
 }
 
@@ -47,13 +61,28 @@ pub fn table(comparison: &Comparison, out: &mut impl Write) -> Result<()> {
     }
     row("sends per call", &|report| format!("{:.2}", report.counts.sends_per_call()));
     row("429s", &|report| count(report.counts.rate_limited));
+    row("  per call, after opening", &|report| {
+        format!("{:.1}%", report.counts.refusals_per_call() * 100.0)
+    });
     row("duplicate captures", &|report| count(report.counts.duplicate_captures));
+    let wait = |tally: Tally| format!("{:.3} s", tally.mean_wait().as_secs_f64());
+    row("healthy calls finished", &|report| count(report.healthy.finished));
+    row("  mean wait to be sent", &|report| wait(report.healthy));
+    if let entries @ 2..=MAX_ENTRIES = runs[0].report.traffic.len() {
+        for entry in 0..entries {
+            row(&format!("traffic[{entry}] finished"), &|it| count(it.traffic[entry].finished));
+            row("  mean wait to be sent", &|report| wait(report.traffic[entry]));
+        }
+    }
     for (name, percent) in PERCENTILES {
         row(&format!("latency {name}"), &|report| {
             report.latency(percent).map_or("-".into(), seconds)
         });
     }
     row("time to finish", &|report| seconds(report.elapsed));
+    row("  over the ideal", &|report| {
+        comparison.over_ideal(report).map_or("-".into(), |ratio| format!("{ratio:.2}"))
+    });
 
     writeln!(out, "{}\n{}\n", comparison.title(), comparison.subtitle())?;
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
@@ -76,7 +105,21 @@ fn seconds(time: Duration) -> String {
 struct Document<'a> {
     workload: &'a str,
     seed: u64,
+    ideal: Option<Ideal>,
     results: Vec<Figures<'a>>,
+}
+
+#[derive(Serialize)]
+struct Ideal {
+    finished: u64,
+    time_to_finish_ms: u128,
+}
+
+#[derive(Serialize)]
+struct Group {
+    calls: u64,
+    finished: u64,
+    mean_wait_ms: u128,
 }
 
 #[derive(Serialize)]
@@ -86,23 +129,36 @@ struct Figures<'a> {
     counts: Counts,
     stops: &'a BTreeMap<&'static str, u64>,
     sends_per_call: f64,
+    healthy: Group,
+    traffic: Vec<Group>,
     latency_ms: BTreeMap<&'static str, Option<u128>>,
     time_to_finish_ms: u128,
 }
 
 pub fn json(comparison: &Comparison, out: &mut impl Write) -> Result<()> {
+    let group = |tally: &Tally| Group {
+        calls: tally.calls,
+        finished: tally.finished,
+        mean_wait_ms: tally.mean_wait().as_millis(),
+    };
     let results = comparison.runs.iter().map(|Run { policy, report }| Figures {
         policy,
         counts: report.counts,
         stops: &report.stops,
         sends_per_call: report.counts.sends_per_call(),
+        healthy: group(&report.healthy),
+        traffic: report.traffic.iter().map(group).collect(),
         latency_ms: PERCENTILES
             .map(|(name, percent)| (name, report.latency(percent).map(|time| time.as_millis())))
             .into(),
         time_to_finish_ms: report.elapsed.as_millis(),
     });
-    let Comparison { name, seed, .. } = comparison;
-    let document = Document { workload: name, seed: *seed, results: results.collect() };
+    let Comparison { name, seed, ideal, .. } = comparison;
+    let ideal = ideal.as_ref().map(|ideal| Ideal {
+        finished: ideal.counts.finished,
+        time_to_finish_ms: ideal.elapsed.as_millis(),
+    });
+    let document = Document { workload: name, seed: *seed, ideal, results: results.collect() };
     serde_json::to_writer(&mut *out, &document)?;
     Ok(writeln!(out)?)
 }

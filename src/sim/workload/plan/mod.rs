@@ -1,0 +1,237 @@
+//! A workload file.
+
+mod limit;
+mod values;
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::Deserializer;
+
+pub(super) use limit::{Dialect, Kind, Limit, RetryAfter, Unit};
+pub(super) use values::{Costs, Span};
+use values::{Count, MILLION};
+
+use super::dice::{Dice, Purpose};
+use super::report::Limits;
+use crate::Policy;
+use crate::sim::millis::Millis;
+
+const MAX_INCIDENTS: usize = 1_000;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a workload: an object with traffic")]
+pub(super) struct Plan {
+    pub description: Option<String>,
+    pub policy: Option<String>,
+    pub traffic: Vec<Traffic>,
+    #[serde(default)]
+    pub processes: Count<1_000>,
+    #[serde(default = "usual_network")]
+    pub network_ms: Span,
+    #[serde(default)]
+    pub server: ServerPlan,
+    #[serde(default)]
+    pub incidents: Vec<Incident>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with calls")]
+pub(super) struct Traffic {
+    pub calls: Count<MILLION>,
+    #[serde(default)]
+    pub at_ms: Millis,
+    #[serde(default)]
+    pub every_ms: Millis,
+    #[serde(default)]
+    pub spread_ms: Millis,
+    #[serde(default)]
+    pub idempotent: bool,
+    pub pool: Option<Count<MILLION>>,
+    pub give_up_ms: Option<Span>,
+    #[serde(default)]
+    pub cost: Costs,
+    #[serde(default, deserialize_with = "values::priority")]
+    pub priority: i32,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "an object with limits, workers, fetch_ms")]
+pub(super) struct ServerPlan {
+    /// Absent, null or a window. [`read`] moves it into `limits`.
+    #[serde(deserialize_with = "present")]
+    rate_limit: Option<Option<RateLimit>>,
+    pub workers: Option<Count<MILLION>>,
+    pub fetch_ms: Span,
+    limits: Option<Vec<Limit>>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with requests and per_ms")]
+struct RateLimit {
+    requests: Count<MILLION>,
+    per_ms: Millis,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an incident: an object with kind")]
+pub(super) struct Incident {
+    pub kind: Fault,
+    #[serde(default)]
+    at_ms: Millis,
+    for_ms: Option<Millis>,
+    #[serde(default = "all", deserialize_with = "values::share")]
+    pub share: f64,
+    streak: Option<Streak>,
+}
+
+/// The calls to a route or a site that fails.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with calls and in_each")]
+struct Streak {
+    calls: Count<MILLION>,
+    in_each: Count<MILLION>,
+}
+
+/// What an incident does to a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Fault {
+    /// The connection is refused.
+    Refused,
+    /// A 503, with no capture.
+    Unavailable,
+    /// The capture never ends.
+    Stuck,
+    /// The capture ends in a 500.
+    InternalError,
+    /// The capture ends, and the connection breaks.
+    Reset,
+    /// A bare 429 that no limit caused, with no capture.
+    Throttled,
+}
+
+pub(super) fn read(json: &[u8]) -> Result<Plan, String> {
+    let mut json = serde_json::Deserializer::from_slice(json);
+    let mut plan: Plan = serde_path_to_error::deserialize(&mut json).map_err(|error| {
+        if error.inner().is_data() { error.to_string() } else { not_json(error.inner()) }
+    })?;
+    json.end().map_err(|error| not_json(&error))?;
+    plan.check()?;
+    plan.server.gather_limits();
+    Ok(plan)
+}
+
+fn not_json(error: &serde_json::Error) -> String {
+    format!("the workload is not valid JSON: {error}")
+}
+
+impl Plan {
+    pub(super) fn calls(&self) -> u64 {
+        self.traffic.iter().map(|traffic| u64::from(traffic.calls.0)).sum()
+    }
+
+    /// The tightest of the server's limits, with cost turned into requests at the calls' mean.
+    pub(super) fn limits_at(&self, at: Duration) -> Limits {
+        let (caps, rates): (Vec<_>, Vec<_>) =
+            self.server.limits().iter().partition(|limit| limit.kind == Kind::Cap);
+        let rates = rates.iter().map(|limit| {
+            let each = if limit.unit == Unit::Cost { self.mean_cost() } else { 1.0 };
+            limit.amount(at) as f64 / limit.per_ms.0.as_secs_f64() / each
+        });
+        let workers = self.server.workers.map(|workers| workers.0 as usize);
+        Limits {
+            rate: rates.filter(|rate| rate.is_finite()).min_by(f64::total_cmp),
+            in_flight: caps.iter().map(|cap| cap.amount(at) as usize).chain(workers).min(),
+        }
+    }
+
+    fn mean_cost(&self) -> f64 {
+        let costs =
+            self.traffic.iter().map(|Traffic { calls, cost: Costs(least, most), .. }| {
+                f64::from(calls.0) * f64::from(least + most) / 2.0
+            });
+        costs.sum::<f64>() / self.calls() as f64
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let calls = self.calls();
+        if !(1..=MILLION.into()).contains(&calls) {
+            return Err(format!("traffic: expected 1 to {MILLION} calls in all, found {calls}"));
+        }
+        let policies: Vec<_> = Policy::builtin_names().collect();
+        if let Some(name) = self.policy.as_deref().filter(|name| !policies.contains(name)) {
+            return Err(format!("policy: expected one of {}, found {name}", policies.join(", ")));
+        }
+        if self.incidents.len() > MAX_INCIDENTS {
+            return Err(format!("incidents: expected at most {MAX_INCIDENTS}"));
+        }
+        let is_too_long = |streak: Streak| streak.calls.0 > streak.in_each.0;
+        if let Some(index) = self.incidents.iter().position(|it| it.streak.is_some_and(is_too_long))
+        {
+            return Err(format!("incidents[{index}].streak.calls: expected at most in_each"));
+        }
+        limit::check(self.server.limits())
+    }
+}
+
+impl ServerPlan {
+    pub(super) fn limits(&self) -> &[Limit] {
+        self.limits.as_deref().unwrap_or_default()
+    }
+
+    /// A server that states no limit either way has the Expand API's.
+    fn gather_limits(&mut self) {
+        let usual = RateLimit { requests: Count(60), per_ms: Millis(Duration::from_secs(60)) };
+        let window = self.rate_limit.take().unwrap_or(self.limits.is_none().then_some(usual));
+        let window = window.map(|window| Limit::sliding(window.requests.0, window.per_ms));
+        self.limits.get_or_insert_default().extend(window);
+    }
+}
+
+impl Incident {
+    pub(super) fn is_on(&self, at: Duration) -> bool {
+        at >= self.at_ms.0 && self.end().is_none_or(|end| at < end)
+    }
+
+    pub(super) fn end(&self) -> Option<Duration> {
+        self.for_ms.map(|Millis(length)| self.at_ms.0 + length)
+    }
+
+    /// Whether it strikes every request while it lasts.
+    pub(super) fn is_outage(&self) -> bool {
+        self.share == 1.0 && self.streak.is_none()
+    }
+
+    /// Whether a call is in its streak, if it has one. The seed says where streaks begin.
+    pub(super) fn singles_out(&self, call: u32, seed: u64) -> Option<bool> {
+        let Streak { calls, in_each } = self.streak?;
+        let shift = Dice::new(seed, Purpose::Streak, 0, 0).between(1, in_each.0);
+        Some((call + shift) % in_each.0 < calls.0)
+    }
+}
+
+impl Fault {
+    pub(super) fn runs_a_capture(self) -> bool {
+        matches!(self, Self::Stuck | Self::InternalError | Self::Reset)
+    }
+}
+
+impl Default for ServerPlan {
+    fn default() -> Self {
+        let fetch_ms = Span(Duration::from_secs(1), Duration::from_secs(5));
+        Self { rate_limit: None, workers: None, fetch_ms, limits: None }
+    }
+}
+
+fn present<'a, D: Deserializer<'a>, T: Deserialize<'a>>(json: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(json).map(Some)
+}
+
+fn all() -> f64 {
+    1.0
+}
+
+fn usual_network() -> Span {
+    Span(Duration::from_millis(20), Duration::from_millis(300))
+}
