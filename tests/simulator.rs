@@ -246,7 +246,32 @@ fn a_run_has_a_limit() {
 fn a_bad_workload_names_the_key_and_what_is_allowed() {
     let with = |rest: &str| format!(r#"{{"traffic": [{{"calls": 1}}], {rest}}}"#);
     let incidents = json!(vec![json!({"kind": "reset"}); 1001]);
+    let limit = |rest: &str| with(&format!(r#""server": {{"limits": [{{"amount": 1, {rest}}}]}}"#));
+    let bucket = |rest: &str| limit(&format!(r#""kind": "bucket", "per_ms": 1, {rest}"#));
+    let limits = |all: Vec<Value>| with(&format!(r#""server": {}"#, json!({"limits": all})));
+    let openai = json!({"kind": "fixed", "amount": 1, "per_ms": 1, "advertise": "openai"});
+    let change = json!({"at_ms": 5, "amount": 1});
+    let streak = json!([{"kind": "reset", "streak": {"calls": 3, "in_each": 2}}]);
     for (json, expected) in [
+        (limit(r#""kind": "leaky""#), "limits[0].kind: unknown variant `leaky`, expected one of"),
+        (limit(r#""kind": "fixed""#), "server.limits[0].per_ms: expected milliseconds above 0"),
+        (limit(r#""kind": "cap", "per_ms": 5"#), "per_ms: a cap has none"),
+        (limit(r#""kind": "cap", "burst": 5"#), "burst: only a bucket has one"),
+        (limit(r#""kind": "cap", "unit": "cost""#), "unit: a cap counts requests"),
+        (limit(r#""kind": "cap", "counts_refusals": true"#), "counts_refusals: a cap can't"),
+        (bucket(r#""advertise": "expand""#), "advertise: that form can't state"),
+        (bucket(r#""status": 200"#), "status: expected 429 or 503, found 200"),
+        (bucket(r#""retry_after": "5s""#), "retry_after: expected true, false or milliseconds"),
+        (bucket(&format!(r#""changes": [{change}, {change}]"#)), "changes: expected each to be"),
+        (limits(vec![openai.clone(); 2]), "limits[1].advertise: an earlier limit has the same"),
+        (limits(vec![openai; 17]), "server.limits: expected at most 16"),
+        (with(&format!(r#""incidents": {streak}"#)), "streak.calls: expected at most in_each"),
+        (with(r#""policy": "htp""#), "policy: expected one of "),
+        (
+            r#"{"traffic": [{"calls": 1, "cost": [2, 1]}]}"#.into(),
+            "cost: expected a whole number or",
+        ),
+        (r#"{"traffic": [{"calls": 1, "priority": 0.5}]}"#.into(), "priority: expected a whole"),
         ("{}".into(), "missing field `traffic`"),
         ("".into(), "the workload is not valid JSON"),
         (with("\"processes\": 1") + "{}", "the workload is not valid JSON"),

@@ -161,7 +161,7 @@ impl Plan {
         }
         let policies: Vec<_> = Policy::builtin_names().collect();
         if let Some(name) = self.policy.as_deref().filter(|name| !policies.contains(name)) {
-            return Err(format!("policy: expected one of {}, found {name}", policies.join(", ")));
+            return Err(format!("policy: expected one of {}, found {name:?}", policies.join(", ")));
         }
         if self.incidents.len() > MAX_INCIDENTS {
             return Err(format!("incidents: expected at most {MAX_INCIDENTS}"));
