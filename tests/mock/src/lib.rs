@@ -1,7 +1,7 @@
 //! A mock server on loopback, for redial's examples and tests. It speaks HTTP/1.1 and, to a client
 //! with prior knowledge, cleartext HTTP/2. It plays [scripts](#scripts),
-//! [the Expand API](#the-expand-api) and the table of wire cases (see `tests/wire/README.md`), and
-//! starts [nginx](#nginx).
+//! [the Expand API](#the-expand-api), [the model APIs](#the-model-apis), [GitHub's](#github) and
+//! the table of wire cases (see `tests/wire/README.md`), and starts [nginx](#nginx).
 //!
 //! Rust starts a [`Mock`]. Other languages run the `redial-mock` command, which prints its base URL
 //! as its first line and exits when its standard input closes (with `--stay`, when it is killed).
@@ -80,8 +80,45 @@
 //! `GET /v1/usage` is an idempotent read. The first gets a gateway's bare 502, which only an
 //! idempotent call retries. Later ones get `{"requests": N}`, the API's count so far. The shapes of
 //! both successes are the mock's own.
+//!
+//! # The model APIs
+//!
+//! `PUT /models` puts OpenAI's `/v1/chat/completions` (with `stream` too) and Anthropic's
+//! `/v1/messages` in the Expand API's place, under the same name. Each model has a bucket of
+//! requests and one of tokens, which refill steadily, and every reply has the vendor's headers for
+//! them. The settings are all optional:
+//!
+//! | key | default | meaning |
+//! |---|---|---|
+//! | `limit` | `{"requests": 500, "tokens": 30000}` | each model's, for a minute |
+//! | `models` | | other limits, by the model's name |
+//! | `minute_ms` | 60000 | how long a minute lasts |
+//! | `work_ms` | 0 | how long an answer takes |
+//!
+//! A prompt has a token for each four bytes of its messages' text. OpenAI charges the larger of
+//! that and `max_tokens`, counts a refusal as a request, and sends no `Retry-After`. Anthropic
+//! charges the prompt alone, and sends one.
+//!
+//! `GET /models` gives an object with each model's `accepted`, `refused`, `refused_late` (after the
+//! opening wave), `ms` (from the first arrival to the last answer) and `ideal_ms` (the least that
+//! the buckets allow for what was accepted). The opening wave ends when a body first comes again,
+//! so give each call a prompt of its own.
+//!
+//! # GitHub
+//!
+//! `PUT /github` starts it, under the name `github`. It takes `{"core": 5000, "search": 30,
+//! "window_ms": 3600000}`, all optional. A spent limit gets 403, and all but a download has
+//! `x-ratelimit-*`.
+//!
+//! | GET | answer |
+//! |---|---|
+//! | `/repos/OWNER/old` | 301 to `/repositories/1`, which is `octo/new` |
+//! | `/repos/OWNER/NAME` | that repository |
+//! | `/repos/OWNER/NAME/releases/assets/ID`, `/repos/OWNER/NAME/tarball` | 302 to `/download` at another origin |
+//! | `/download` | `the file`, or 400 if the request has an `authorization` header |
+//! | `/search/KIND` | no results |
 
-mod api;
+mod apis;
 mod programs;
 mod request;
 mod routes;
@@ -105,6 +142,7 @@ pub const API_KEY: &str = "test-key";
 /// A running mock. Dropping it closes its port and every connection.
 pub struct Mock {
     server: Server,
+    _other: Server,
     routes: Arc<Routes>,
 }
 
@@ -115,9 +153,14 @@ impl Mock {
     /// If the system gives no socket or thread.
     pub fn start() -> Self {
         let routes = Arc::new(Routes::new());
-        let site = Arc::clone(&routes);
-        let server = Server::start(move |request| site.answer(request));
-        Self { server: server.expect("the mock can't listen on loopback"), routes }
+        let listen = || {
+            let routes = Arc::clone(&routes);
+            let server = Server::start(move |request| routes.answer(request));
+            server.expect("the mock can't listen on loopback")
+        };
+        let (server, other) = (listen(), listen());
+        routes.other_url.get_or_init(|| other.url());
+        Self { server, _other: other, routes }
     }
 
     /// The base URL, such as `http://127.0.0.1:40123`.
@@ -142,6 +185,26 @@ impl Mock {
     /// takes no step and no room in the window.
     pub fn limit(&self, name: &str, requests: usize, per: Duration) {
         self.routes.scripts().named(name).limit(requests, per);
+    }
+
+    /// Serves [the model APIs](crate#the-model-apis) with these settings.
+    ///
+    /// # Panics
+    /// If the settings are not valid.
+    #[track_caller]
+    pub fn models(&self, settings: serde_json::Value) {
+        let models = apis::Models::new(serde_json::from_value(settings).expect("bad settings"));
+        self.routes.scripts().named(script::API).serve(models);
+    }
+
+    /// What [the model APIs](crate#the-model-apis) have counted.
+    ///
+    /// # Panics
+    /// If they are not being served.
+    #[track_caller]
+    pub fn models_report(&self) -> serde_json::Value {
+        let report = self.routes.scripts().named(script::API).report();
+        report.expect("the mock is not serving the model APIs")
     }
 
     /// Every request that has reached `name`, oldest first.

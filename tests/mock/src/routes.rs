@@ -1,12 +1,13 @@
 //! Which request gets which answer.
 
 use std::io;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::Instant;
 
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::apis::{GitHub, Models};
 use crate::programs::Nginx;
 use crate::request::Request;
 use crate::script::{API, Scripts};
@@ -14,7 +15,12 @@ use crate::step::Step;
 use crate::window::Limit;
 use crate::wire::Referee;
 
+/// The name of the script that is GitHub's API.
+const GITHUB: &str = "github";
+
 pub(crate) struct Routes {
+    /// A second origin with the same routes.
+    pub other_url: OnceLock<String>,
     started: Instant,
     scripts: Mutex<Scripts>,
     referee: Referee,
@@ -31,6 +37,7 @@ struct Directives {
 impl Routes {
     pub fn new() -> Self {
         Self {
+            other_url: OnceLock::new(),
             started: Instant::now(),
             scripts: Mutex::default(),
             referee: Referee::default(),
@@ -69,6 +76,23 @@ impl Routes {
                 let limit: Limit = serde_json::from_slice(&request.body)?;
                 scripts.named(name).limit(limit.requests, limit.per());
                 Some(Step::default())
+            }
+            ("PUT", "models") => {
+                let models = Models::new(serde_json::from_slice(&request.body)?);
+                scripts.named(API).serve(models);
+                Some(Step::default())
+            }
+            ("GET", "models") => {
+                scripts.get(API).and_then(|it| it.report()).map(|it| Step::json(200, it))
+            }
+            ("PUT", GITHUB) => {
+                let downloads = self.other_url.get().cloned().unwrap_or_default();
+                let github = GitHub::new(serde_json::from_slice(&request.body)?, downloads);
+                scripts.named(GITHUB).serve(github);
+                Some(Step::default())
+            }
+            (_, "repos" | "repositories" | "search" | "download") => {
+                scripts.get(GITHUB).map(|it| it.answer(request, now))
             }
             ("GET", "arrivals") => scripts.get(name).map(|it| Step::json(200, json!(it.arrivals))),
             ("GET", "count") => scripts.get(name).map(|it| Step::text(200, it.arrivals.len())),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::api::Api;
+use crate::apis::{Api, Expand};
 use crate::request::{Request, header};
 use crate::step::Step;
 use crate::window::Window;
@@ -56,7 +56,9 @@ pub(crate) struct Scripts(HashMap<String, Script>);
 
 impl Default for Scripts {
     fn default() -> Self {
-        Self([(API.into(), Script { api: Some(Api::default()), ..Script::default() })].into())
+        let mut scripts = Self(HashMap::new());
+        scripts.named(API).serve(Expand::default());
+        scripts
     }
 }
 
@@ -74,7 +76,7 @@ impl Scripts {
 #[derive(Default)]
 pub(crate) struct Script {
     /// Answers in place of the steps.
-    api: Option<Api>,
+    api: Option<Box<dyn Api>>,
     steps: Vec<Step>,
     played: usize,
     window: Option<Window>,
@@ -86,20 +88,29 @@ impl Script {
         *self = Self { steps, window: self.window.take(), ..Self::default() };
     }
 
+    pub fn serve(&mut self, api: impl Api + 'static) {
+        *self = Self { api: Some(Box::new(api)), ..Self::default() };
+    }
+
+    /// What the API has counted, if there is one and it counts.
+    pub fn report(&self) -> Option<serde_json::Value> {
+        self.api.as_ref()?.report()
+    }
+
     pub fn limit(&mut self, requests: usize, per: Duration) {
         self.window = Some(Window::new(requests, per));
     }
 
     pub fn answer(&mut self, request: &Request, now: Duration) -> Step {
         let refusal = self.window.as_mut().and_then(|window| window.refusal(now));
-        let step = refusal.unwrap_or_else(|| self.next_step(request));
+        let step = refusal.unwrap_or_else(|| self.next_step(request, now));
         self.arrivals.push(Arrival::new(request, &step, now));
         step
     }
 
-    fn next_step(&mut self, request: &Request) -> Step {
+    fn next_step(&mut self, request: &Request, now: Duration) -> Step {
         if let Some(api) = &mut self.api {
-            return api.answer(request);
+            return api.answer(request, now);
         }
         let step = self.steps.get(self.played).or(self.steps.last());
         self.played += 1;

@@ -14,7 +14,7 @@ const LARGE: u64 = 100_000_000;
 ///
 /// | route | answer |
 /// |---|---|
-/// | `/counted` | 200 `ok` to any method, and counts in [`Nginx::arrivals`] |
+/// | `/counted` | as `/small`, through a proxy, and counts in [`Nginx::arrivals`] |
 /// | `/small` | 200 with a short JSON body, to any method |
 /// | `/large` | 200 with 100 MB, to a GET |
 /// | `/advertised/small`, `/advertised/large` | the same, with IETF `RateLimit` headers that never bind |

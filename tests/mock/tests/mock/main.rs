@@ -1,5 +1,6 @@
 //! The mock, byte by byte on a socket.
 
+mod apis;
 mod client;
 mod referee;
 mod scripts;

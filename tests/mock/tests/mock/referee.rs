@@ -4,7 +4,7 @@ use std::fs;
 
 use redial_mock::{Mock, Nginx};
 
-use crate::client::{ask, exchange};
+use crate::client::{ask, exchange, open};
 
 struct Play {
     mock: Mock,
@@ -87,8 +87,8 @@ fn a_credential_must_reach_its_own_origin_and_no_other() {
 fn nginx_serves_counts_and_ends() {
     let nginx = Nginx::start().unwrap();
     let url = nginx.url();
-    let head = |line| exchange(&url, &format!("{line} HTTP/1.0\r\n\r\n"));
-    assert!(head("POST /counted").starts_with("HTTP/1.1 200"));
+    let counted = std::io::read_to_string(open(&url, "POST /counted HTTP/1.0\r\n\r\n")).unwrap();
+    assert!(counted.starts_with("HTTP/1.1 200"), "{counted}");
     for (route, length) in [("small", 40), ("large", 100_000_000)] {
         for prefix in ["", "/advertised"] {
             let head = exchange(&url, &format!("HEAD {prefix}/{route} HTTP/1.0\r\n\r\n"));

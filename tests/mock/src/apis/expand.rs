@@ -7,6 +7,7 @@ use redial::Now;
 use redial::expand::{CaptureEvent, CaptureState, CaptureTimes, Timeline};
 use serde_json::{Value, json};
 
+use super::Api;
 use crate::API_KEY;
 use crate::request::Request;
 use crate::step::Step;
@@ -22,15 +23,15 @@ const BUSY: Events = &[(151, CaptureEvent::ClassifiedQueueOnly)];
 const SLOW: Events = &[(1, CaptureEvent::WorkerStarted), (151, CaptureEvent::ClassifiedOther)];
 
 #[derive(Default)]
-pub(crate) struct Api {
+pub(crate) struct Expand {
     /// The `-once` URLs that have had their trouble.
     troubled: HashSet<String>,
     usage_was_read: bool,
     requests: u64,
 }
 
-impl Api {
-    pub fn answer(&mut self, request: &Request) -> Step {
+impl Api for Expand {
+    fn answer(&mut self, request: &Request, _: Duration) -> Step {
         self.requests += 1;
         let step = match (request.method.as_str(), request.path()) {
             _ if request.header("x-expand-api-key") != Some(API_KEY) => {
@@ -49,7 +50,9 @@ impl Api {
         };
         step.header("x-expand-trace-id", format!("{:032x}", self.requests))
     }
+}
 
+impl Expand {
     fn fetch(&mut self, url: &str) -> Step {
         let page = url.split(['?', '#']).next().and_then(|path| path.splitn(4, '/').nth(3));
         let page = page.unwrap_or_default();
