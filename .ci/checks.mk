@@ -1,9 +1,13 @@
 # What CI checks beside the suites.
 
-.PHONY: lint check-features check-docs check-msrv check-install
+.PHONY: lint expand-errors check-features check-docs check-msrv check-install
 
 lint: lint-rust lint-c lint-go lint-swift lint-fuzz
 	shellcheck -x $(filter-out %.mk,$(wildcard .ci/*))
+	python3 bindings/expand_errors.py --check
+
+expand-errors:
+	python3 bindings/expand_errors.py
 
 FEATURES = $(shell sed -n '/^\[features\]/,/^$$/s/ = .*//p' Cargo.toml)
 

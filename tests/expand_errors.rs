@@ -61,6 +61,10 @@ fn every_tag_has_a_kind_with_its_fields() {
         "FetchDocumentProcessingUnavailable": {},
         "FetchCaptureTimeout": {"url": "u", "timeoutMs": 150_000},
         "FetchCapacityTimeout": {"url": "u", "timeoutMs": 150_000},
+        "FetchOriginError": {
+            "url": "u", "kind": "http", "retryable": true, "originStatusCode": 503, "finalUrl": "f",
+            "redirectLimitReached": false, "upstreamError": "e",
+        },
     });
     for (tag, fields) in cases.as_object().unwrap() {
         let mut body = fields.clone();
@@ -75,6 +79,18 @@ fn every_tag_has_a_kind_with_its_fields() {
         for (name, value) in fields.as_object().unwrap() {
             assert!(plain(&kind).contains(&plain(&format!("{name}:{value}"))), "{name} in {kind}");
         }
+    }
+}
+
+#[test]
+fn a_success_holds_an_origin_error_or_none() {
+    let error = read(200, json!({"url": "u", "kind": "dns", "_tag": "FetchOriginError"}));
+    assert!(matches!(error.kind(), ErrorKind::FetchOriginError { kind: Some(_), .. }));
+    assert_eq!(error.to_string(), "the site gave no page (status 200, FetchOriginError)");
+    let page = json!({"markdown": "m", "originError": {"_tag": "FetchOriginError"}});
+    for result in [page, json!({"_tag": "InternalError"})] {
+        let error = read(200, result);
+        assert_eq!((error.kind(), error.tag()), (&ErrorKind::Other, None));
     }
 }
 

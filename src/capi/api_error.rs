@@ -11,7 +11,8 @@ use crate::expand::object::{self, Object};
 /// Reads the tag of an error from the Expand API, as the "expand" policy does: even from a body
 /// that starts with a byte-order mark or is cut off after the tag.
 ///
-/// `*out` is "none" under status 400, and for a body with no tag. A tag may hold a NUL.
+/// `*out` is "none" for a body with no tag, and under status 400 for any tag but `FetchOriginError`.
+/// A tag may hold a NUL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn redial_expand_tag(
     status: i32,

@@ -4,7 +4,6 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use super::object::{self, Object};
 use super::{ErrorKind, POLICY};
@@ -38,13 +37,18 @@ pub struct ApiError {
 }
 
 impl ApiError {
-    /// Reads a response of status 400 or more. Only the first [`MAX_BODY`](crate::MAX_BODY) bytes count.
+    /// Reads a response. Only the first [`MAX_BODY`](crate::MAX_BODY) bytes count.
+    ///
+    /// Under status 400 the kind is [`ErrorKind::FetchOriginError`], which is the one error that
+    /// comes in a success, or else [`ErrorKind::Other`] with no tag.
     pub fn new(status: u16, body: &[u8]) -> Self {
-        // The policy's own reading, so that an error and its stop can't disagree.
-        let tag =
-            POLICY.settings().interpret(Reply::response(status, &(), body), Default::default()).tag;
+        // The policy's own reading of an error, so that an error and its stop can't disagree.
+        let as_error = Reply::response(status.max(400), &(), body);
+        let tag = POLICY.settings().interpret(as_error, Default::default()).tag;
+        let tag = tag.filter(|tag| status >= 400 || &**tag == "FetchOriginError");
         let text = object::text(body);
-        let kind = Box::new(ErrorKind::read(status, tag.as_deref(), Object(&text)));
+        let name = tag.as_deref().unwrap_or(if status == 429 { "TooManyRequests" } else { "" });
+        let kind = Box::new(ErrorKind::read(name, Object(&text)));
         Self { status, tag: tag.map(Into::into), text, kind }
     }
 
@@ -103,14 +107,8 @@ impl ApiError {
     /// The server's own words for the error.
     fn message(&self) -> Option<String> {
         let body = Object(&self.text);
-        body.get("message").or_else(|| body.get("detail")).or_else(|| description(body))
+        body.get("message").or_else(|| body.get("detail")).or_else(|| body.message("description"))
     }
-}
-
-/// The `description`, which is a string or `{message}`.
-pub(super) fn description(body: Object<'_>) -> Option<String> {
-    let description = body.get::<Value>("description")?;
-    description.get("message").unwrap_or(&description).as_str().map(Into::into)
 }
 
 impl std::error::Error for ApiError {}

@@ -4,6 +4,7 @@
 //! is the server's side of a fetch's deadline. Retry decisions depend on neither: they come from
 //! [`Policy::expand`].
 
+mod details;
 mod error;
 mod kind;
 pub(crate) mod object;
@@ -11,8 +12,9 @@ mod timeline;
 
 use std::sync::LazyLock;
 
+pub use details::{AuthReason, Issue};
 pub use error::ApiError;
-pub use kind::{AuthReason, ErrorKind, Issue};
+pub use kind::ErrorKind;
 pub use timeline::{CaptureEvent, CaptureState, CaptureTimeout, CaptureTimes, Timeline};
 
 use crate::Policy;

@@ -40,6 +40,12 @@ impl<'a> Object<'a> {
         (whole as f64 == number).then(|| whole.try_into().ok())?
     }
 
+    /// A string, or the `message` of an object.
+    pub(super) fn message(self, name: &str) -> Option<String> {
+        let value = self.get::<serde_json::Value>(name)?;
+        value.get("message").unwrap_or(&value).as_str().map(Into::into)
+    }
+
     /// All that [`get`](Self::get) can read, as an object that any JSON parser takes.
     #[cfg(feature = "capi")]
     pub(crate) fn mended(self) -> serde_json::Value {

@@ -71,6 +71,8 @@ func TestAnyBodyGivesAnError(t *testing.T) {
 		{400, `{"_tag":7}`, "", nil},
 		{400, `{"_tag":"New\u001b"}`, "New\x1b", nil},
 		{400, strings.Repeat("[", 1<<20), "", nil},
+		{200, `{"_tag":"InternalError"}`, "", nil},
+		{200, `{"_tag":"FetchOriginError","kind":"dns","retryable":true}`, "FetchOriginError", &expand.FetchOriginError{Kind: "dns", Retryable: true}},
 		{429, `{"detail":"d"}`, "", &expand.TooManyRequests{Detail: "d"}},
 		{504, "\uFEFF\r\n" + tagged + `"url":"u"}`, "FetchCaptureTimeout", &expand.FetchCaptureTimeout{URL: "u"}},
 		{504, tagged + `"url":"u","timeoutMs":150`, "FetchCaptureTimeout", &expand.FetchCaptureTimeout{URL: "u"}},

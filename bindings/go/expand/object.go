@@ -1,6 +1,7 @@
 package expand
 
 import (
+	"cmp"
 	"encoding/json"
 	"math"
 	"strings"
@@ -25,6 +26,11 @@ func get[T any](o object, name string) T {
 
 func (o object) text(name string) string {
 	return get[string](o, name)
+}
+
+// message returns a string, or the message of an object.
+func (o object) message(name string) string {
+	return cmp.Or(o.text(name), get[object](o, name).text("message"))
 }
 
 // count returns a whole number, however it is written: 150000, 150000.0 or 1.5e5.

@@ -16,13 +16,15 @@ public struct APIError: LocalizedError, Equatable, SafeToLog {
     public let kind: Kind
     public let description: String
 
-    /// Reads a response of status 400 or more. Only the first 64 KiB count.
+    /// Reads a response. Only the first 64 KiB count.
+    ///
+    /// Under status 400 the kind is `fetchOriginError`, the one error that comes in a success, or else `other`.
     public init(status: Int, body: Data) {
         let (code, body) = (Int32(UInt16(clamping: status)), body.judged)
         self.status = status
         tag = takeText { redial_expand_tag(code, body, body.count, &$0) }
         text = String(decoding: body.trimmingPrefix("\u{FEFF}".utf8), as: UTF8.self)
-        kind = Kind(status: status, tag: tag, fields: Fields(body: body))
+        kind = Kind(tag: tag ?? (status == 429 ? "TooManyRequests" : nil), fields: Fields(body: body))
         description = takeText { redial_expand_message(code, body, body.count, &$0) } ?? ""
     }
 

@@ -26,6 +26,22 @@ struct Fields: Decodable {
         return Int(exactly: number)
     }
 
+    /// A string, or the `message` of an object.
+    func message(_ name: String) -> String? {
+        let nested: Fields? = self[name]
+        return self[name] ?? nested?["message"]
+    }
+
+    func authReason(_ name: String) -> APIError.AuthReason? {
+        let reason: String? = self[name]
+        return reason.map(APIError.AuthReason.init)
+    }
+
+    func issues(_ name: String) -> [APIError.Issue] {
+        let issues: [Fields] = self[name] ?? []
+        return issues.map(APIError.Issue.init)
+    }
+
     private struct Name: CodingKey {
         let stringValue: String
         var intValue: Int? { nil }
