@@ -1,5 +1,6 @@
 //! What every layer uses: time, jitter, text, and the answers that a call gives.
 
+pub(crate) mod calendar;
 pub(crate) mod failure;
 pub(crate) mod history;
 pub(crate) mod jitter;

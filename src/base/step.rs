@@ -17,14 +17,20 @@ pub enum Step {
         timeout: Duration,
         /// The timeout would run out before the policy's `server_deadline`, and abandon live work.
         short_timeout: bool,
+        /// Once a success's head has come, the longest silence allowed in a read of its body.
+        body_idle: Duration,
     },
-    /// Poll again after `delay`.
+    /// Poll again after `delay`, or when [woken](crate::Call::wake_with).
     #[non_exhaustive]
     Wait {
         /// How long. Round it up if your timer is coarser.
         delay: Duration,
         /// Why.
         reason: WaitReason,
+        /// An estimate of the whole wait, which may take several polls.
+        expected: Duration,
+        /// The call has not waited for this reason since its last send, so this is worth a log line.
+        is_new: bool,
     },
     /// An attempt is out. Only an event loop that polls meanwhile sees this.
     #[non_exhaustive]
@@ -52,10 +58,20 @@ pub enum WaitReason {
     Backoff,
     /// Before a retry, for the time that the server asked.
     Hint,
-    /// A throttle has paused the whole key.
+    /// A throttle has paused the call's scope, or the whole key.
     Pause,
-    /// For the call's turn under the rate limit.
+    /// For the call's turn under the policy's `rate_limit`.
     RateLimit,
+    /// For a slot under the policy's `max_in_flight`.
+    Concurrency,
+    /// For its turn under a pace or a cap that refusals have taught.
+    Learned,
+    /// For its turn under a limit that the server advertises.
+    Advertised,
+    /// For the server to come back.
+    Outage,
+    /// For its turn among the processes that share the key.
+    Fleet,
 }
 
 impl WaitReason {
@@ -66,6 +82,26 @@ impl WaitReason {
             Self::Hint => "hint",
             Self::Pause => "pause",
             Self::RateLimit => "rate_limit",
+            Self::Concurrency => "concurrency",
+            Self::Learned => "learned_limit",
+            Self::Advertised => "advertised_limit",
+            Self::Outage => "outage",
+            Self::Fleet => "fleet",
+        }
+    }
+
+    /// What the call waits for, in a sentence.
+    pub(crate) fn spoken(self) -> &'static str {
+        match self {
+            Self::Backoff => "the backoff",
+            Self::Hint => "the server's hint",
+            Self::Pause => "the key's pause",
+            Self::RateLimit => "the policy's rate limit",
+            Self::Concurrency => "the policy's max_in_flight",
+            Self::Learned => "the limit learned from refusals",
+            Self::Advertised => "the server's advertised limit",
+            Self::Outage => "an outage",
+            Self::Fleet => "the fleet's limit",
         }
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::base::failure::Failure;
 use crate::base::history::History;
+use crate::base::step::WaitReason;
 use crate::base::time::{MILLISECOND, Nanos, SECOND};
 
 /// Why a call stopped.
@@ -70,37 +71,45 @@ pub struct Stop(Arc<Details>);
 
 #[derive(PartialEq, Eq)]
 struct Details {
-    halt: Halt,
+    cause: Cause,
+    call_id: u64,
     attempts: u32,
     history: History,
 }
 
 /// The part of a stop that a rule decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Halt {
+pub(crate) struct Cause {
     pub reason: StopReason,
     pub retry_in: Option<Nanos>,
+    pub held_by: Option<WaitReason>,
+}
+
+impl Cause {
+    pub(crate) fn held_by(self, limit: impl Into<Option<WaitReason>>) -> Self {
+        Self { held_by: limit.into(), ..self }
+    }
 }
 
 impl StopReason {
-    pub(crate) fn retry_in(self, retry_in: impl Into<Option<Nanos>>) -> Halt {
-        Halt { reason: self, retry_in: retry_in.into() }
+    pub(crate) fn retry_in(self, retry_in: impl Into<Option<Nanos>>) -> Cause {
+        Cause { reason: self, retry_in: retry_in.into(), held_by: None }
     }
 }
 
 impl Stop {
-    pub(crate) fn new(halt: Halt, attempts: u32, history: History) -> Self {
-        Self(Arc::new(Details { halt, attempts, history }))
+    pub(crate) fn new(cause: Cause, call_id: u64, attempts: u32, history: History) -> Self {
+        Self(Arc::new(Details { cause, call_id, attempts, history }))
     }
 
     /// Why the call stopped.
     pub fn reason(&self) -> StopReason {
-        self.0.halt.reason
+        self.0.cause.reason
     }
 
     /// The least time to leave before a deliberate retry, if there is one to give.
     pub fn retry_in(&self) -> Option<Duration> {
-        self.0.halt.retry_in.map(Duration::from_nanos)
+        self.0.cause.retry_in.map(Duration::from_nanos)
     }
 
     /// Whether a deliberate retry makes sense: always, but for [`StopReason::Rejected`].
@@ -111,6 +120,22 @@ impl Stop {
     /// Whether any attempt may have run on the server, so that a retry could do its work twice.
     pub fn may_have_run(&self) -> bool {
         self.0.history.may_have_run
+    }
+
+    /// Whether a retry loop above redial should leave the request alone, since redial has retried
+    /// it or it may have run. Drivers say so to an SDK with `x-should-retry: false`.
+    pub fn forbids_retry(&self) -> bool {
+        self.attempts() > 1 || self.may_have_run()
+    }
+
+    /// What kept the call from being sent, if it stopped while waiting or could never fit.
+    pub fn held_by(&self) -> Option<WaitReason> {
+        self.0.cause.held_by
+    }
+
+    /// The [id](crate::Call::id) of the call; 0 from [`decide`](crate::decide).
+    pub fn call_id(&self) -> u64 {
+        self.0.call_id
     }
 
     /// How many sends were made.
@@ -128,7 +153,8 @@ impl Stop {
         self.0.history.tag()
     }
 
-    /// The body of the last response, up to [`MAX_BODY`](crate::MAX_BODY). Empty under status 400.
+    /// The body of the last response, up to [`MAX_BODY`](crate::MAX_BODY). Of a success, only
+    /// what a rule asked to see.
     pub fn body(&self) -> &[u8] {
         self.0.history.body()
     }
@@ -147,6 +173,10 @@ impl std::error::Error for Stop {}
 
 impl fmt::Display for Stop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let limit = self.held_by().map(WaitReason::spoken);
+        if let (StopReason::Rejected, Some(limit)) = (self.reason(), limit) {
+            return write!(f, "the request costs more than {limit} ever allows; make it smaller");
+        }
         match self.reason() {
             StopReason::Rejected => f.write_str("the request would fail again"),
             StopReason::OutcomeUnknown => f.write_str("the request may have run"),
@@ -165,7 +195,15 @@ impl fmt::Display for Stop {
             StopReason::CircuitOpen => f.write_str("the breaker is open after failures in a row"),
             StopReason::Cancelled => f.write_str("the call was cancelled"),
         }?;
-        self.0.history.write_last_reply(f)?;
+        match (self.attempts(), limit) {
+            (0, None) => f.write_str(" (it was never sent)"),
+            (0, Some(limit)) => write!(f, " (it was never sent: {limit} held it)"),
+            (_, None) => self.0.history.write_last_reply(f),
+            (_, Some(limit)) => {
+                self.0.history.write_last_reply(f)?;
+                write!(f, ", while {limit} held it")
+            }
+        }?;
         f.write_str(match (self.reason(), self.retry_in()) {
             (StopReason::Rejected, _) => "; change it before you send it again",
             (StopReason::OutcomeUnknown | StopReason::Cancelled, _) => "",
@@ -173,7 +211,7 @@ impl fmt::Display for Stop {
             (StopReason::Deadline, None) => "; allow it more time",
             _ => "; try again",
         })?;
-        let retry_in = self.0.halt.retry_in.filter(|&wait| wait > 0).map(Spoken);
+        let retry_in = self.0.cause.retry_in.filter(|&wait| wait > 0).map(Spoken);
         match (self.reason(), retry_in) {
             (StopReason::OutcomeUnknown, None) => f.write_str("; send it again only on purpose"),
             (StopReason::OutcomeUnknown, Some(wait)) => {
@@ -199,6 +237,7 @@ impl fmt::Debug for Stop {
             .field("reason", &self.reason())
             .field("retry_in", &self.retry_in())
             .field("may_have_run", &self.may_have_run())
+            .field("held_by", &self.held_by())
             .field("attempts", &self.attempts())
             .field("status", &self.status())
             .field("tag", &self.tag())

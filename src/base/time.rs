@@ -93,6 +93,10 @@ pub(crate) fn nanos(duration: Duration) -> Nanos {
     duration.as_secs().saturating_mul(SECOND).saturating_add(duration.subsec_nanos().into())
 }
 
+pub(crate) fn seconds(length: Nanos) -> f64 {
+    length as f64 / SECOND as f64
+}
+
 pub(crate) fn scale(length: Nanos, factor: f64) -> Nanos {
     (length as f64 * factor) as Nanos
 }

@@ -56,6 +56,16 @@ pub const REDIAL_WAIT_HINT: redial_wait_reason = 2;
 pub const REDIAL_WAIT_PAUSE: redial_wait_reason = 3;
 /// For the call's turn under the rate limit.
 pub const REDIAL_WAIT_RATE_LIMIT: redial_wait_reason = 4;
+/// For a slot under the policy's `max_in_flight`.
+pub const REDIAL_WAIT_CONCURRENCY: redial_wait_reason = 5;
+/// For its turn under a pace or a cap that refusals have taught.
+pub const REDIAL_WAIT_LEARNED: redial_wait_reason = 6;
+/// For its turn under a limit that the server advertises.
+pub const REDIAL_WAIT_ADVERTISED: redial_wait_reason = 7;
+/// For the server to come back.
+pub const REDIAL_WAIT_OUTAGE: redial_wait_reason = 8;
+/// For its turn among the processes that share the key.
+pub const REDIAL_WAIT_FLEET: redial_wait_reason = 9;
 
 /// Where the server is with an attempt: a `REDIAL_PHASE_*`, or 0 if the policy has no
 /// `server_deadline`.
@@ -134,6 +144,11 @@ coded! {
         Hint = REDIAL_WAIT_HINT, c"hint";
         Pause = REDIAL_WAIT_PAUSE, c"pause";
         RateLimit = REDIAL_WAIT_RATE_LIMIT, c"rate_limit";
+        Concurrency = REDIAL_WAIT_CONCURRENCY, c"concurrency";
+        Learned = REDIAL_WAIT_LEARNED, c"learned_limit";
+        Advertised = REDIAL_WAIT_ADVERTISED, c"advertised_limit";
+        Outage = REDIAL_WAIT_OUTAGE, c"outage";
+        Fleet = REDIAL_WAIT_FLEET, c"fleet";
     }
     Phase {
         Capture = REDIAL_PHASE_CAPTURE, c"capture";

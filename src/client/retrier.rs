@@ -1,18 +1,20 @@
 //! One key's state behind one lock.
 
+use std::borrow::Cow;
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::task::Waker;
 
+use super::labelled::Labelled;
+use super::{Call, Charge, Machine};
 use crate::base::time::Now;
-use crate::client::{Call, Machine};
-use crate::decide::CallOptions;
-use crate::key::Key;
-use crate::key::saved::{self, RestoreError};
-use crate::policy::Policy;
+use crate::decide::{CallOptions, label_hash};
+use crate::key::saved::{self, Document, RestoreError};
+use crate::key::{Key, Usage};
+use crate::policy::{Policy, Settings};
 
-/// What all calls on one API key share: rate limit, monthly count, pause, retry budget and breaker.
+/// What all calls on one API key share: its limits, what has been learned of them, and one queue.
 ///
 /// Make one for each key. Clones are the same retrier, and threads may share it. It is never given
 /// the key itself.
@@ -33,35 +35,11 @@ pub struct Retrier(Arc<Shared>);
 
 struct Shared {
     policy: Policy,
+    /// The hash of the label by which another retrier holds this one, or else 0.
+    label: u64,
     key: Mutex<Key>,
-    /// A copy of [`Key::is_at_rest`], which lets a success skip the lock.
-    at_rest: AtomicBool,
-}
-
-/// A key's counters and limits at one instant.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Usage {
-    /// Sends granted since the retrier was made.
-    pub sends: u64,
-    /// How many of those were not a call's first.
-    pub retries: u64,
-    /// Replies that were throttles.
-    pub throttles: u64,
-    /// Calls in the rate limit's queue.
-    pub waiting: usize,
-    /// How many sends the rate limit has room for, if the policy has one.
-    pub room: Option<usize>,
-    /// Sends in this UTC month.
-    pub month_count: u64,
-    /// The policy's `quota.per_month`.
-    pub month_limit: Option<u64>,
-    /// Tokens in the retry budget, if the policy has one.
-    pub tokens: Option<f64>,
-    /// What is left of the key's pause, if it is paused.
-    pub paused_for: Option<Duration>,
-    /// How long the breaker will stop calls, if it is open.
-    pub breaker_open_for: Option<Duration>,
+    /// Locked before any key, where both are.
+    labelled: Mutex<Labelled>,
 }
 
 impl Retrier {
@@ -70,8 +48,12 @@ impl Retrier {
     /// The seed fixes every jittered wait. Outside tests pass a fresh one, such as
     /// [`driver::seed`](crate::driver::seed), so that two processes don't retry in step.
     pub fn new(policy: Policy, seed: u64) -> Self {
-        let key = Key::new(policy.settings(), seed);
-        Self::from_key(policy, key)
+        Self::with_label(policy, seed, 0)
+    }
+
+    fn with_label(policy: Policy, seed: u64, label: u64) -> Self {
+        let key = Mutex::new(Key::new(policy.settings(), seed));
+        Self(Arc::new(Shared { policy, label, key, labelled: Mutex::default() }))
     }
 
     /// A retrier that goes on from what [`save`](Self::save) wrote, under the same policy or another.
@@ -96,84 +78,210 @@ impl Retrier {
         saved: impl AsRef<[u8]>,
         now: Now,
     ) -> Result<Self, RestoreError> {
-        let mut key = Key::new(policy.settings(), seed);
-        saved::restore(&mut key, saved.as_ref(), now)?;
-        Ok(Self::from_key(policy, key))
+        let retrier = Self::new(policy, seed);
+        retrier.load(saved::parse(saved.as_ref())?, now)?;
+        Ok(retrier)
     }
 
-    fn from_key(policy: Policy, key: Key) -> Self {
-        let at_rest = AtomicBool::new(key.is_at_rest());
-        Self(Arc::new(Shared { policy, key: Mutex::new(key), at_rest }))
+    fn load(&self, mut document: Document, now: Now) -> Result<(), RestoreError> {
+        for (label, document) in document.take_keys()? {
+            self.key_by_hash(label).load(document, now)?;
+        }
+        self.lock_at(now).restore(document, self.settings())
     }
 
     /// Starts a call. Its deadline and its age in the queue run from `now`.
-    #[inline]
     pub fn call(&self, options: CallOptions, now: Now) -> Call {
-        Call(Machine::new(self.clone(), options, now))
+        Call(Machine::new(self.key_for(&options, now).into_owned(), options, now))
+    }
+
+    /// The retrier of another key under the same policy, such as one tenant's. It is made on first
+    /// use, and dropped when nobody holds it and it holds nothing back. Only a hash of the label is kept.
+    ///
+    /// ```
+    /// use redial::{CallOptions, Policy, Retrier, driver};
+    ///
+    /// let (retrier, now) = (Retrier::new(Policy::expand(), driver::seed()), driver::now());
+    /// retrier.call(CallOptions::new().key("tenant-7"), now).poll(now);
+    /// assert_eq!((retrier.key("tenant-7").usage(now).sends, retrier.usage(now).sends), (1, 0));
+    /// ```
+    pub fn key(&self, label: impl AsRef<[u8]>) -> Self {
+        self.key_by_hash(label_hash(label.as_ref()))
+    }
+
+    pub(crate) fn key_by_hash(&self, label: u64) -> Self {
+        self.find_key(label, None).into_owned()
+    }
+
+    pub(crate) fn key_for(&self, options: &CallOptions, now: Now) -> Cow<'_, Self> {
+        self.find_key(options.key_hash().unwrap_or(0), Some(now))
+    }
+
+    fn find_key(&self, label: u64, now: Option<Now>) -> Cow<'_, Self> {
+        if label == 0 || label == self.label() {
+            return Cow::Borrowed(self);
+        }
+        let mut labelled = self.labelled();
+        let Labelled { keys, limits, .. } = &mut *labelled;
+        let key = keys.entry(label).or_insert_with(|| {
+            let seed = self.lock().draw(0, u64::MAX);
+            let key = Self::with_label(self.policy().clone(), seed, label);
+            limits.iter().for_each(|limits| key.lock().set_limits(limits.settings()));
+            key
+        });
+        let key = key.clone();
+        labelled.tidy(now);
+        Cow::Owned(key)
     }
 
     /// The policy that it was made with.
-    #[inline]
     pub fn policy(&self) -> &Policy {
         &self.0.policy
     }
 
     /// The key's counters and limits.
     pub fn usage(&self, now: Now) -> Usage {
-        let key = &mut *self.lock();
-        let now = now.advance(&mut key.clock);
-        key.standing.month.turn(now.unix);
-        let paused_for = key.standing.pause.until().saturating_sub(now.tick);
-        let breaker_open_for = key.breaker.as_ref().and_then(|breaker| breaker.open_for(now.tick));
-        Usage {
-            sends: key.counters.sends,
-            retries: key.counters.retries,
-            throttles: key.counters.throttles,
-            waiting: key.queue.waiting(now.tick),
-            room: key.window.as_ref().map(|window| window.room(now.tick)),
-            month_count: key.standing.month.count,
-            month_limit: self.policy().settings().quota.map(|quota| quota.per_month),
-            tokens: key.budget.as_mut().map(|budget| budget.tokens(now.tick)),
-            paused_for: (paused_for > 0).then(|| Duration::from_nanos(paused_for)),
-            breaker_open_for: breaker_open_for.map(Duration::from_nanos),
-        }
+        let mut labelled = self.labelled();
+        labelled.tidy(Some(now));
+        let keys = labelled.keys.len();
+        drop(labelled);
+        Usage { keys, ..self.lock_at(now).usage(self.settings()) }
+    }
+
+    /// Replaces the `rate_limit`, `max_in_flight` and `quota` with those of another policy, here
+    /// and in every labelled key. What has been sent counts against the new limits.
+    ///
+    /// ```
+    /// use redial::{Policy, Retrier, driver};
+    ///
+    /// let (retrier, now) = (Retrier::new(Policy::expand(), driver::seed()), driver::now());
+    /// retrier.set_limits(&Policy::from_json(r#"{"rate_limit": {"requests": 600}}"#)?, now);
+    /// assert_eq!(retrier.usage(now).room, Some(600));
+    /// # Ok::<(), redial::PolicyError>(())
+    /// ```
+    pub fn set_limits(&self, limits: &Policy, now: Now) {
+        self.labelled().has_own_limits = true;
+        self.inherit_limits(limits, now);
+    }
+
+    fn inherit_limits(&self, limits: &Policy, now: Now) {
+        self.labelled().limits = Some(limits.clone());
+        self.lock_at(now).set_limits(limits.settings());
+        self.keys().iter().for_each(|key| key.inherit_limits(limits, now));
+    }
+
+    /// Replaces the cost that a call was charged with what it turned out to be. Do it once.
+    pub fn correct_cost(&self, charge: Charge, actual: u64, now: Now) {
+        let Charge { key, scope, sent, cost } = charge;
+        let key = self.find_key(key, Some(now));
+        key.lock_at(now).correct_cost(scope, sent, cost, actual, self.settings());
     }
 
     /// Sets this month's count, from the API's own usage figures for instance.
     pub fn set_month_count(&self, count: u64, now: Now) {
-        self.lock().standing.month.set(count, now.unix);
+        self.lock_at(now).set_month_count(count, self.settings());
     }
 
-    /// Ends the key's pause, after an upgrade of the plan for instance.
+    /// Ends the key's pause and those of its scopes, after an upgrade of the plan for instance.
     pub fn lift_pause(&self) {
-        self.lock().standing.pause.lift();
+        self.lock().lift_pause();
     }
 
-    /// The recent sends, the month's count, the pause and the budget, as a JSON document for
-    /// [`restore`](Self::restore).
+    /// The recent sends, the month's count, the pauses, the budget and what has been learned, as a
+    /// JSON document for [`restore`](Self::restore). It includes the labelled keys.
     pub fn save(&self, now: Now) -> String {
-        saved::save(&mut self.lock(), now)
+        self.document(now).to_json()
     }
 
-    #[inline]
-    pub(crate) fn lock(&self) -> MutexGuard<'_, Key> {
-        // No caller's code runs under the lock, so a panic elsewhere leaves the state whole.
-        self.0.key.lock().unwrap_or_else(PoisonError::into_inner)
+    fn document(&self, now: Now) -> Document {
+        let mut document = self.lock_at(now).save(self.settings());
+        for key in self.keys().iter().filter(|key| !key.lock_at(now).is_idle(self.settings())) {
+            document.add_key(key.label(), key.document(now));
+        }
+        document
     }
 
-    #[inline]
-    pub(crate) fn is_at_rest(&self) -> bool {
-        self.0.at_rest.load(Ordering::Relaxed)
+    pub(crate) fn settings(&self) -> &Settings {
+        self.0.policy.settings()
     }
 
-    /// Call it under the lock, after a change to the budget or the breaker.
-    pub(crate) fn note_rest(&self, key: &Key) {
-        self.0.at_rest.store(key.is_at_rest(), Ordering::Relaxed);
+    pub(crate) fn label(&self) -> u64 {
+        self.0.label
     }
+
+    pub(crate) fn lock(&self) -> Locked<'_> {
+        Locked { key: unpoisoned(&self.0.key), woken: Woken(None) }
+    }
+
+    /// Locks the key, and moves its clock up to `now`.
+    pub(crate) fn lock_at(&self, now: Now) -> Locked<'_> {
+        let mut key = self.lock();
+        key.advance(self.settings(), now);
+        key
+    }
+
+    /// Whether a labelled key can be dropped, and made afresh, with nobody the wiser.
+    pub(super) fn is_disposable(&self, now: Now) -> bool {
+        let labelled = self.labelled();
+        Arc::strong_count(&self.0) == 1
+            && labelled.keys.is_empty()
+            && !labelled.has_own_limits
+            && self.lock_at(now).is_idle(self.settings())
+    }
+
+    fn labelled(&self) -> MutexGuard<'_, Labelled> {
+        unpoisoned(&self.0.labelled)
+    }
+
+    /// A copy, so that their wakers don't run under the list's lock.
+    fn keys(&self) -> Vec<Self> {
+        self.labelled().keys.values().cloned().collect()
+    }
+}
+
+/// No caller's code runs under a lock, so a panic elsewhere leaves the state whole.
+fn unpoisoned<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl fmt::Debug for Retrier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Retrier").finish_non_exhaustive()
+    }
+}
+
+/// A locked key. Fields drop in order, so the calls that it has woken run after the unlocking.
+pub(crate) struct Locked<'a> {
+    key: MutexGuard<'a, Key>,
+    woken: Woken,
+}
+
+struct Woken(Option<Vec<Waker>>);
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        self.woken.0 = self.key.take_woken();
+    }
+}
+
+impl Drop for Woken {
+    fn drop(&mut self) {
+        if let Some(wakers) = self.0.take() {
+            wakers.into_iter().for_each(Waker::wake);
+        }
+    }
+}
+
+impl Deref for Locked<'_> {
+    type Target = Key;
+
+    fn deref(&self) -> &Key {
+        &self.key
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut Key {
+        &mut self.key
     }
 }

@@ -12,11 +12,16 @@ use crate::base::jitter::Jitter;
 use crate::base::step::WaitReason;
 use crate::base::stop::{Spoken, Stop};
 use crate::base::time::{Now, nanos};
-use crate::policy::{Action, Context, Policy};
+use crate::policy::Policy;
 use crate::reply::{Reply, ReplyError};
-pub(crate) use next::{Case, Ruling, Verdict};
+pub(crate) use next::{Attempt, Feedback, Next, Signal, may_follow_work};
 pub use options::CallOptions;
 pub(crate) use options::{Terms, label_hash};
+
+/// How many times a driver sends a request again at once, within one attempt, when an HTTP/2 server
+/// says that it did not take the stream. After that the attempt fails as
+/// [`NotSent`](crate::Failure::NotSent).
+pub const MAX_RESENDS: u32 = 16;
 
 /// Where a call stands when a reply comes, for [`decide`].
 #[derive(Clone, Copy, Debug)]
@@ -34,12 +39,18 @@ pub struct Situation {
     pub now: Now,
     /// Seeds the jitter. One seed serves all attempts of a call; other calls need other seeds.
     pub seed: u64,
+    /// The status of a redirect that this attempt followed, as for
+    /// [`Call::redirected`](crate::Call::redirected).
+    pub redirected: Option<u16>,
+    /// An earlier attempt may have run.
+    pub may_have_run: bool,
 }
 
 impl Situation {
     /// An attempt with the default options, of a call that started and was sent just `now`.
     pub fn new(attempt: u32, now: Now, seed: u64) -> Self {
-        Self { attempt, options: CallOptions::new(), started: now, sent: now, now, seed }
+        let (options, started, sent) = (CallOptions::new(), now, now);
+        Self { attempt, options, started, sent, now, seed, redirected: None, may_have_run: false }
     }
 }
 
@@ -50,7 +61,7 @@ pub enum Decision {
     Done,
     /// Wait, and send the request again.
     Retry(Retry),
-    /// Give up. The stop knows only of this attempt.
+    /// Give up. The stop knows only what its [`Situation`] says of earlier attempts.
     Stop(Stop),
 }
 
@@ -59,7 +70,7 @@ pub enum Decision {
 pub struct Retry {
     delay: Duration,
     reason: WaitReason,
-    action: Action,
+    is_throttle: bool,
     history: History,
 }
 
@@ -76,10 +87,10 @@ impl Retry {
 
     /// Whether the reply is a throttle, which other calls on the key should wait out too.
     pub fn is_throttle(&self) -> bool {
-        self.action == Action::Throttle
+        self.is_throttle
     }
 
-    /// Whether this attempt may have run on the server.
+    /// Whether this attempt, or an earlier one, may have run on the server.
     pub fn may_have_run(&self) -> bool {
         self.history.may_have_run
     }
@@ -92,9 +103,9 @@ impl Retry {
 
 impl fmt::Display for Retry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self.action {
-            Action::Throttle => "the key is being throttled",
-            Action::Unsure => "the request may have run, but is idempotent",
+        f.write_str(match (self.is_throttle, self.may_have_run()) {
+            (true, _) => "the key is being throttled",
+            (_, true) => "the request may have run, but may be repeated",
             _ => "the request is safe to repeat",
         })?;
         self.history.write_last_reply(f)?;
@@ -107,7 +118,7 @@ impl fmt::Display for Retry {
 impl fmt::Debug for Retry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (f.debug_struct("Retry").field("delay", &self.delay).field("reason", &self.reason))
-            .field("action", &self.action)
+            .field("is_throttle", &self.is_throttle)
             .field("tag", &self.tag())
             .finish_non_exhaustive()
     }
@@ -137,30 +148,26 @@ pub fn decide(
     reply: Reply<'_>,
     situation: &Situation,
 ) -> Result<Decision, ReplyError> {
-    let (policy, &Situation { attempt, options, started, sent, now, seed }) =
-        (policy.settings(), situation);
+    let &Situation { attempt, options, started, sent, now, seed, redirected, .. } = situation;
     reply.check_final()?;
     if attempt == 0 {
         return Err(ReplyError::NotInFlight { attempt });
     }
-    let mut clock = started.tick;
+    let (policy, mut clock) = (policy.settings(), started.tick);
     let (sent, now) = (sent.advance(&mut clock), now.advance(&mut clock));
-    let terms = options.terms(policy, started.tick);
-    let meaning = policy.interpret(reply, Context { wall: now.unix, ..Context::default() });
-    let ruling = Case { policy, terms: &terms, attempt, sent, now }.rule(&meaning, reply.failure());
-    let history = || {
-        let mut history = History::default();
-        reply.record(&mut history, meaning.tag.as_deref());
-        history.may_have_run = ruling.may_have_run();
-        history
-    };
-    Ok(match ruling.verdict {
-        Verdict::Done => Decision::Done,
-        Verdict::Stop(halt) => Decision::Stop(Stop::new(halt, attempt, history())),
-        Verdict::Retry { least, most, reason } => {
+    let terms = &options.terms(policy, started.tick);
+    let mut history = History::default();
+    history.may_have_run = situation.may_have_run;
+    let (next, feedback, _) = Attempt { policy, terms, number: attempt, sent, now, redirected }
+        .judge(reply, &mut history);
+    Ok(match next {
+        Next::Done => Decision::Done,
+        Next::Stop(cause) => Decision::Stop(Stop::new(cause, 0, attempt, history)),
+        Next::Retry { least, most, reason } => {
             let mut jitter = Jitter::new(seed ^ u64::from(attempt) << 40);
             let delay = Duration::from_nanos(jitter.between(least, most));
-            Decision::Retry(Retry { delay, reason, action: ruling.action, history: history() })
+            let is_throttle = feedback.signal == Signal::Throttled;
+            Decision::Retry(Retry { delay, reason, is_throttle, history })
         }
     })
 }

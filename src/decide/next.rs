@@ -1,34 +1,30 @@
 //! What one reply leads to, apart from the key's state. Both `decide` and a call use this.
 
+use super::Terms;
+use crate::base::calendar::until_next_month;
+use crate::base::history::History;
 use crate::base::step::WaitReason;
-use crate::base::stop::{Halt, StopReason};
+use crate::base::stop::{Cause, StopReason};
 use crate::base::time::{Nanos, Now, scale};
-use crate::decide::Terms;
-use crate::limits::{Pausing, until_next_month};
-use crate::policy::{Action, Meaning, Settings};
-use crate::reply::Failure;
+use crate::policy::{Action, Backoff, Context, Meaning, Settings, Strain};
+use crate::reply::advertised::Adverts;
+use crate::reply::{Failure, Reply};
 
 /// The attempt that a reply answers.
 #[derive(Clone, Copy)]
-pub(crate) struct Case<'a> {
+pub(crate) struct Attempt<'a> {
     pub policy: &'a Settings,
     pub terms: &'a Terms,
-    pub attempt: u32,
+    pub number: u32,
     pub sent: Now,
     pub now: Now,
+    /// The status of a redirect that came before the reply.
+    pub redirected: Option<u16>,
 }
 
+/// What the call does next.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Ruling {
-    pub action: Action,
-    pub failure: Option<Failure>,
-    pub verdict: Verdict,
-    /// What the reply does to the whole key.
-    pub pausing: Option<Pausing>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Verdict {
+pub(crate) enum Next {
     Done,
     /// If the budget allows, after a wait drawn from `least` to `most`.
     Retry {
@@ -36,57 +32,106 @@ pub(crate) enum Verdict {
         most: Nanos,
         reason: WaitReason,
     },
-    Stop(Halt),
+    Stop(Cause),
 }
 
-impl Ruling {
+/// What the key learns from an attempt.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Feedback {
+    pub signal: Signal,
+    /// How the attempt failed, if it brought no response.
+    pub failure: Option<Failure>,
+    /// How long the server asks to be left alone, or else the rule does.
+    pub hint: Option<Nanos>,
+    /// A pause holds every scope.
+    pub whole_key: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Signal {
+    Done,
+    /// A verdict on the request, from a server that is well.
+    Rejected,
+    Failed(Option<Strain>),
+    Throttled,
+    QuotaSpent,
+}
+
+impl Feedback {
     pub(crate) const DONE: Self =
-        Self { action: Action::Done, failure: None, verdict: Verdict::Done, pausing: None };
-
-    pub(crate) fn may_have_run(&self) -> bool {
-        matches!(self.action, Action::Unsure | Action::Unknown)
-            || self.failure.is_some_and(Failure::abandons_work)
-    }
+        Self { signal: Signal::Done, failure: None, hint: None, whole_key: false };
 }
 
-impl Case<'_> {
-    #[inline(always)]
-    pub(crate) fn rule(&self, meaning: &Meaning<'_>, failure: Option<Failure>) -> Ruling {
-        let mut pausing = None;
-        let verdict = match meaning.action {
-            Action::Done => Verdict::Done,
-            Action::Reject => Verdict::Stop(StopReason::Rejected.retry_in(None)),
-            Action::Unknown => self.outcome_unknown(meaning, failure),
-            Action::Unsure if !self.terms.idempotent => self.outcome_unknown(meaning, failure),
-            Action::Quota => {
-                let retry_in =
-                    meaning.hint.or(meaning.fallback).or_else(|| self.until_quota_resets());
-                pausing = retry_in.map(Pausing::Quota);
-                Verdict::Stop(StopReason::QuotaExhausted.retry_in(retry_in))
-            }
-            Action::Retry | Action::Unsure | Action::Throttle => {
-                let (least, most) = self.wait_range(meaning.hint.or(meaning.fallback).unwrap_or(0));
-                pausing = (meaning.action == Action::Throttle).then_some(Pausing::Throttle(least));
-                let reason = meaning.hint.map_or(WaitReason::Backoff, |_| WaitReason::Hint);
-                match self.longest_wait(least) {
-                    Ok(longest) => Verdict::Retry { least, most: most.min(longest), reason },
-                    Err(stop) => Verdict::Stop(stop.retry_in(least)),
-                }
-            }
+/// Whether a server may answer so after it has run the request. A 307 or 308 asks for it again.
+pub(crate) fn may_follow_work(redirect: u16) -> bool {
+    !matches!(redirect, 307 | 308)
+}
+
+impl Attempt<'_> {
+    /// Reads the reply, and adds it to the call's history.
+    pub(crate) fn judge(
+        &self,
+        reply: Reply<'_>,
+        history: &mut History,
+    ) -> (Next, Feedback, Adverts) {
+        let Terms { routes, cost, idempotent, .. } = *self.terms;
+        let may_have_run = history.may_have_run;
+        let context = Context { wall: self.now.unix, routes, cost, idempotent, may_have_run };
+        let meaning = self.policy.interpret(reply, context);
+        let failure = reply.failure();
+
+        // Whatever a later hop says, it says nothing of the request that the first one took.
+        let ran_before = self.redirected.is_some_and(may_follow_work) && !idempotent;
+        reply.record(history, meaning.tag.as_deref());
+        history.may_have_run |= meaning.may_have_run || ran_before || self.redirected == Some(303);
+
+        let mut hint = meaning.hint.or(meaning.fallback);
+        if meaning.action == Action::Quota {
+            hint = hint.or_else(|| self.until_quota_resets());
+        }
+        let next = match meaning.action {
+            Action::Done => Next::Done,
+            _ if ran_before => self.outcome_unknown(&meaning, failure),
+            Action::Reject => Next::Stop(StopReason::Rejected.retry_in(None)),
+            Action::Quota => Next::Stop(StopReason::QuotaExhausted.retry_in(hint)),
+            Action::Unknown => self.outcome_unknown(&meaning, failure),
+            Action::Unsure if !idempotent => self.outcome_unknown(&meaning, failure),
+            Action::Retry | Action::Unsure | Action::Throttle => self.retry(&meaning),
         };
-        Ruling { action: meaning.action, failure, verdict, pausing }
+        let signal = match meaning.action {
+            Action::Done => Signal::Done,
+            Action::Reject => Signal::Rejected,
+            Action::Throttle => Signal::Throttled,
+            Action::Quota => Signal::QuotaSpent,
+            Action::Retry | Action::Unsure | Action::Unknown => Signal::Failed(meaning.strain),
+        };
+        let Meaning { whole_key, advertised, .. } = meaning;
+        (next, Feedback { signal, failure, hint, whole_key }, advertised)
     }
 
-    /// How long the server may still be at work on the attempt, if the policy knows.
-    pub(crate) fn server_time_left(&self) -> Option<Nanos> {
-        let elapsed = self.now.tick.saturating_sub(self.sent.tick);
-        Some(self.policy.server_deadline?.classification_ends.saturating_sub(elapsed))
+    fn retry(&self, meaning: &Meaning<'_>) -> Next {
+        let hint = meaning.hint.or(meaning.fallback).unwrap_or(0);
+        let backoff = self.policy.backoff.before_retry(self.number);
+        let least = self.policy.backoff.least(backoff).max(hint);
+        let most = backoff.max(self.policy.spread(hint));
+        let reason = meaning.hint.map_or(WaitReason::Backoff, |_| WaitReason::Hint);
+        match self.longest_wait(least) {
+            Ok(longest) => Next::Retry { least, most: most.min(longest), reason },
+            Err(StopReason::Deadline) => {
+                Next::Stop(StopReason::Deadline.retry_in(least).held_by(reason))
+            }
+            Err(stop) => Next::Stop(stop.retry_in(least)),
+        }
     }
 
-    fn outcome_unknown(&self, meaning: &Meaning<'_>, failure: Option<Failure>) -> Verdict {
+    fn outcome_unknown(&self, meaning: &Meaning<'_>, failure: Option<Failure>) -> Next {
         let abandoned = failure.is_some_and(Failure::abandons_work);
-        let retry_in = if abandoned { self.server_time_left() } else { meaning.hint };
-        Verdict::Stop(StopReason::OutcomeUnknown.retry_in(retry_in))
+        let retry_in = if abandoned {
+            self.policy.server_time_left(self.sent, self.now)
+        } else {
+            meaning.hint
+        };
+        Next::Stop(StopReason::OutcomeUnknown.retry_in(retry_in))
     }
 
     /// From the send's month, since a refusal that arrives after midnight is about the month before.
@@ -94,24 +139,30 @@ impl Case<'_> {
         self.policy.quota.map(|_| until_next_month(self.sent.unix, self.now.unix))
     }
 
-    fn wait_range(&self, hint: Nanos) -> (Nanos, Nanos) {
-        let backoff = self.policy.backoff.before_retry(self.attempt);
-        let shortest = backoff.saturating_sub(scale(backoff, self.policy.backoff.jitter));
-        (shortest.max(hint), backoff.max(self.policy.spread(hint)))
-    }
-
     /// The longest that the call may wait, or why it may not even wait for `least`.
     fn longest_wait(&self, least: Nanos) -> Result<Nanos, StopReason> {
-        if self.attempt >= self.terms.max_attempts {
+        if self.number >= self.terms.max_attempts {
             return Err(StopReason::AttemptsExhausted);
         }
         if least > self.policy.max_wait {
             return Err(StopReason::WaitTooLong);
         }
-        Ok(self
-            .terms
-            .room_for(least, self.now.tick)
-            .ok_or(StopReason::Deadline)?
-            .min(self.policy.max_wait))
+        let room = self.terms.room_for(least, self.now.tick).ok_or(StopReason::Deadline)?;
+        Ok(room.min(self.policy.max_wait))
+    }
+}
+
+impl Backoff {
+    /// The least that a backoff of this length comes to, with its jitter taken off.
+    pub(crate) fn least(&self, length: Nanos) -> Nanos {
+        length.saturating_sub(scale(length, self.jitter))
+    }
+}
+
+impl Settings {
+    /// How long the server may still be at work on an attempt, if the policy knows.
+    pub(crate) fn server_time_left(&self, sent: Now, now: Now) -> Option<Nanos> {
+        let elapsed = now.tick.saturating_sub(sent.tick);
+        Some(self.server_deadline?.classification_ends.saturating_sub(elapsed))
     }
 }

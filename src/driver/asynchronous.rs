@@ -1,6 +1,11 @@
 //! The driver for tokio. The reqwest and tower drivers run on it.
 
-use std::pin::Pin;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Poll, Wake, Waker};
+use std::time::Duration;
 
 use super::run::{Next, Run};
 use super::{AsReply, Attempt, Driver, Failed, Stopped, clock};
@@ -83,15 +88,44 @@ impl Driver {
                     }
                 }
                 Next::Sleep(delay) => {
-                    tokio::time::sleep(delay).await;
+                    sleep(delay, |waker| run.call.wake_with(waker)).await;
                     run.woke();
                 }
-                #[cfg(feature = "fleet")]
-                Next::Consult(job) => run.consulted(job, self.consult_async(job).await),
                 Next::End(result) => return result,
             }
         }
     }
+}
+
+/// Passes a wake on to a task, and remembers it.
+struct Alarm {
+    has_rung: AtomicBool,
+    task: Waker,
+}
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.has_rung.store(true, Ordering::Release);
+        self.task.wake_by_ref();
+    }
+}
+
+/// Sleeps for `delay`, or until the waker that `register` is given is woken. Other polls of the
+/// task, which `join_all` makes many of, don't reach the call.
+async fn sleep(delay: Duration, mut register: impl FnMut(&Waker)) {
+    let (mut timer, mut alarm) = (pin!(tokio::time::sleep(delay)), None::<Arc<Alarm>>);
+    poll_fn(|cx| {
+        let is_current = |alarm: &Arc<Alarm>| alarm.task.will_wake(cx.waker());
+        if alarm.as_ref().is_some_and(|alarm| alarm.has_rung.load(Ordering::Acquire)) {
+            return Poll::Ready(());
+        }
+        if !alarm.as_ref().is_some_and(is_current) {
+            let fresh = Arc::new(Alarm { has_rung: false.into(), task: cx.waker().clone() });
+            register(&alarm.insert(fresh).clone().into());
+        }
+        timer.as_mut().poll(cx)
+    })
+    .await;
 }
 
 fn tokio_now() -> Now {

@@ -1,6 +1,10 @@
 //! The driver for threads.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Wake, Waker};
+use std::thread::{self, Thread, ThreadId};
 use std::time::Duration;
 
 use super::run::{Next, Run};
@@ -9,7 +13,7 @@ use crate::CallOptions;
 
 /// Cancels [`Driver::run_until`] from another thread. Clones are the same signal, and it stays set.
 #[derive(Clone, Debug, Default)]
-pub struct Cancel(Arc<(Mutex<bool>, Condvar)>);
+pub struct Cancel(Arc<(AtomicBool, Mutex<HashMap<ThreadId, Thread>>)>);
 
 impl Cancel {
     /// A signal that is not set.
@@ -19,21 +23,34 @@ impl Cancel {
 
     /// Ends the wait of every call that runs under this signal, and allows no more sends.
     pub fn cancel(&self) {
-        *self.flag() = true;
-        self.0.1.notify_all();
+        self.0.0.store(true, Ordering::SeqCst);
+        self.sleepers().values().for_each(Thread::unpark);
     }
 
     /// Whether it is set. A closure that can abort its transfer should watch this.
     pub fn is_cancelled(&self) -> bool {
-        *self.flag()
+        self.0.0.load(Ordering::SeqCst)
     }
 
-    fn flag(&self) -> MutexGuard<'_, bool> {
-        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn sleepers(&self) -> MutexGuard<'_, HashMap<ThreadId, Thread>> {
+        self.0.1.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn sleep(&self, delay: Duration) {
-        drop(self.0.1.wait_timeout_while(self.flag(), delay, |cancelled| !*cancelled));
+    fn park(&self, delay: Duration) {
+        let thread = thread::current();
+        self.sleepers().insert(thread.id(), thread.clone());
+        if !self.is_cancelled() {
+            thread::park_timeout(delay);
+        }
+        self.sleepers().remove(&thread.id());
+    }
+}
+
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
     }
 }
 
@@ -76,7 +93,6 @@ impl Driver {
         self.run_blocking(Some(cancel), options, send)
     }
 
-    #[inline]
     fn run_blocking<R: AsReply, E>(
         &self,
         cancel: Option<&Cancel>,
@@ -101,14 +117,13 @@ impl Driver {
                     run.answer(Some(outcome));
                 }
                 Next::Sleep(delay) => {
+                    run.call.wake_with(&Waker::from(Arc::new(Unpark(thread::current()))));
                     match cancel {
-                        Some(cancel) => cancel.sleep(delay),
-                        None => std::thread::sleep(delay),
+                        Some(cancel) => cancel.park(delay),
+                        None => thread::park_timeout(delay),
                     }
                     run.woke();
                 }
-                #[cfg(feature = "fleet")]
-                Next::Consult(job) => run.consulted(job, self.consult(job)),
                 Next::End(result) => return result,
             }
         }

@@ -13,14 +13,34 @@ use crate::{Printable, Stop, WaitReason};
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Event<'a> {
-    /// A call is about to wait.
+    /// A call is about to send.
+    #[non_exhaustive]
+    Send {
+        /// The call's [id](crate::Call::id).
+        call: u64,
+        /// The attempt's number, from 1.
+        attempt: u32,
+    },
+    /// A call has its answer.
+    #[non_exhaustive]
+    Done {
+        /// The call's id.
+        call: u64,
+        /// How many sends it made.
+        attempts: u32,
+        /// The answer's status.
+        status: u16,
+    },
+    /// A call is about to wait, for a reason that it has not waited for since its last send.
     #[non_exhaustive]
     Wait {
+        /// The call's id.
+        call: u64,
         /// The attempt that it waits to send.
         attempt: u32,
         /// Why.
         reason: WaitReason,
-        /// How long.
+        /// How long, as far as is known.
         delay: Duration,
         /// The status of the last attempt's response, if it brought one.
         status: Option<u16>,
@@ -44,17 +64,23 @@ pub enum Event<'a> {
 impl fmt::Display for Event<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::Wait { attempt, reason, delay, status, tag } => {
+            Self::Send { call, attempt } => write!(f, "call {call}: attempt {attempt} is sent"),
+            Self::Done { call, attempts, status } => {
+                write!(f, "call {call}: done with {status} on attempt {attempts}")
+            }
+            Self::Wait { call, attempt, reason, delay, status, tag } => {
                 write!(
                     f,
-                    "attempt {attempt} waits {} ({})",
+                    "call {call}: attempt {attempt} waits {} ({})",
                     Spoken(nanos(delay)),
                     reason.as_str()
                 )?;
                 status.map_or(Ok(()), |status| write!(f, " after {status}"))?;
                 tag.map_or(Ok(()), |tag| write!(f, " {}", Printable(tag)))
             }
-            Self::Stop(stop) => write!(f, "stopped ({}): {stop}", stop.reason().as_str()),
+            Self::Stop(stop) => {
+                write!(f, "call {}: stopped ({}): {stop}", stop.call_id(), stop.reason().as_str())
+            }
             #[cfg(feature = "fleet")]
             Self::FleetDown { cause } => write!(f, "only the local limits hold: {cause}"),
             #[cfg(feature = "fleet")]
@@ -69,8 +95,15 @@ impl Event<'_> {
         let millis = |wait: Duration| nanos(wait).div_ceil(crate::base::time::MILLISECOND);
         let shown = |tag| tracing::field::display(Printable(tag));
         match *self {
-            Self::Wait { attempt, reason, delay, status, tag } => tracing::info!(
+            Self::Send { call, attempt } => {
+                tracing::debug!(target: "redial", call, attempt, "sending")
+            }
+            Self::Done { call, attempts, status } => {
+                tracing::debug!(target: "redial", call, attempt = attempts, status, "done");
+            }
+            Self::Wait { call, attempt, reason, delay, status, tag } => tracing::info!(
                 target: "redial",
+                call,
                 attempt,
                 reason = reason.as_str(),
                 delay_ms = millis(delay),
@@ -80,6 +113,7 @@ impl Event<'_> {
             ),
             Self::Stop(stop) => tracing::warn!(
                 target: "redial",
+                call = stop.call_id(),
                 attempt = stop.attempts(),
                 reason = stop.reason().as_str(),
                 retry_in_ms = stop.retry_in().map(millis),

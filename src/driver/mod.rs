@@ -11,8 +11,6 @@ mod clock;
 mod event;
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 mod exchange;
-#[cfg(feature = "fleet")]
-mod fleet;
 mod outcome;
 #[cfg(feature = "reqwest")]
 pub mod reqwest;
@@ -26,8 +24,6 @@ use std::sync::Arc;
 pub use blocking::Cancel;
 pub use clock::{now, seed};
 pub use event::Event;
-#[cfg(feature = "fleet")]
-pub use fleet::FleetError;
 pub use outcome::{AsReply, Attempt, Failed, Stopped};
 
 use crate::{Policy, Retrier, Usage};
@@ -54,8 +50,6 @@ type Hook = Arc<dyn Fn(&Event<'_>) + Send + Sync>;
 pub struct Driver {
     retrier: Retrier,
     hook: Option<Hook>,
-    #[cfg(feature = "fleet")]
-    gate: Option<Arc<fleet::Gate>>,
 }
 
 impl Driver {
@@ -64,7 +58,7 @@ impl Driver {
         Retrier::new(policy, seed()).into()
     }
 
-    /// Calls `hook` for each wait and stop, on the thread or task that runs the call.
+    /// Calls `hook` for each send, wait and end, on the thread or task that runs the call.
     #[must_use]
     pub fn on_event(mut self, hook: impl Fn(&Event<'_>) + Send + Sync + 'static) -> Self {
         self.hook = Some(Arc::new(hook));
@@ -76,31 +70,19 @@ impl Driver {
         &self.retrier
     }
 
-    /// The key's counters and limits at present. In a fleet it asks the store for the month's
-    /// count and the pause, and blocks for up to half a second; the rest is this process's.
+    /// The key's counters and limits at present.
     pub fn usage(&self) -> Usage {
-        let usage = self.retrier.usage(now());
-        #[cfg(feature = "fleet")]
-        if let fleet::Answer::Seen { month_count, paused_for } = self.consult(fleet::Job::Look) {
-            let shared = (paused_for > 0).then(|| std::time::Duration::from_nanos(paused_for));
-            return Usage { month_count, paused_for: usage.paused_for.max(shared), ..usage };
-        }
-        usage
+        self.retrier.usage(now())
     }
 
-    /// Sets this month's count, from the API's own usage figures for instance. In a fleet it sets
-    /// the store's too, and blocks for up to half a second.
+    /// Sets this month's count, from the API's own usage figures for instance.
     pub fn set_month_count(&self, count: u64) {
         self.retrier.set_month_count(count, now());
-        #[cfg(feature = "fleet")]
-        self.consult(fleet::Job::SetMonthCount(count));
     }
 
-    /// Ends the key's pause. In a fleet it ends the store's too, and blocks for up to half a second.
+    /// Ends the key's pause.
     pub fn lift_pause(&self) {
         self.retrier.lift_pause();
-        #[cfg(feature = "fleet")]
-        self.consult(fleet::Job::LiftPause);
     }
 
     fn report(&self, event: &Event<'_>) {
@@ -122,12 +104,7 @@ impl Default for Driver {
 /// Drives a retrier with a seed of your own, or a restored one. Its clock must be [`now`].
 impl From<Retrier> for Driver {
     fn from(retrier: Retrier) -> Self {
-        Self {
-            retrier,
-            hook: None,
-            #[cfg(feature = "fleet")]
-            gate: None,
-        }
+        Self { retrier, hook: None }
     }
 }
 

@@ -1,225 +1,191 @@
-//! One API key's state: the checks before every send, and the bookkeeping after every reply.
+//! One API key's limits and queue.
+//!
+//! A call needs four things of its key: to [admit](Key::admit) its [`Ticket`], which gives a
+//! [`Permit`] or says what blocks it; to [settle](Key::settle) that permit with feedback; to
+//! [leave](Key::leave); and to learn [who can go now](Key::take_woken).
 
+mod admit;
+mod ceiling;
+mod clocks;
+mod lanes;
 mod queue;
 mod ranked;
 pub(crate) mod saved;
+mod scope;
+mod settle;
+mod ticket;
+mod usage;
 
-use queue::{Age, Place, Queue};
+use std::mem;
+use std::task::Waker;
+
+use ceiling::Ceiling;
+use queue::{GRACE, Queue};
+use scope::Scopes;
+pub(crate) use ticket::{Permit, Ticket};
+pub use usage::Usage;
 
 use crate::base::jitter::Jitter;
-use crate::base::step::WaitReason;
-use crate::base::stop::{Halt, StopReason};
-use crate::base::time::{Nanos, Now, Tick};
-use crate::decide::Ruling;
-use crate::decide::Terms;
-use crate::limits::{Breaker, Budget, Generation, Obstacle, Receipt, Standing, Window};
-use crate::policy::{Action, Settings};
+use crate::base::time::{Nanos, Now, SECOND, Tick};
+use crate::limits::{Budget, Load, Slot};
+use crate::policy::Settings;
+
+/// A lead that the wall clock gains on the monotonic one is taken for a system's sleep, if it lies
+/// within this range. A longer one is a clock being set.
+const SLEEP: std::ops::Range<i64> = 60 * SECOND as i64..366 * 86_400 * SECOND as i64;
 
 #[derive(Debug)]
 pub(crate) struct Key {
     /// The latest time that any call has passed.
-    pub clock: Tick,
-    pub standing: Standing,
-    pub window: Option<Window>,
-    pub queue: Queue,
-    pub budget: Option<Budget>,
-    pub breaker: Option<Breaker>,
-    pub jitter: Jitter,
-    pub counters: Counters,
+    now: Now,
+    /// The greatest lead that the wall clock has had on the monotonic one.
+    wall_lead: Option<i64>,
+    ceiling: Ceiling,
+    scopes: Scopes,
+    queue: Queue,
+    budget: Option<Budget>,
+    jitter: Jitter,
+    tally: Tally,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Counters {
-    pub calls: u64,
-    pub sends: u64,
-    pub retries: u64,
-    pub throttles: u64,
-}
-
-/// What the key needs to know of a call between its polls.
-#[derive(Debug)]
-pub(crate) struct Waiter {
-    pub place: Place,
-    /// The end of the pause that it last met, and the instant that it drew for its return.
-    paused: (Tick, Tick),
-}
-
-impl Waiter {
-    #[inline]
-    pub(crate) fn new(start: Tick) -> Self {
-        Self { place: Place::new(Age { start, serial: 0 }), paused: (0, 0) }
-    }
-}
-
-/// The answer to a call that may not be sent now.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Refusal {
-    Wait(Nanos, WaitReason),
-    Stop(Halt),
-}
-
-/// A granted send.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Flight {
-    pub receipt: Receipt,
-    pub timeout: Nanos,
-    pub generation: Generation,
+struct Tally {
+    calls: u64,
+    sends: u64,
+    retries: u64,
+    throttles: u64,
 }
 
 impl Key {
     pub(crate) fn new(policy: &Settings, seed: u64) -> Self {
         Self {
-            clock: 0,
-            standing: Standing::default(),
-            window: policy.rate_limits.first().copied().map(Window::new),
+            now: Now::from_nanos(0, 0),
+            wall_lead: None,
+            ceiling: Ceiling::new(policy),
+            scopes: Scopes::default(),
             queue: Queue::default(),
             budget: policy.budget.map(Budget::new),
-            breaker: policy.breaker.map(Breaker::new),
             jitter: Jitter::new(seed),
-            counters: Counters::default(),
+            tally: Tally::default(),
         }
     }
 
-    /// Whether a call that ends done would change nothing here.
-    pub(crate) fn is_at_rest(&self) -> bool {
-        self.budget.as_ref().is_none_or(Budget::is_full)
-            && self.breaker.as_ref().is_none_or(Breaker::is_at_rest)
-    }
-
-    /// The checks before every send, in their order.
-    #[inline(always)]
-    pub(crate) fn check(
-        &mut self,
-        policy: &Settings,
-        terms: &Terms,
-        waiter: &mut Waiter,
-        now: Now,
-    ) -> Result<(), Refusal> {
-        let obstacle = if now.tick >= terms.deadline {
-            Obstacle::Stop(StopReason::Deadline.retry_in(None))
-        } else if let Err(obstacle) = self.standing.check(policy, now) {
-            obstacle
-        } else if now.tick < waiter.paused.1
-            && waiter.paused.0 == self.standing.pause.throttle_until
-        {
-            // The pause is over, but not this call's share of the spread.
-            Obstacle::Pause(0)
-        } else if let Some(left) =
-            self.breaker.as_ref().and_then(|breaker| breaker.open_for(now.tick))
-        {
-            Obstacle::Stop(StopReason::CircuitOpen.retry_in(left))
-        } else {
-            match self.turn(waiter, 0, now.tick) {
-                0 => return Ok(()),
-                wait => Obstacle::Turn(wait),
+    /// Moves the key's clock up to a reading, and returns the time that it then has.
+    pub(crate) fn advance(&mut self, policy: &Settings, reading: Now) -> Now {
+        if reading.tick >= self.now.tick {
+            let lead = reading.unix.wrapping_sub(reading.tick as i64);
+            let gain = lead.wrapping_sub(*self.wall_lead.get_or_insert(lead));
+            if SLEEP.contains(&gain) {
+                self.note_sleep(gain as Nanos, policy, reading.tick);
             }
-        };
-        Err(self.refuse(policy, terms, waiter, obstacle, now.tick))
-    }
-
-    /// Turns an obstacle into a wait, during which the call holds its place, or into a stop.
-    #[cold]
-    pub(crate) fn refuse(
-        &mut self,
-        policy: &Settings,
-        terms: &Terms,
-        waiter: &mut Waiter,
-        obstacle: Obstacle,
-        now: Tick,
-    ) -> Refusal {
-        let wait = match obstacle {
-            Obstacle::Stop(halt) => Err(halt),
-            Obstacle::Pause(left) => self.pause_wait(policy, terms, waiter, left, now),
-            // Nothing can wake a sleeper when calls ahead of it leave, so it looks again every span.
-            Obstacle::Turn(wait) => fit(terms, wait, now).map(|_| {
-                (
-                    policy.rate_limits.first().copied().map_or(wait, |limit| limit.span.min(wait)),
-                    WaitReason::RateLimit,
-                )
-            }),
-        };
-        match wait {
-            Ok((delay, reason)) => {
-                self.hold(waiter, now.saturating_add(delay));
-                Refusal::Wait(delay, reason)
-            }
-            Err(halt) => {
-                self.queue.leave(&mut waiter.place);
-                Refusal::Stop(halt)
+            if gain > 0 {
+                self.wall_lead = Some(lead);
             }
         }
+        self.now = reading.advance(&mut self.now.tick);
+        let Self { ceiling, scopes, queue, .. } = self;
+        ceiling.flights.sweep(self.now.tick, |scope| {
+            scopes.get(scope).in_flight -= 1;
+            queue.open_scope(scope);
+        });
+        self.now
     }
 
-    /// Keeps the call's place until it is a span overdue.
-    pub(crate) fn hold(&mut self, waiter: &mut Waiter, due: Tick) {
-        if let Some(window) = &self.window {
-            self.queue.hold(&mut waiter.place, due.saturating_add(window.limit.span));
-        }
+    pub(crate) fn now(&self) -> Now {
+        self.now
     }
 
-    fn pause_wait(
+    fn note_sleep(&mut self, slept: Nanos, policy: &Settings, now: Tick) {
+        self.ceiling.pause.skip(slept, policy, now);
+        self.scopes.iter().for_each(|(_, scope)| scope.pause.skip(slept, policy, now));
+    }
+
+    /// The wakers of the calls that are to poll now. Wake them once the lock is released.
+    pub(crate) fn take_woken(&mut self) -> Option<Vec<Waker>> {
+        (!self.queue.woken.is_empty()).then(|| mem::take(&mut self.queue.woken))
+    }
+
+    pub(crate) fn draw(&mut self, least: Nanos, most: Nanos) -> Nanos {
+        self.jitter.between(least, most)
+    }
+
+    pub(crate) fn set_month_count(&mut self, count: u64, policy: &Settings) {
+        self.ceiling.month.set(count, self.now.unix);
+        self.dispatch(policy);
+    }
+
+    pub(crate) fn lift_pause(&mut self) {
+        self.ceiling.pause.lift();
+        self.scopes.iter().for_each(|(_, scope)| scope.pause.lift());
+        self.queue.put_all_out();
+    }
+
+    pub(crate) fn set_limits(&mut self, limits: &Settings) {
+        self.ceiling.set(limits, &self.ceiling.spending(self.now.tick));
+        self.queue.put_all_out();
+    }
+
+    /// Puts right the cost of a send that was `charged` at the instant `sent`.
+    pub(crate) fn correct_cost(
         &mut self,
+        scope: u64,
+        sent: Tick,
+        charged: u64,
+        actual: u64,
         policy: &Settings,
-        terms: &Terms,
-        waiter: &mut Waiter,
-        left: Nanos,
-        now: Tick,
-    ) -> Result<(Nanos, WaitReason), Halt> {
-        let ends = now.saturating_add(left);
-        let (met, returns) = waiter.paused;
-        if met != ends && left > 0 || returns <= now {
-            let room = fit(terms, self.turn(waiter, left, now), now)?;
-            let most = policy.spread(left).min(policy.max_wait).min(room);
-            waiter.paused = (ends, now.saturating_add(self.jitter.between(left, most)));
+    ) {
+        let (charged, actual) = (Load::one(charged).cost, Load::one(actual).cost);
+        for rate in &mut self.ceiling.rates {
+            match actual.checked_sub(charged) {
+                Some(cost) => rate.take(Load { calls: 0, cost }, self.now.tick),
+                None => rate.refund(charged - actual, sent),
+            }
         }
-        Ok((waiter.paused.1 - now, WaitReason::Pause))
+        self.scopes.get(scope).advertised.correct(actual as f64 - charged as f64, sent);
+        self.queue.open_scope(scope);
+        self.dispatch(policy);
     }
 
-    /// How long until the call's place lets it go, if nothing is sent for the first `paused` of that.
-    #[inline(always)]
-    fn turn(&mut self, waiter: &Waiter, paused: Nanos, now: Tick) -> Nanos {
-        let Some(window) = &self.window else { return paused };
-        let ahead = self.queue.ahead_of(&waiter.place, now);
-        paused.saturating_add(window.turn(ahead, now.saturating_add(paused)))
+    /// Whether the number of calls in flight matters to this scope.
+    pub(crate) fn is_capped(&mut self, scope: u64) -> bool {
+        self.ceiling.max_in_flight.is_some() || self.scopes.get(scope).learner.cap().is_some()
     }
 
-    /// Records a send that [`check`](Self::check) has just allowed.
-    #[inline(always)]
-    pub(crate) fn send(
+    /// Holds a slot for the reading of a body: for a read of up to `length`, or else for the short
+    /// time in which the next read will begin, if the caller is still at it.
+    pub(crate) fn read_body(
         &mut self,
-        waiter: &mut Waiter,
-        attempt: u32,
-        timeout: Nanos,
-        now: Now,
-    ) -> Flight {
-        self.queue.leave(&mut waiter.place);
-        if let Some(window) = &mut self.window {
-            window.send(now.tick);
+        slot: &mut Option<Slot>,
+        scope: u64,
+        length: Option<Nanos>,
+        policy: &Settings,
+    ) {
+        let until = self.now.tick.saturating_add(length.unwrap_or(GRACE));
+        if !slot.is_some_and(|slot| self.ceiling.flights.keep_until(slot, until)) {
+            *slot = length.map(|_| {
+                self.scopes.get(scope).in_flight += 1;
+                self.ceiling.flights.take(scope, until)
+            });
         }
-        self.counters.sends += 1;
-        self.counters.retries += u64::from(attempt > 1);
-        let generation = self.breaker.as_mut().map(|breaker| breaker.send(timeout, now.tick));
-        Flight {
-            receipt: self.standing.send(now),
-            timeout,
-            generation: generation.unwrap_or_default(),
-        }
+        self.queue.open_scope(scope);
+        self.dispatch(policy);
     }
 
-    #[inline(always)]
-    pub(crate) fn settle(&mut self, flight: &Flight, ruling: &Ruling, took_token: bool, now: Now) {
-        self.counters.throttles += u64::from(ruling.action == Action::Throttle);
-        self.standing.settle(flight.receipt, ruling, now);
-        if let Some(breaker) = &mut self.breaker {
-            breaker.settle(flight.generation, ruling.action, now.tick);
-        }
-        if let (Some(budget), Action::Done) = (&mut self.budget, ruling.action) {
-            budget.reward(took_token);
-        }
+    pub(crate) fn end_body(&mut self, slot: Slot, scope: u64, policy: &Settings) {
+        self.free(slot, scope);
+        self.dispatch_and_watch(policy);
     }
-}
 
-/// The room that the deadline leaves for waiting, or the stop if `wait` does not fit in it.
-fn fit(terms: &Terms, wait: Nanos, now: Tick) -> Result<Nanos, Halt> {
-    terms.room_for(wait, now).ok_or(StopReason::Deadline.retry_in(wait))
+    fn free(&mut self, slot: Slot, scope: u64) {
+        if self.ceiling.flights.free(slot) {
+            self.scopes.get(scope).in_flight -= 1;
+        }
+        self.queue.open_scope(scope);
+    }
+
+    /// Whether dropping the key would lose nothing that holds a call.
+    pub(crate) fn is_idle(&mut self, policy: &Settings) -> bool {
+        self.ceiling.is_idle(self.now)
+            && self.scopes.iter().all(|(_, scope)| scope.is_idle(policy, self.now.tick))
+    }
 }

@@ -1,16 +1,23 @@
-//! A retrier's state as a versioned document in wall-clock time. `docs/state.md` describes it.
+//! A key's state as a versioned document in wall-clock time. `docs/state.md` describes it.
+
+use std::collections::BTreeMap;
+use std::mem;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Key;
+use super::clocks::{Clocks, UnixMillis};
 use crate::base::text::{Printable, json_text};
-use crate::base::time::{MILLISECOND, Now, Tick};
-use crate::key::Key;
-use crate::limits::{Pause, Standing};
+use crate::base::time::{MILLISECOND, Tick};
+use crate::learn::Lesson;
+use crate::limits::{Pause, Spending};
+use crate::policy::Settings;
+use crate::reply::advertised::Unit;
 
-pub(crate) const VERSION: u64 = 1;
-/// Twice what a million sends take.
-const MAX_SIZE: usize = 32 << 20;
+const VERSION: u64 = 1;
+/// Some hundreds of thousands of labelled keys, or millions of sends.
+const MAX_SIZE: usize = 256 << 20;
 
 /// Why a saved state was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -32,30 +39,34 @@ pub enum RestoreError {
     },
 }
 
-/// Milliseconds since the Unix epoch, which any JSON tool can hold exactly.
-pub(crate) type UnixMillis = i64;
-
+/// Keys that came after the first release are left out where they say nothing.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Document {
+pub(crate) struct Document {
     version: u64,
     saved_at_ms: UnixMillis,
     sends_ms: Vec<UnixMillis>,
     month: SavedMonth,
     pause: SavedPause,
     budget: SavedBudget,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    limits: Vec<SavedLimit>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    scopes: Vec<SavedScope>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    keys: BTreeMap<String, Document>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct SavedMonth {
+struct SavedMonth {
     starts_ms: UnixMillis,
     count: u64,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct SavedPause {
+struct SavedPause {
     throttle_until_ms: UnixMillis,
     quota_until_ms: UnixMillis,
     last_contact_ms: UnixMillis,
@@ -69,48 +80,161 @@ struct SavedBudget {
     refilling_since_ms: UnixMillis,
 }
 
-pub(crate) fn save(key: &mut Key, now: Now) -> String {
-    let now = now.advance(&mut key.clock);
-    let clocks = Clocks::new(now, now.unix.into());
-    key.standing.month.turn(now.unix);
-    let (month, pause) = clocks.save(&key.standing);
-    let budget = key.budget.as_ref().filter(|budget| !budget.is_full());
-    let document = Document {
-        version: VERSION,
-        saved_at_ms: clocks.millis(now.tick),
-        sends_ms: key
-            .window
-            .iter()
-            .flat_map(|window| window.sends())
-            .map(|sent| clocks.millis(sent))
-            .collect(),
-        month,
-        pause,
-        budget: SavedBudget {
-            spent: budget.map_or(0.0, |budget| budget.spent_tokens()),
-            refilling_since_ms: budget.map_or(0, |budget| clocks.millis(budget.refilling_since)),
-        },
-    };
-    serde_json::to_string(&document).expect("numbers always serialize")
+/// What a bucket, or a limit on cost, has spent.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SavedLimit {
+    counts_cost: bool,
+    span_ms: u64,
+    spent: Vec<(UnixMillis, u64)>,
 }
 
-pub(crate) fn restore(key: &mut Key, file: &[u8], now: Now) -> Result<(), RestoreError> {
-    let mut document: Document = parse(file)?;
-    if document.budget.spent < 0.0 {
-        return Err(damaged("budget.spent is negative"));
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SavedScope {
+    id: String,
+    pause: SavedPause,
+    rate: Option<f64>,
+    in_flight: Option<u32>,
+    learned_at_ms: UnixMillis,
+}
+
+impl Document {
+    pub(crate) fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("numbers and text always serialize")
     }
-    let clocks = Clocks::since(document.saved_at_ms, now);
-    key.clock = now.tick;
-    key.standing = clocks.restore(&document.month, &document.pause);
-    if let Some(window) = &mut key.window {
-        document.sends_ms.sort_unstable();
-        document.sends_ms.iter().for_each(|&sent| window.send(clocks.past_tick(sent)));
+
+    pub(crate) fn add_key(&mut self, label: u64, document: Self) {
+        self.keys.insert(write_hash(label), document);
     }
-    if let Some(budget) = &mut key.budget {
-        budget.set_spent_tokens(document.budget.spent);
-        budget.refilling_since = clocks.past_tick(document.budget.refilling_since_ms);
+
+    pub(crate) fn take_keys(&mut self) -> Result<Vec<(u64, Self)>, RestoreError> {
+        let keys = mem::take(&mut self.keys).into_iter();
+        keys.map(|(label, document)| Ok((read_hash(&label)?, document))).collect()
     }
-    Ok(())
+}
+
+impl Key {
+    pub(crate) fn save(&mut self, policy: &Settings) -> Document {
+        let (now, clocks) = (self.now, Clocks::new(self.now, self.now.unix.into()));
+        let (windows, others): (Vec<_>, _) = (self.ceiling.spending(now.tick).into_iter())
+            .partition(|spending| spending.unit == Unit::Requests && spending.span > 0);
+        let sends = windows.iter().max_by_key(|window| window.span).map(|window| &window.sends);
+        let limit = |Spending { unit, span, sends }| SavedLimit {
+            counts_cost: unit == Unit::Cost,
+            span_ms: span / MILLISECOND,
+            spent: sends.iter().map(|&(at, amount)| (clocks.millis(at), amount)).collect(),
+        };
+        let scopes = self.scopes.iter().filter_map(|(id, scope)| {
+            scope.advance(policy, now.tick);
+            let lesson = scope.learner.lesson();
+            (lesson.is_some() || scope.pause.until() > now.tick).then(|| SavedScope {
+                id: write_hash(id),
+                pause: SavedPause::new(&scope.pause, &clocks, now.tick),
+                rate: lesson.and_then(|lesson| lesson.rate),
+                in_flight: lesson.and_then(|lesson| lesson.cap),
+                learned_at_ms: lesson.map_or(0, |lesson| clocks.millis(lesson.at)),
+            })
+        });
+        let month = &mut self.ceiling.month;
+        month.turn(now.unix);
+        let budget = self.budget.as_ref().filter(|budget| !budget.is_full());
+        Document {
+            version: VERSION,
+            saved_at_ms: clocks.millis(now.tick),
+            sends_ms: sends.into_iter().flatten().map(|&(at, _)| clocks.millis(at)).collect(),
+            month: SavedMonth {
+                starts_ms: month.span.start / MILLISECOND as i64,
+                count: month.count,
+            },
+            pause: SavedPause::new(&self.ceiling.pause, &clocks, now.tick),
+            budget: SavedBudget {
+                spent: budget.map_or(0.0, |budget| budget.spent_tokens()),
+                refilling_since_ms: budget
+                    .map_or(0, |budget| clocks.millis(budget.refilling_since)),
+            },
+            limits: others.into_iter().map(limit).collect(),
+            scopes: scopes.collect(),
+            keys: BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn restore(
+        &mut self,
+        document: Document,
+        policy: &Settings,
+    ) -> Result<(), RestoreError> {
+        let Document { saved_at_ms, sends_ms, month, pause, budget, limits, scopes, .. } = document;
+        if budget.spent < 0.0 {
+            return Err(damaged("budget.spent is negative"));
+        }
+        let clocks = Clocks::since(saved_at_ms, self.now);
+        let spent = sends_ms.into_iter().map(|at| (at, 1)).collect();
+        let window = Some(SavedLimit { counts_cost: false, span_ms: u64::MAX, spent });
+        let limits = window.filter(|it| !it.spent.is_empty()).into_iter().chain(limits);
+        let spending = limits.map(|SavedLimit { counts_cost, span_ms, mut spent }| {
+            spent.sort_unstable();
+            Spending {
+                unit: if counts_cost { Unit::Cost } else { Unit::Requests },
+                span: span_ms.saturating_mul(MILLISECOND),
+                sends: spent
+                    .into_iter()
+                    .map(|(at, amount)| (clocks.past_tick(at), amount))
+                    .collect(),
+            }
+        });
+        self.ceiling.set(policy, &spending.collect::<Vec<_>>());
+        self.ceiling.pause = pause.restore(&clocks);
+        self.ceiling.month.set(month.count, month.starts_ms.saturating_mul(MILLISECOND as i64));
+        if let Some(own) = &mut self.budget {
+            own.set_spent_tokens(budget.spent);
+            own.refilling_since = clocks.past_tick(budget.refilling_since_ms);
+        }
+        for SavedScope { id, pause, rate, in_flight: cap, learned_at_ms } in scopes {
+            if rate.is_some_and(|rate| rate <= 0.0) {
+                return Err(damaged("a scope's rate is not above 0"));
+            }
+            let scope = self.scopes.get(read_hash(&id)?);
+            scope.pause = pause.restore(&clocks);
+            if policy.learn.is_some() {
+                let lesson = Lesson { rate, cap, at: clocks.past_tick(learned_at_ms) };
+                scope.learner.adopt(lesson, self.now.tick);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl SavedPause {
+    fn new(pause: &Pause, clocks: &Clocks, now: Tick) -> Self {
+        let if_after = |until: Tick, instant| if until > now { clocks.millis(instant) } else { 0 };
+        Self {
+            throttle_until_ms: if_after(pause.throttle_until, pause.throttle_until),
+            quota_until_ms: if_after(pause.quota_until, pause.quota_until),
+            last_contact_ms: if_after(pause.until(), pause.last_contact),
+            pausing_replies: pause.pausing_replies,
+        }
+    }
+
+    fn restore(&self, clocks: &Clocks) -> Pause {
+        let until = |millis| if millis == 0 { 0 } else { clocks.tick(millis) };
+        Pause {
+            throttle_until: until(self.throttle_until_ms),
+            quota_until: until(self.quota_until_ms),
+            last_contact: clocks.past_tick(self.last_contact_ms),
+            pausing_replies: self.pausing_replies,
+        }
+    }
+}
+
+/// As text, since many JSON tools would round a number of 64 bits.
+fn write_hash(hash: u64) -> String {
+    format!("{hash:016x}")
+}
+
+fn read_hash(text: &str) -> Result<u64, RestoreError> {
+    u64::from_str_radix(text, 16)
+        .map_err(|_| damaged(format_args!("`{text}` is not a hash in hexadecimal")))
 }
 
 /// Reads the version first, so that a newer document is not mistaken for a damaged one.
@@ -122,7 +246,7 @@ pub(crate) fn parse<T: DeserializeOwned>(file: &[u8]) -> Result<T, RestoreError>
     }
 
     if file.len() > MAX_SIZE {
-        return Err(damaged("it is over the limit of 32 MiB"));
+        return Err(damaged("it is over the limit of 256 MiB"));
     }
     let json = json_text(file).map_err(damaged)?;
     match serde_json::from_slice::<Versioned>(json).map_err(damaged)?.version {
@@ -134,71 +258,4 @@ pub(crate) fn parse<T: DeserializeOwned>(file: &[u8]) -> Result<T, RestoreError>
 
 pub(crate) fn damaged(cause: impl ToString) -> RestoreError {
     RestoreError::Damaged { cause: cause.to_string() }
-}
-
-/// Translates between the monotonic clock and a document's wall clock.
-pub(crate) struct Clocks {
-    now: Now,
-    /// What the document's clock reads at `now`, in nanoseconds.
-    wall: i128,
-}
-
-impl Clocks {
-    pub(crate) fn new(now: Now, wall: i128) -> Self {
-        Self { now, wall }
-    }
-
-    /// For a document written at `saved_at`. If the wall clock has moved back, no time has passed.
-    fn since(saved_at: UnixMillis, now: Now) -> Self {
-        // `saved_at` was rounded up, so the true instant may be nearly a millisecond earlier.
-        let earliest = wide(saved_at) - i128::from(MILLISECOND) + 1;
-        Self { now, wall: earliest.max(now.unix.into()) }
-    }
-
-    /// Rounded up, which never frees a slot or ends a pause early.
-    fn millis(&self, tick: Tick) -> UnixMillis {
-        let unix = self.wall + i128::from(tick) - i128::from(self.now.tick);
-        (unix + i128::from(MILLISECOND) - 1).div_euclid(MILLISECOND.into()) as UnixMillis
-    }
-
-    fn tick(&self, millis: UnixMillis) -> Tick {
-        (wide(millis) - self.wall + i128::from(self.now.tick)).clamp(0, Tick::MAX.into()) as Tick
-    }
-
-    fn past_tick(&self, millis: UnixMillis) -> Tick {
-        self.tick(millis).min(self.now.tick)
-    }
-
-    pub(crate) fn save(&self, standing: &Standing) -> (SavedMonth, SavedPause) {
-        let Standing { month, pause } = standing;
-        let if_ahead = |until: Tick| if until > self.now.tick { self.millis(until) } else { 0 };
-        let pause = SavedPause {
-            throttle_until_ms: if_ahead(pause.throttle_until),
-            quota_until_ms: if_ahead(pause.quota_until),
-            last_contact_ms: if pause.until() > self.now.tick {
-                self.millis(pause.last_contact)
-            } else {
-                0
-            },
-            pausing_replies: pause.pausing_replies,
-        };
-        (SavedMonth { starts_ms: month.span.start / MILLISECOND as i64, count: month.count }, pause)
-    }
-
-    pub(crate) fn restore(&self, month: &SavedMonth, pause: &SavedPause) -> Standing {
-        let until = |millis| if millis == 0 { 0 } else { self.tick(millis) };
-        let pause = Pause {
-            throttle_until: until(pause.throttle_until_ms),
-            quota_until: until(pause.quota_until_ms),
-            last_contact: self.past_tick(pause.last_contact_ms),
-            pausing_replies: pause.pausing_replies,
-        };
-        let mut standing = Standing { pause, ..Standing::default() };
-        standing.month.set(month.count, month.starts_ms.saturating_mul(MILLISECOND as i64));
-        standing
-    }
-}
-
-fn wide(millis: UnixMillis) -> i128 {
-    i128::from(millis) * i128::from(MILLISECOND)
 }

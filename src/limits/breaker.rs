@@ -1,11 +1,11 @@
 //! The breaker, which stops calls for a while after failures in a row.
 
 use crate::base::time::{Nanos, Tick};
-use crate::policy::{Action, BreakerSettings};
+use crate::policy::BreakerSettings;
 
 /// Counts the breaker's openings and trials. Only replies to sends of the present one count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Generation(u64);
+pub(crate) struct Generation(u32);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Breaker {
@@ -33,10 +33,6 @@ impl Breaker {
         Self { settings, state: State::Closed { failures: 0 }, generation: Generation::default() }
     }
 
-    pub(crate) fn is_at_rest(&self) -> bool {
-        self.state == State::Closed { failures: 0 }
-    }
-
     /// How long it will stop calls, if it does.
     pub(crate) fn open_for(&self, now: Tick) -> Option<Nanos> {
         match self.state {
@@ -53,11 +49,10 @@ impl Breaker {
         self.generation
     }
 
-    pub(crate) fn settle(&mut self, sent_in: Generation, action: Action, now: Tick) {
+    pub(crate) fn settle(&mut self, sent_in: Generation, failed: bool, now: Tick) {
         if sent_in != self.generation {
             return;
         }
-        let failed = matches!(action, Action::Retry | Action::Unsure | Action::Unknown);
         match self.state {
             _ if !failed => self.state = State::Closed { failures: 0 },
             State::Closed { failures } if failures + 1 < self.settings.failures => {
@@ -76,6 +71,6 @@ impl Breaker {
 
     fn begin(&mut self, state: State) {
         self.state = state;
-        self.generation.0 += 1;
+        self.generation.0 = self.generation.0.wrapping_add(1);
     }
 }

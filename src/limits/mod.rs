@@ -1,83 +1,129 @@
-//! What calls on one key share. Each part is a plain value with no lock of its own.
+//! What calls on one key share. Each part is a plain value with no lock of its own, which says how
+//! long a [`Load`] must wait, and takes a send once all of them agree.
 
+mod advertised;
 mod breaker;
 mod budget;
+mod flights;
 mod month;
+mod outage;
+mod pacer;
 mod pause;
-mod window;
+mod rate;
 
+use std::iter::Sum;
+use std::ops::{Add, Sub};
+
+pub(crate) use advertised::{Answered, Counters};
 pub(crate) use breaker::{Breaker, Generation};
 pub(crate) use budget::Budget;
-pub(crate) use month::{Month, until_next_month};
-pub(crate) use pause::{Pause, Pausing, Probe};
-pub(crate) use window::Window;
+pub(crate) use flights::{Flights, Slot};
+pub(crate) use month::Month;
+pub(crate) use outage::Outage;
+pub(crate) use pacer::Pacer;
+pub(crate) use pause::{Pause, Probe};
+pub(crate) use rate::{Rate, Spending};
 
-use crate::base::stop::{Halt, StopReason};
-use crate::base::time::{Nanos, Now};
-use crate::decide::Ruling;
-use crate::policy::{Action, Settings};
-use crate::reply::Failure;
+use crate::base::step::WaitReason;
+use crate::base::stop::{Cause, StopReason};
+use crate::base::time::Nanos;
+use crate::reply::advertised::Unit;
+
+/// Some sends, and what they cost together. Sums wrap, so that a difference of totals is right.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Load {
+    pub calls: u64,
+    pub cost: u64,
+}
+
+impl Load {
+    /// Above any limit, and so far under `u64::MAX` that no queue's sum wraps.
+    pub(crate) const MAX_COST: u64 = 1 << 36;
+
+    pub(crate) fn one(cost: u64) -> Self {
+        Self { calls: 1, cost: cost.min(Self::MAX_COST) }
+    }
+
+    pub(crate) fn counted_in(self, unit: Unit) -> u64 {
+        if unit == Unit::Cost { self.cost } else { self.calls }
+    }
+}
+
+impl Add for Load {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            calls: self.calls.wrapping_add(other.calls),
+            cost: self.cost.wrapping_add(other.cost),
+        }
+    }
+}
+
+impl Sub for Load {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self {
+            calls: self.calls.wrapping_sub(other.calls),
+            cost: self.cost.wrapping_sub(other.cost),
+        }
+    }
+}
+
+impl Sum for Load {
+    fn sum<I: Iterator<Item = Self>>(loads: I) -> Self {
+        loads.fold(Self::default(), Add::add)
+    }
+}
 
 /// What keeps a call from being sent now.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Obstacle {
-    Stop(Halt),
-    /// A pause with this long to go.
-    Pause(Nanos),
-    /// The rate limit, for this long.
-    Turn(Nanos),
-}
-
-/// Where a key stands with its server. A retrier holds one, and so does a fleet's store.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Standing {
-    pub month: Month,
-    pub pause: Pause,
-}
-
-/// What a [`Standing`] needs to know of a send when its reply comes.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Receipt {
-    pub sent: Now,
-    pub probe: Option<Probe>,
+pub(crate) enum Blocked {
+    Wait(Wait),
+    Stop(Cause),
 }
 
-impl Receipt {
-    /// Whether [`Standing::settle`] has anything to do, which saves a fleet a round trip.
-    #[cfg(feature = "fleet")]
-    pub(crate) fn changes_standing(&self, ruling: &Ruling) -> bool {
-        self.probe.is_some() || ruling.pausing.is_some() || ruling.failure == Some(Failure::NotSent)
+/// How long a load must wait, as far as is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Wait {
+    pub reason: WaitReason,
+    /// It won't be over sooner, so a call whose deadline is nearer can stop at once.
+    pub least: Nanos,
+    pub expected: Nanos,
+    /// When to look again if no reply comes first.
+    pub delay: Nanos,
+}
+
+impl Wait {
+    /// A wait that only time ends. `None` if it is over.
+    pub(crate) fn exactly(delay: Nanos, reason: WaitReason) -> Option<Self> {
+        (delay > 0).then_some(Self { reason, least: delay, expected: delay, delay })
+    }
+
+    /// A wait for a limit that may yet be raised. `None` if it is over.
+    pub(crate) fn about(delay: Nanos, reason: WaitReason) -> Option<Self> {
+        (delay > 0).then_some(Self { reason, least: 0, expected: delay, delay })
+    }
+
+    /// A wait that a reply ends, or else the end of `timeout`.
+    pub(crate) fn for_reply(expected: Nanos, timeout: Nanos, reason: WaitReason) -> Option<Self> {
+        Some(Self { reason, least: 0, expected: expected.max(1), delay: timeout.max(1) })
+    }
+
+    /// The wait for both. The longer gives its reason, or else the first.
+    pub(crate) fn both(first: Option<Self>, second: Option<Self>) -> Option<Self> {
+        let (Some(a), Some(b)) = (first, second) else { return first.or(second) };
+        Some(Self {
+            reason: if b.expected > a.expected { b.reason } else { a.reason },
+            least: a.least.max(b.least),
+            expected: a.expected.max(b.expected),
+            delay: a.delay.max(b.delay),
+        })
     }
 }
 
-impl Standing {
-    #[inline]
-    pub(crate) fn check(&mut self, policy: &Settings, now: Now) -> Result<(), Obstacle> {
-        self.month.turn(now.unix);
-        if policy.quota.is_some_and(|quota| quota.enforce && self.month.count >= quota.per_month) {
-            return Err(Obstacle::Stop(
-                StopReason::QuotaExhausted.retry_in(self.month.left(now.unix)),
-            ));
-        }
-        self.pause.check(policy, now.tick)
-    }
-
-    /// Records a send that [`check`](Self::check) has just allowed.
-    #[inline]
-    pub(crate) fn send(&mut self, now: Now) -> Receipt {
-        self.month.count = self.month.count.saturating_add(1);
-        Receipt { sent: now, probe: self.pause.send(now.tick) }
-    }
-
-    pub(crate) fn settle(&mut self, receipt: Receipt, ruling: &Ruling, now: Now) {
-        if ruling.failure == Some(Failure::NotSent) {
-            self.month.take_back(receipt.sent.unix);
-        }
-        if let Some(pausing) = ruling.pausing {
-            self.pause.extend(pausing, now.tick);
-        }
-        if let (Some(probe), Action::Done) = (receipt.probe, ruling.action) {
-            self.pause.probe_done(probe);
-        }
-    }
+/// The stop of a call that costs more than `limit` ever has room for.
+pub(crate) fn never_fits(limit: WaitReason) -> Cause {
+    StopReason::Rejected.retry_in(None).held_by(limit)
 }

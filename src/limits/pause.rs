@@ -1,20 +1,14 @@
-//! The pause that a throttle or a quota reply puts on the whole key.
+//! The pause that a throttle or a quota reply puts on a scope, or on the whole key.
 
-use super::Obstacle;
-use crate::base::stop::StopReason;
+use super::Wait;
+use crate::base::step::WaitReason;
+use crate::base::stop::{Cause, StopReason};
 use crate::base::time::{NEVER, Nanos, Tick};
 use crate::policy::Settings;
 
-/// A reply that pauses the key, and for how long.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Pausing {
-    Throttle(Nanos),
-    Quota(Nanos),
-}
-
 /// A send that tests whether a long pause still holds. It knows how many pausing replies came before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Probe(u64);
+pub(crate) struct Probe(u32);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Pause {
@@ -26,58 +20,68 @@ pub(crate) struct Pause {
 }
 
 impl Pause {
-    #[inline]
     pub(crate) fn until(&self) -> Tick {
         self.throttle_until.max(self.quota_until)
     }
 
-    #[inline]
-    pub(crate) fn check(&self, policy: &Settings, now: Tick) -> Result<(), Obstacle> {
-        if self.until() <= now {
-            return Ok(());
-        }
-        let throttled = self.throttle_until.saturating_sub(now);
-        if now < policy.probe.map_or(NEVER, |probe| self.last_contact.saturating_add(probe)) {
-            let left = self.until() - now;
-            if now < self.quota_until {
-                return Err(Obstacle::Stop(StopReason::QuotaExhausted.retry_in(left)));
-            }
-            if throttled > policy.max_wait {
-                return Err(Obstacle::Stop(StopReason::WaitTooLong.retry_in(left)));
-            }
-        }
-        if (1..=policy.max_wait).contains(&throttled) {
-            return Err(Obstacle::Pause(throttled));
-        }
-        Ok(())
+    /// A pause that is not to be waited out stops every call but a probe.
+    pub(crate) fn stop(&self, policy: &Settings, now: Tick) -> Option<Cause> {
+        let reason = if now < self.quota_until {
+            StopReason::QuotaExhausted
+        } else if self.throttle_until.saturating_sub(now) > policy.max_wait {
+            StopReason::WaitTooLong
+        } else {
+            return None;
+        };
+        let probe_at = policy.probe.map_or(NEVER, |probe| self.last_contact.saturating_add(probe));
+        (now < probe_at).then(|| reason.retry_in(self.until() - now).held_by(WaitReason::Pause))
     }
 
-    /// A send that [`check`](Self::check) allows during a pause is a probe.
-    #[inline]
+    pub(crate) fn wait(&self, policy: &Settings, now: Tick) -> Option<Wait> {
+        let left = self.throttle_until.saturating_sub(now);
+        Wait::exactly(left, WaitReason::Pause).filter(|_| left <= policy.max_wait)
+    }
+
+    /// A send that is allowed during a pause is a probe.
     pub(crate) fn send(&mut self, now: Tick) -> Option<Probe> {
         (now < self.until()).then(|| {
             self.last_contact = now;
-            Probe(self.pausing_replies)
+            Probe(self.pausing_replies as u32)
         })
     }
 
-    pub(crate) fn extend(&mut self, pausing: Pausing, now: Tick) {
-        let (until, length) = match pausing {
-            Pausing::Throttle(length) => (&mut self.throttle_until, length),
-            Pausing::Quota(length) => (&mut self.quota_until, length),
-        };
-        *until = now.saturating_add(length).max(*until);
+    pub(crate) fn throttle(&mut self, length: Nanos, now: Tick) {
+        self.throttle_until = self.throttle_until.max(now.saturating_add(length));
+        self.note_reply(now);
+    }
+
+    pub(crate) fn spend_quota(&mut self, length: Nanos, now: Tick) {
+        self.quota_until = self.quota_until.max(now.saturating_add(length));
+        self.note_reply(now);
+    }
+
+    fn note_reply(&mut self, now: Tick) {
         self.last_contact = now;
         self.pausing_replies = self.pausing_replies.wrapping_add(1);
     }
 
-    pub(crate) fn probe_done(&mut self, probe: Probe) {
-        if probe == Probe(self.pausing_replies) {
+    pub(crate) fn probe_done(&mut self, probe: Option<Probe>) {
+        if probe == Some(Probe(self.pausing_replies as u32)) {
             self.lift();
         }
     }
 
     pub(crate) fn lift(&mut self) {
         (self.throttle_until, self.quota_until) = (0, 0);
+    }
+
+    /// Counts time that the monotonic clock slept through. Only the wall clock vouches for it, so a
+    /// pause that calls can wait out is left whole.
+    pub(crate) fn skip(&mut self, slept: Nanos, policy: &Settings, now: Tick) {
+        if self.throttle_until.saturating_sub(now) > policy.max_wait {
+            self.throttle_until = self.throttle_until.saturating_sub(slept);
+        }
+        self.quota_until = self.quota_until.saturating_sub(slept);
+        self.last_contact = self.last_contact.saturating_sub(slept);
     }
 }

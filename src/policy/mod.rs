@@ -20,9 +20,7 @@ pub use field::PolicyError;
 pub(crate) use meaning::{Context, Meaning, Routes};
 pub use rule::Action;
 pub(crate) use rule::Strain;
-pub(crate) use settings::{
-    BreakerSettings, BudgetSettings, LearnSettings, OutageSettings, RateLimit, Settings,
-};
+pub(crate) use settings::{Backoff, BreakerSettings, BudgetSettings, Quota, RateLimit, Settings};
 
 /// What replies mean and how long to wait, as immutable data. Cloning is cheap.
 ///

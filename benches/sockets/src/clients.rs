@@ -84,7 +84,9 @@ async fn chunks(mut response: reqwest::Response) -> usize {
     length
 }
 
-async fn frames(mut response: http::Response<impl Body<Data = Bytes, Error: Debug> + Unpin>) -> usize {
+async fn frames(
+    mut response: http::Response<impl Body<Data = Bytes, Error: Debug> + Unpin>,
+) -> usize {
     let mut length = 0;
     while let Some(frame) = response.frame().await {
         length += frame.unwrap().data_ref().map_or(0, Bytes::len);

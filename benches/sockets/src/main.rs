@@ -103,7 +103,9 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
 fn main() {
     let filter = std::env::args().nth(1).unwrap_or_default();
     println!("Throughput: higher is better.\n");
-    println!("| load | rounds | reqwest, calls/s | reqwest-retry / reqwest | redial / reqwest | redial / reqwest-retry | redial / hyper-util |");
+    println!(
+        "| load | rounds | reqwest, calls/s | reqwest-retry / reqwest | redial / reqwest | redial / reqwest-retry | redial / hyper-util |"
+    );
     println!("|---|---|---|---|---|---|---|");
     for (load, advertised) in LOADS.into_iter().flat_map(|load| [(load, false), (load, true)]) {
         let name = format!("{}, {}", load.name, if advertised { "advertised" } else { "plain" });

@@ -27,7 +27,6 @@ use crate::{Policy, Printable};
 #[derive(Debug)]
 pub struct Scenario {
     line: usize,
-    policy: Policy,
     script: script::Script,
 }
 
@@ -103,7 +102,6 @@ impl Scenario {
         if file.as_ref().len() > Self::MAX_FILE {
             return Err(refuse("the file is over the limit of 256 MiB"));
         }
-        let default = Policy::default();
         let scenarios = (1..)
             .zip(json_text(file.as_ref()).map_err(refuse)?.split(|&byte| byte == b'\n'))
             .filter(|(_, text)| !text.trim_ascii().is_empty())
@@ -111,21 +109,22 @@ impl Scenario {
                 let invalid = |problem| ScenarioError { line, problem };
                 let script = script::read(text)
                     .map_err(|problem| invalid(Printable(&problem).to_string()))?;
-                let policy = script
-                    .policy
-                    .as_ref()
-                    .map_or(Ok(default.clone()), |json| Policy::from_json(json.get()));
-                Ok(Self {
-                    line,
-                    script,
-                    policy: policy.map_err(|error| invalid(format!("policy: {error}")))?,
-                })
+                let scenario = Self { line, script };
+                scenario.policy().map(|_| scenario)
             })
             .collect::<Result<Vec<_>, _>>()?;
         if scenarios.is_empty() {
             return Err(refuse("the file has no scenario"));
         }
         Ok(scenarios)
+    }
+
+    /// Read afresh for each play, since a file may hold many thousands.
+    fn policy(&self) -> Result<Policy, ScenarioError> {
+        let Some(json) = &self.script.policy else { return Ok(Policy::default()) };
+        let invalid =
+            |error| ScenarioError { line: self.line, problem: format!("policy: {error}") };
+        Policy::from_json(json.get()).map_err(invalid)
     }
 
     /// The scenario's name.
@@ -159,7 +158,7 @@ impl Scenario {
         &self,
         mut observe: impl FnMut(Moment<'_>),
     ) -> Result<Replay, ScenarioError> {
-        let calls = play::play(&self.script, &self.policy, &mut observe).map_err(|overrun| {
+        let calls = play::play(&self.script, &self.policy()?, &mut observe).map_err(|overrun| {
             ScenarioError { line: self.line, problem: format!("the scenario {overrun}") }
         })?;
         Ok(Replay { name: self.name().into(), unmet: expect::unmet(&self.script, &calls), calls })

@@ -1,6 +1,8 @@
 //! The event loop that plays a scenario.
 
 use std::fmt;
+use std::sync::{Arc, mpsc};
+use std::task::{Wake, Waker};
 use std::time::Duration;
 
 use super::script::{CallScript, Script};
@@ -38,7 +40,18 @@ struct Player<'s> {
     start: Duration,
     /// From its first event until its end.
     call: Option<Box<Call>>,
+    /// Its next poll. Any other on the agenda has been overtaken.
+    poll_at: Option<Duration>,
     record: CallRecord,
+}
+
+struct Bell(usize, mpsc::Sender<usize>);
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        // Nobody listens once the scenario is over.
+        let _ = self.1.send(self.0);
+    }
 }
 
 pub(super) fn play(
@@ -53,14 +66,34 @@ pub(super) fn play(
         if let Some(Millis(after)) = script.cancel_after_ms {
             agenda.add(start + after, (Event::Cancel, start, index));
         }
-        players.push(Player { script, start, call: None, record: CallRecord::default() });
+        players.push(Player {
+            script,
+            start,
+            call: None,
+            poll_at: Some(start),
+            record: CallRecord::default(),
+        });
     }
-    while let Some((at, (event, start, index))) = agenda.next()? {
-        let now = Now::from_nanos(0, script.start) + at;
-        let next = players[index]
-            .take(event, &retrier, at, now, &mut |what| observe(Moment { at, index, what }));
-        if let Some((after, event)) = next {
-            agenda.add(at + after, (event, start, index));
+    let (bells, woken) = mpsc::channel();
+    while let Some((at, (event, _, index))) = agenda.next()? {
+        let (player, now) = (&mut players[index], Now::from_nanos(0, script.start) + at);
+        if event == Event::Poll && player.poll_at.take_if(|due| *due == at).is_none() {
+            continue;
+        }
+        let next =
+            player.take(event, &retrier, at, now, &mut |what| observe(Moment { at, index, what }));
+        if let (Some(call), Some((_, Event::Poll))) = (&mut player.call, next) {
+            call.wake_with(&Waker::from(Arc::new(Bell(index, bells.clone()))));
+        }
+        let own = next.map(|(after, event)| (index, at + after, event));
+        for (index, at, event) in
+            own.into_iter().chain(woken.try_iter().map(|index| (index, at, Event::Poll)))
+        {
+            let player = &mut players[index];
+            if event == Event::Poll {
+                player.poll_at = Some(at);
+            }
+            agenda.add(at, (event, player.start, index));
         }
     }
     Ok(players.into_iter().map(|player| player.record).collect())
@@ -77,12 +110,14 @@ impl Player<'_> {
         observe: &mut dyn FnMut(What<'_>),
     ) -> Option<(Duration, Event)> {
         if self.call.is_none() && self.record.end.is_empty() && at == self.start {
-            self.call = Some(Box::new(retrier.call(self.script.options(), now)));
+            self.call = Some(Box::new(retrier.call(self.script.options(retrier.policy()), now)));
         }
         let call = self.call.as_mut()?;
         match event {
             Event::Reply => {
-                let reply = self.script.reply_to(call.attempts()).reply();
+                let script = self.script.reply_to(call.attempts());
+                script.redirected.into_iter().for_each(|status| call.redirected(status));
+                let reply = script.reply();
                 call.handle_reply(call.attempts(), reply, now).ok()?;
                 observe(What::Reply(reply, call.tag()));
                 return Some((Duration::ZERO, Event::Poll));
@@ -91,7 +126,9 @@ impl Player<'_> {
             Event::Poll => {}
         }
         let step = call.poll(now);
-        observe(What::Step(&step));
+        if !matches!(step, Step::Wait { is_new: false, .. }) {
+            observe(What::Step(&step));
+        }
         let record = &mut self.record;
         match step {
             Step::Send { attempt, timeout, .. } => {
@@ -131,8 +168,8 @@ impl fmt::Display for Moment<'_> {
             What::Step(Step::Send { attempt, timeout, .. }) => {
                 write!(f, "send   attempt {attempt}, timeout {}", Spoken(nanos(*timeout)))
             }
-            What::Step(Step::Wait { delay, reason }) => {
-                write!(f, "wait   {} ({})", Spoken(nanos(*delay)), reason.as_str())
+            What::Step(Step::Wait { expected, reason, .. }) => {
+                write!(f, "wait   {} ({})", Spoken(nanos(*expected)), reason.as_str())
             }
             What::Step(Step::InFlight { .. }) => f.write_str("in flight"),
             What::Step(Step::Done) => f.write_str("done"),

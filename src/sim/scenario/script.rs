@@ -11,7 +11,7 @@ use super::expect::{CallExpectation, ScenarioExpectation};
 use crate::base::text::without_bom;
 use crate::sim::agenda::DEFAULT_START;
 use crate::sim::millis::Millis;
-use crate::{CallOptions, Failure, Reply};
+use crate::{CallOptions, Failure, Policy, Reply, Request};
 
 const MAX_CALLS: u64 = 1_000_000;
 
@@ -40,7 +40,16 @@ pub(super) struct CallScript {
     #[serde(default)]
     every_ms: Millis,
     #[serde(default)]
-    idempotent: bool,
+    idempotent: Option<bool>,
+    #[serde(default)]
+    priority: i32,
+    cost: Option<u64>,
+    key: Option<String>,
+    scope: Option<String>,
+    method: Option<String>,
+    path: Option<String>,
+    #[serde(default)]
+    request_body: String,
     deadline_ms: Option<Millis>,
     max_attempts: Option<NonZeroU32>,
     attempt_timeout_ms: Option<Millis>,
@@ -63,6 +72,7 @@ pub(super) struct ReplyScript {
     #[serde(default, with = "hex")]
     body_hex: Vec<u8>,
     failure: Option<Failure>,
+    pub redirected: Option<u16>,
 }
 
 pub(super) fn read(line: &[u8]) -> Result<Script, String> {
@@ -105,8 +115,12 @@ impl CallScript {
         self.repeat.map_or(1, NonZeroU32::get)
     }
 
-    pub(super) fn options(&self) -> CallOptions {
-        let mut options = CallOptions::new().idempotent(self.idempotent);
+    pub(super) fn options(&self, policy: &Policy) -> CallOptions {
+        let mut options = CallOptions::new().priority(self.priority);
+        options = self.idempotent.map_or(options, |idempotent| options.idempotent(idempotent));
+        options = self.cost.map_or(options, |cost| options.cost(cost));
+        options = self.key.as_ref().map_or(options, |label| options.key(label));
+        options = self.scope.as_ref().map_or(options, |label| options.scope(label));
         if let Some(Millis(deadline)) = self.deadline_ms {
             options = options.deadline(deadline);
         }
@@ -116,7 +130,12 @@ impl CallScript {
         if let Some(Millis(timeout)) = self.attempt_timeout_ms {
             options = options.attempt_timeout(timeout);
         }
-        options
+        if self.method.is_none() && self.path.is_none() {
+            return options;
+        }
+        let (method, path) = (self.method.as_deref(), self.path.as_deref());
+        let request = Request::new(method.unwrap_or_default(), path.unwrap_or_default());
+        options.describe(policy, &request.body(self.request_body.as_bytes()))
     }
 
     /// The last reply repeats.

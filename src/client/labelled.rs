@@ -1,0 +1,36 @@
+//! The keys that one retrier holds by label, and the dropping of idle ones.
+
+use std::collections::BTreeMap;
+
+use super::Retrier;
+use crate::base::time::{Nanos, Now, SECOND, Tick};
+use crate::policy::Policy;
+
+const SWEEP_EVERY: Nanos = 60 * SECOND;
+
+#[derive(Default)]
+pub(super) struct Labelled {
+    /// By the hash of the label, which may be a credential.
+    pub keys: BTreeMap<u64, Retrier>,
+    /// The limits that have replaced the policy's, if any have.
+    pub limits: Option<Policy>,
+    /// They were set on this very retrier, so a new one would not have them.
+    pub has_own_limits: bool,
+    /// How many keys the last sweep left, and when that was.
+    kept: usize,
+    swept: Tick,
+}
+
+impl Labelled {
+    /// Drops the idle keys, if their number has doubled or time has passed.
+    pub(super) fn tidy(&mut self, now: Option<Now>) {
+        let is_due = now.is_some_and(|now| now.tick.saturating_sub(self.swept) >= SWEEP_EVERY);
+        if !is_due && self.keys.len() <= 2 * self.kept + 64 {
+            return;
+        }
+        let clocks = || self.keys.values().map(|key| key.lock().now());
+        let Some(now) = now.or_else(|| clocks().max_by_key(|now| now.tick)) else { return };
+        self.keys.retain(|_, key| !key.is_disposable(now));
+        (self.kept, self.swept) = (self.keys.len(), now.tick);
+    }
+}

@@ -1,0 +1,334 @@
+//! A call's states, and the moves between them.
+
+use std::borrow::Borrow;
+use std::task::Waker;
+use std::time::Duration;
+use std::{fmt, mem};
+
+use super::{BodySlot, Charge, Retrier};
+use crate::base::history::History;
+use crate::base::step::{Phase, Step, WaitReason};
+use crate::base::stop::{Cause, Stop, StopReason};
+use crate::base::time::{NEVER, Nanos, Now, Tick};
+use crate::decide::{Attempt, CallOptions, Feedback, Next, Terms, may_follow_work};
+use crate::key::{Permit, Ticket};
+use crate::limits::Blocked;
+use crate::policy::Settings;
+use crate::reply::advertised::Advertised;
+use crate::reply::{Failure, Reply, ReplyError};
+
+/// A call on a retrier that it owns or, to save a driver two atomic operations, borrows.
+pub(crate) struct Machine<R: Borrow<Retrier>> {
+    retrier: R,
+    terms: Terms,
+    ticket: Ticket,
+    state: State,
+    /// The latest time that this call has seen.
+    clock: Tick,
+    /// A bit for each reason that it has waited for since its last send.
+    waited_for: u16,
+    history: History,
+}
+
+#[derive(Debug)]
+enum State {
+    /// It goes as soon as the key allows.
+    Due,
+    /// Before a retry.
+    Resting {
+        until: Tick,
+        reason: WaitReason,
+    },
+    InFlight {
+        permit: Permit,
+        redirected: Option<u16>,
+    },
+    Done {
+        sent: Tick,
+        is_capped: bool,
+    },
+    Stopped(Stop),
+}
+
+impl<R: Borrow<Retrier>> Machine<R> {
+    pub(crate) fn new(retrier: R, options: CallOptions, now: Now) -> Self {
+        Self {
+            terms: options.terms(retrier.borrow().settings(), now.tick),
+            retrier,
+            ticket: Ticket::new(now.tick),
+            state: State::Due,
+            clock: now.tick,
+            waited_for: 0,
+            history: History::default(),
+        }
+    }
+
+    pub(crate) fn poll(&mut self, now: Now) -> Step {
+        let now = now.advance(&mut self.clock);
+        if let State::InFlight { permit, redirected } = self.state
+            && now.tick - permit.sent.tick >= permit.timeout
+        {
+            self.judge(&permit, redirected, Failure::TimedOut.into(), now);
+        }
+        match &self.state {
+            State::Done { .. } => Step::Done,
+            State::Stopped(stop) => Step::Stop(stop.clone()),
+            State::InFlight { permit, .. } => self.in_flight_step(permit, now.tick),
+            &State::Resting { until, reason } if now.tick < until => {
+                self.wait(until - now.tick, until - now.tick, reason)
+            }
+            State::Due | State::Resting { .. } => self.admit(now),
+        }
+    }
+
+    pub(crate) fn wake_with(&mut self, waker: &Waker) {
+        if self.ticket.held_by().is_some() && matches!(self.state, State::Due) {
+            let waker = waker.clone();
+            let registered = self.retrier.borrow().lock().wake_with(&mut self.ticket, waker);
+            registered.map_or_else(Waker::wake, drop);
+        }
+    }
+
+    pub(crate) fn redirected(&mut self, status: u16) {
+        if let State::InFlight { redirected, .. } = &mut self.state {
+            *redirected = redirected.filter(|&first| may_follow_work(first)).or(Some(status));
+        }
+    }
+
+    pub(crate) fn handle(
+        &mut self,
+        attempt: u32,
+        reply: Reply<'_>,
+        now: Now,
+    ) -> Result<(), ReplyError> {
+        reply.check_final()?;
+        let (&State::InFlight { permit, redirected }, true) =
+            (&self.state, attempt == self.attempts())
+        else {
+            return Err(ReplyError::NotInFlight { attempt });
+        };
+        let now = now.advance(&mut self.clock);
+        match reply {
+            Reply::Response { status, headers, .. }
+                if self.policy().is_plain_success(reply, self.terms.routes) =>
+            {
+                self.history.record_response(status, &[], None);
+                let advertised = self.policy().advertised(headers, now.unix);
+                self.conclude(&permit, Next::Done, Feedback::DONE, &advertised, now);
+            }
+            _ => self.judge(&permit, redirected, reply, now),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn cancel(&mut self, now: Now) {
+        let now = now.advance(&mut self.clock);
+        let retry_in = match &self.state {
+            State::Done { .. } | State::Stopped(_) => return,
+            State::InFlight { permit, .. } => {
+                (self.history.may_have_run, self.history.failure) = (true, None);
+                self.policy().server_time_left(permit.sent, now)
+            }
+            _ => None,
+        };
+        self.retrier.borrow().lock_at(now).note_abandoned(&self.ticket);
+        self.release();
+        self.stop(StopReason::Cancelled.retry_in(retry_in).held_by(self.ticket.held_by()));
+    }
+
+    pub(crate) fn id(&self) -> u64 {
+        self.ticket.id
+    }
+
+    pub(crate) fn attempts(&self) -> u32 {
+        self.ticket.sends
+    }
+
+    pub(crate) fn terms(&self) -> &Terms {
+        &self.terms
+    }
+
+    pub(crate) fn history(&self) -> &History {
+        match &self.state {
+            State::Stopped(stop) => stop.history(),
+            _ => &self.history,
+        }
+    }
+
+    pub(crate) fn body_slot(&self) -> Option<BodySlot> {
+        let State::Done { is_capped: true, .. } = self.state else { return None };
+        let longest_read = self.policy().body_idle.unwrap_or(self.terms.attempt_timeout);
+        Some(BodySlot::new(self.retrier.borrow().clone(), self.terms.scope, longest_read))
+    }
+
+    pub(crate) fn charge(&self) -> Option<Charge> {
+        let (State::Done { sent, .. }, cost @ 1..) = (&self.state, self.terms.cost) else {
+            return None;
+        };
+        Some(Charge {
+            key: self.retrier.borrow().label(),
+            scope: self.terms.scope,
+            sent: *sent,
+            cost,
+        })
+    }
+
+    fn policy(&self) -> &Settings {
+        self.retrier.borrow().settings()
+    }
+
+    fn in_flight_step(&self, permit: &Permit, now: Tick) -> Step {
+        let elapsed = now - permit.sent.tick;
+        let (phase, phase_ends) = match self.policy().server_deadline {
+            None => (None, NEVER),
+            Some(server) if elapsed < server.work_ends => (Some(Phase::Capture), server.work_ends),
+            Some(server) if elapsed < server.classification_ends => {
+                (Some(Phase::Classification), server.classification_ends)
+            }
+            Some(_) => (Some(Phase::Delivery), NEVER),
+        };
+        Step::InFlight {
+            attempt: self.attempts(),
+            phase,
+            elapsed: Duration::from_nanos(elapsed),
+            delay: Duration::from_nanos(phase_ends.min(permit.timeout) - elapsed),
+        }
+    }
+
+    fn admit(&mut self, now: Now) -> Step {
+        let retrier = self.retrier.borrow();
+        let policy = retrier.settings();
+        let mut key = retrier.lock();
+        let now = key.advance(policy, now);
+        if self.ticket.id == 0 {
+            // If the caller's clock is behind the key's, time stood still: none of the deadline is used.
+            let behind = now.tick - self.clock;
+            self.terms.deadline = self.terms.deadline.saturating_add(behind);
+            self.ticket.start += behind;
+            key.enroll(&mut self.ticket, self.terms.scope, policy);
+        }
+        self.clock = now.tick;
+        let (admitted, _old_waker) = key.admit(&mut self.ticket, &self.terms, policy);
+        if matches!(admitted, Err(Blocked::Stop(_))) && self.terms.room_for(1, now.tick).is_none() {
+            key.note_abandoned(&self.ticket);
+        }
+        drop(key);
+        match admitted {
+            Ok(permit) => {
+                let timeout = permit.timeout;
+                (self.state, self.waited_for) = (State::InFlight { permit, redirected: None }, 0);
+                Step::Send {
+                    attempt: self.ticket.sends,
+                    timeout: Duration::from_nanos(timeout),
+                    short_timeout: policy
+                        .server_deadline
+                        .is_some_and(|it| timeout < it.classification_ends),
+                    body_idle: Duration::from_nanos(
+                        policy.body_idle.unwrap_or(self.terms.attempt_timeout),
+                    ),
+                }
+            }
+            Err(Blocked::Wait(wait)) => {
+                self.state = State::Due;
+                self.wait(wait.delay, wait.expected, wait.reason)
+            }
+            Err(Blocked::Stop(cause)) => Step::Stop(self.stop(cause)),
+        }
+    }
+
+    fn wait(&mut self, delay: Nanos, expected: Nanos, reason: WaitReason) -> Step {
+        let bit = 1 << reason as u16;
+        let is_new = self.waited_for & bit == 0;
+        self.waited_for |= bit;
+        let (delay, expected) = (Duration::from_nanos(delay), Duration::from_nanos(expected));
+        Step::Wait { delay, reason, expected, is_new }
+    }
+
+    /// The reply is read before the lock is taken, so that a large body holds up no other call.
+    fn judge(&mut self, permit: &Permit, redirected: Option<u16>, reply: Reply<'_>, now: Now) {
+        let (policy, terms) = (self.retrier.borrow().settings(), &self.terms);
+        let (number, sent) = (self.ticket.sends, permit.sent);
+        let attempt = Attempt { policy, terms, number, sent, now, redirected };
+        let (next, feedback, advertised) = attempt.judge(reply, &mut self.history);
+        self.conclude(permit, next, feedback, &advertised, now);
+    }
+
+    /// Tells the key of a reply, and moves to the state that follows.
+    fn conclude(
+        &mut self,
+        permit: &Permit,
+        next: Next,
+        feedback: Feedback,
+        advertised: &[Advertised],
+        now: Now,
+    ) {
+        let retrier = self.retrier.borrow();
+        let policy = retrier.settings();
+        let mut key = retrier.lock();
+        self.clock = key.advance(policy, now).tick;
+        if feedback.failure == Some(Failure::TimedOut) && self.clock >= self.terms.deadline {
+            key.note_abandoned(&self.ticket);
+        }
+        let retries = matches!(next, Next::Retry { .. });
+        let may_retry = key.settle(
+            &mut self.ticket,
+            permit,
+            &self.terms,
+            (feedback, advertised),
+            retries,
+            policy,
+        );
+        let cause = match next {
+            Next::Done => {
+                let is_capped = key.is_capped(self.terms.scope);
+                self.state = State::Done { sent: permit.sent.tick, is_capped };
+                return;
+            }
+            Next::Retry { least, most, reason } if may_retry => {
+                let until = self.clock.saturating_add(key.draw(least, most));
+                self.state = State::Resting { until, reason };
+                return;
+            }
+            Next::Retry { least, .. } => StopReason::BudgetExhausted.retry_in(least),
+            Next::Stop(cause) => cause,
+        };
+        drop(key);
+        self.stop(cause);
+    }
+
+    fn stop(&mut self, cause: Cause) -> Stop {
+        let stop = Stop::new(cause, self.id(), self.attempts(), mem::take(&mut self.history));
+        self.state = State::Stopped(stop.clone());
+        stop
+    }
+
+    /// Gives back the call's place in the queue, or gives up its send.
+    fn release(&mut self) {
+        let (retrier, policy) = (self.retrier.borrow(), self.policy());
+        match &self.state {
+            State::InFlight { permit, .. } => {
+                retrier.lock().abandon(permit, self.terms.scope, policy)
+            }
+            State::Due if self.ticket.held_by().is_some() => {
+                let _old_waker = retrier.lock().leave(&self.ticket, policy);
+            }
+            _ => {}
+        }
+    }
+}
+
+impl<R: Borrow<Retrier>> Drop for Machine<R> {
+    fn drop(&mut self) {
+        self.release();
+    }
+}
+
+impl<R: Borrow<Retrier>> fmt::Debug for Machine<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Call")
+            .field("id", &self.id())
+            .field("attempts", &self.attempts())
+            .field("state", &self.state)
+            .finish_non_exhaustive()
+    }
+}

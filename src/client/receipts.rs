@@ -1,0 +1,62 @@
+//! What a call that is done leaves with its caller.
+
+use std::fmt;
+
+use super::Retrier;
+use crate::base::time::{Nanos, Now, Tick};
+use crate::limits::Slot;
+
+/// Counts a response among the calls in flight while its body is being read, from
+/// [`Call::body_slot`](crate::Call::body_slot). Drop it at the body's end.
+///
+/// A body that nobody is reading holds no slot, so a batch may read its bodies last.
+pub struct BodySlot {
+    retrier: Retrier,
+    scope: u64,
+    longest_read: Nanos,
+    slot: Option<Slot>,
+}
+
+impl BodySlot {
+    pub(super) fn new(retrier: Retrier, scope: u64, longest_read: Nanos) -> Self {
+        Self { retrier, scope, longest_read, slot: None }
+    }
+
+    /// Says that a read of the body begins, or that it has ended. The slot is kept for a moment
+    /// after that, for the next read.
+    pub fn reading(&mut self, reading: bool, now: Now) {
+        let (length, policy) = (reading.then_some(self.longest_read), self.retrier.settings());
+        self.retrier.lock_at(now).read_body(&mut self.slot, self.scope, length, policy);
+    }
+}
+
+impl Drop for BodySlot {
+    fn drop(&mut self) {
+        if let Some(slot) = self.slot {
+            self.retrier.lock().end_body(slot, self.scope, self.retrier.settings());
+        }
+    }
+}
+
+impl fmt::Debug for BodySlot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BodySlot").finish_non_exhaustive()
+    }
+}
+
+/// What a call was charged, from [`Call::charge`](crate::Call::charge), for
+/// [`Retrier::correct_cost`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Charge {
+    pub(crate) key: u64,
+    pub(crate) scope: u64,
+    pub(crate) sent: Tick,
+    pub(crate) cost: u64,
+}
+
+impl Charge {
+    /// The cost that the call was given, or that was estimated for it.
+    pub fn cost(&self) -> u64 {
+        self.cost
+    }
+}

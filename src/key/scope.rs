@@ -1,0 +1,128 @@
+//! What holds the calls of one origin, model or resource, and no others.
+
+use std::collections::BTreeMap;
+
+use super::lanes::LaneId;
+use crate::base::step::WaitReason;
+use crate::base::stop::Cause;
+use crate::base::time::{SECOND, Tick};
+use crate::learn::Learner;
+use crate::limits::{Counters, Flights, Load, Outage, Pacer, Pause, Wait};
+use crate::policy::Settings;
+
+#[derive(Debug, Default)]
+pub(crate) struct Scope {
+    pub pause: Pause,
+    pub outage: Outage,
+    pub advertised: Counters,
+    pub learner: Learner,
+    pub pacer: Pacer,
+    pub in_flight: u32,
+}
+
+/// A call's send, as the last of `load`.
+#[derive(Clone, Copy)]
+pub(super) struct Demand {
+    pub own: Load,
+    pub load: Load,
+    pub ignores_outage: bool,
+}
+
+impl LaneId {
+    pub(super) fn demand(self, own: Load, ahead: Load) -> Demand {
+        Demand { own, load: ahead + own, ignores_outage: self.ignores_outage }
+    }
+}
+
+impl Scope {
+    /// Brings it up to the present.
+    pub(super) fn advance(&mut self, policy: &Settings, now: Tick) {
+        self.advertised.refill(now);
+        self.outage.forget_if_stale(now);
+        if let Some(learn) = policy.learn {
+            self.learner.age(learn.forget, now);
+        }
+    }
+
+    pub(super) fn stop(&self, own: Load, policy: &Settings, now: Tick) -> Option<Cause> {
+        self.pause.stop(policy, now).or_else(|| self.advertised.stop(own, now))
+    }
+
+    pub(super) fn wait(
+        &self,
+        demand: Demand,
+        flights: &Flights,
+        policy: &Settings,
+        now: Tick,
+    ) -> Option<Wait> {
+        let Demand { own, load, ignores_outage } = demand;
+        let slots = u64::from(self.in_flight) + load.calls;
+        let mut wait = self.pause.wait(policy, now);
+        if !ignores_outage {
+            wait = Wait::both(wait, self.outage.wait(load.calls, now));
+        }
+        if let Some(advertised) = self.advertised.wait(own, load, slots > 1, now) {
+            // Only a refusal can stop calls, so past `max_wait` they go one by one to ask for it.
+            let one_by_one = || flights.wait(slots, 1, WaitReason::Advertised, now);
+            let is_too_long = advertised.least > policy.max_wait;
+            wait = Wait::both(wait, if is_too_long { one_by_one() } else { Some(advertised) });
+        }
+        if self.learner.probe_time().is_some() && load.calls > 1 {
+            wait = Wait::both(wait, Wait::about(SECOND, WaitReason::Learned));
+        }
+        if let Some(gap) = self.learner.gap().or(self.learner.is_probing().then_some(0)) {
+            let turn = self.pacer.wait(load.calls, gap, now);
+            wait = Wait::both(wait, Wait::about(turn, WaitReason::Learned));
+        }
+        if let Some(cap) = self.learner.cap() {
+            wait = Wait::both(wait, flights.wait(slots, cap, WaitReason::Learned, now));
+        }
+        wait
+    }
+
+    /// Whether its calls come back from a pause in good order, with no need of a spread.
+    pub(super) fn is_orderly(&self) -> bool {
+        self.learner.lesson().is_some() || self.learner.is_probing() || !self.advertised.is_empty()
+    }
+
+    /// Whether dropping it would lose nothing that holds a call.
+    pub(super) fn is_idle(&mut self, policy: &Settings, now: Tick) -> bool {
+        self.advance(policy, now);
+        self.in_flight == 0
+            && self.pause.until() <= now
+            && self.outage.length(now).is_none()
+            && self.learner.lesson().is_none()
+            && !self.advertised.is_spent()
+    }
+}
+
+/// A key's scopes. Most keys have one, which takes no allocation.
+#[derive(Debug, Default)]
+pub(crate) struct Scopes {
+    first: Option<(u64, Scope)>,
+    others: BTreeMap<u64, Box<Scope>>,
+    /// How many others were left after the last sweep.
+    kept: usize,
+}
+
+impl Scopes {
+    pub(crate) fn get(&mut self, id: u64) -> &mut Scope {
+        match self.first.get_or_insert_with(|| (id, Scope::default())) {
+            (first, scope) if *first == id => scope,
+            _ => self.others.entry(id).or_default(),
+        }
+    }
+
+    pub(crate) fn iter(&mut self) -> impl Iterator<Item = (u64, &mut Scope)> {
+        let others = self.others.iter_mut().map(|(id, scope)| (*id, &mut **scope));
+        self.first.iter_mut().map(|(id, scope)| (*id, scope)).chain(others)
+    }
+
+    /// Each time that their number has doubled, drops those that are of no more use.
+    pub(super) fn sweep(&mut self, mut is_useless: impl FnMut(u64, &mut Scope) -> bool) {
+        if self.others.len() > 2 * self.kept + 64 {
+            self.others.retain(|id, scope| !is_useless(*id, scope));
+            self.kept = self.others.len();
+        }
+    }
+}

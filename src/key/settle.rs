@@ -1,0 +1,214 @@
+//! After every attempt: what its reply teaches the key.
+
+use super::Key;
+use super::ticket::{Permit, Ticket, Token};
+use crate::base::failure::Failure;
+use crate::base::time::Nanos;
+use crate::decide::{Feedback, Signal, Terms};
+use crate::learn::Refusal;
+use crate::limits::{Answered, Load};
+use crate::policy::{Settings, Strain};
+use crate::reply::advertised::{Advertised, Unit};
+
+impl Key {
+    /// Takes what came of a send. If the call `retries`, this is false when the budget forbids that.
+    pub(crate) fn settle(
+        &mut self,
+        ticket: &mut Ticket,
+        permit: &Permit,
+        terms: &Terms,
+        (feedback, advertised): (Feedback, &[Advertised]),
+        retries: bool,
+        policy: &Settings,
+    ) -> bool {
+        let Feedback { signal, failure, hint, .. } = feedback;
+        let (now, sent) = (self.now.tick, permit.sent.tick);
+        if failure.is_some_and(Failure::abandons_work) {
+            self.keep_while_at_work(permit, terms.scope, policy);
+        } else {
+            self.free(permit.slot, terms.scope);
+        }
+        if failure == Some(Failure::NotSent) {
+            self.ceiling.month.take_back(permit.sent.unix);
+        }
+        if let Some(breaker) = &mut self.ceiling.breaker {
+            breaker.settle(permit.generation, matches!(signal, Signal::Failed(_)), now);
+        }
+
+        let scope = self.scopes.get(terms.scope);
+        let hint_if_refused = hint.filter(|_| signal == Signal::Throttled);
+        let send = Answered {
+            sent,
+            total: permit.total,
+            own: Load::one(terms.cost),
+            hint: hint_if_refused,
+        };
+        scope.advertised.refill(now);
+        advertised.iter().for_each(|advert| scope.advertised.hear(advert, send, now));
+
+        let refusal = Refusal {
+            stamp: permit.stamp,
+            call: ticket.id,
+            sent,
+            hint,
+            told_cap: told_cap(advertised),
+        };
+        let is_outage = self.judge_health(refusal, feedback, terms.scope, policy);
+        let is_free = match signal {
+            Signal::Failed(Some(strain)) => {
+                self.take_strain(strain, refusal, feedback, terms.scope, policy)
+            }
+            Signal::Failed(None) | Signal::Rejected | Signal::Done => {
+                self.take_answer(ticket, permit, feedback, terms.scope);
+                false
+            }
+            Signal::Throttled => {
+                let is_excused = !permit.was_foreseen && is_spent(advertised, send.own);
+                self.take_throttle(
+                    ticket,
+                    refusal,
+                    is_excused,
+                    (terms.scope, feedback.whole_key),
+                    policy,
+                );
+                true
+            }
+            Signal::QuotaSpent => {
+                if let Some(length) = hint {
+                    self.ceiling.pause.spend_quota(length, now);
+                }
+                false
+            }
+        };
+        self.dispatch_and_watch(policy);
+        ticket.token = if is_outage { Token::Owed } else { Token::None };
+        !retries || is_outage || is_free || self.take_token(ticket)
+    }
+
+    /// Takes the end of a send whose reply will never be heard.
+    pub(crate) fn abandon(&mut self, permit: &Permit, scope: u64, policy: &Settings) {
+        self.keep_while_at_work(permit, scope, policy);
+        if let Some(breaker) = &mut self.ceiling.breaker {
+            breaker.abandon(permit.generation);
+        }
+        self.scopes.get(scope).outage.lose(permit.sent.tick, policy, self.now.tick);
+        self.dispatch_and_watch(policy);
+    }
+
+    pub(super) fn take_token(&mut self, ticket: &mut Ticket) -> bool {
+        let Some(budget) = &mut self.budget else { return true };
+        let is_taken = budget.take(self.now.tick);
+        ticket.token = if is_taken { Token::Taken } else { Token::None };
+        is_taken
+    }
+
+    fn keep_while_at_work(&mut self, permit: &Permit, scope: u64, policy: &Settings) {
+        match policy.server_time_left(permit.sent, self.now) {
+            Some(left @ 1..) => {
+                self.ceiling.flights.keep_until(permit.slot, self.now.tick.saturating_add(left));
+                self.queue.open_scope(scope);
+            }
+            _ => self.free(permit.slot, scope),
+        }
+    }
+
+    /// Tells the scope's outage of a reply. True if there is an outage after it.
+    fn judge_health(
+        &mut self,
+        send: Refusal,
+        feedback: Feedback,
+        scope: u64,
+        policy: &Settings,
+    ) -> bool {
+        // A breaker is there to fail fast.
+        if policy.outage.is_none() || policy.breaker.is_some() {
+            return false;
+        }
+        let (scope, now) = (self.scopes.get(scope), self.now.tick);
+        if let Signal::Failed(Some(_)) = feedback.signal {
+            scope.outage.fail(send.call, send.sent, send.hint.unwrap_or(0), policy, now);
+        } else if feedback.failure.is_some() {
+            scope.outage.lose(send.sent, policy, now);
+        } else if scope.outage.answer(send.sent, now) {
+            scope.learner.outage_ended();
+        }
+        scope.outage.length(now).is_some()
+    }
+
+    fn take_answer(&mut self, ticket: &Ticket, permit: &Permit, feedback: Feedback, scope: u64) {
+        let (scope, now) = (self.scopes.get(scope), self.now.tick);
+        let success = (feedback.signal == Signal::Done).then_some(now - permit.sent.tick);
+        if feedback.failure.is_none() && scope.learner.answer(permit.stamp, success) {
+            scope.pacer.hasten(permit.sent.tick.saturating_add(scope.learner.gap().unwrap_or(0)));
+        }
+        let Some(took) = success else { return };
+        self.ceiling.flights.note_success(took);
+        self.ceiling.pause.probe_done(permit.probes[0]);
+        scope.pause.probe_done(permit.probes[1]);
+        if let Some(budget) = &mut self.budget {
+            budget.reward(ticket.token == Token::Taken);
+        }
+    }
+
+    /// True if the failure is taken for a sign of too much load, and so costs no budget.
+    fn take_strain(
+        &mut self,
+        strain: Strain,
+        refusal: Refusal,
+        feedback: Feedback,
+        scope: u64,
+        policy: &Settings,
+    ) -> bool {
+        let (scope, now) = (self.scopes.get(scope), self.now.tick);
+        if policy.learn.is_none() || feedback.failure.is_some() {
+            scope.learner.excuse();
+            return false;
+        }
+        match strain {
+            Strain::Swamped => scope.learner.swamp(refusal.stamp, now - refusal.sent, now),
+            Strain::Down => scope.learner.fail(refusal, now),
+        }
+    }
+
+    fn take_throttle(
+        &mut self,
+        ticket: &Ticket,
+        refusal: Refusal,
+        is_excused: bool,
+        (id, whole_key): (u64, bool),
+        policy: &Settings,
+    ) {
+        self.tally.throttles += 1;
+        let (scope, now) = (self.scopes.get(id), self.now.tick);
+        // The pause grows with the key's refused probes, and not with one unlucky call's attempts.
+        let (refusals, shut_for) = if policy.learn.is_none() || is_excused {
+            scope.learner.excuse();
+            (ticket.sends, 0)
+        } else {
+            let (probes, shut_for) = scope.learner.refuse(refusal, now);
+            (probes.saturating_add(1), shut_for)
+        };
+        let length = pause_length(refusal.hint, refusals, shut_for, policy);
+        // A call with no scope may have gone anywhere.
+        let pause = if whole_key || id == 0 { &mut self.ceiling.pause } else { &mut scope.pause };
+        pause.throttle(length, now);
+    }
+}
+
+fn pause_length(hint: Option<Nanos>, refusals: u32, shut_for: Nanos, policy: &Settings) -> Nanos {
+    let backoff = policy.backoff.least(policy.backoff.before_retry(refusals));
+    hint.map_or(backoff.max((shut_for / 4).min(policy.max_wait)), |hint| hint.max(backoff))
+}
+
+fn told_cap(advertised: &[Advertised]) -> Option<u32> {
+    let caps = advertised.iter().filter(|advert| advert.unit == Unit::InFlight);
+    caps.filter_map(|advert| advert.limit).map(|limit| limit as u32).min()
+}
+
+/// Whether a limit that the reply advertises had no room for the send.
+fn is_spent(advertised: &[Advertised], own: Load) -> bool {
+    advertised.iter().filter(|advert| advert.unit != Unit::InFlight).any(|advert| {
+        advert.remaining.is_some_and(|left| left < own.counted_in(advert.unit) as f64)
+            && advert.reset.or(advert.window).is_some()
+    })
+}

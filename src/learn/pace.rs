@@ -1,0 +1,119 @@
+//! The pace: set a little under what the server was seen to take, and raised while it binds.
+
+use super::starts::Sample;
+use crate::base::time::{Nanos, SECOND, Tick, seconds};
+
+/// The share of the measured rate at which the pace starts.
+const HEADROOM: f64 = 0.95;
+/// The share of a rate that may be too high, up to which the pace climbs quickly.
+const CLIMB_TO: f64 = 0.9;
+/// The least and the most by which a climb raises the pace: for each send, and in the time that a
+/// refusal takes to come back.
+const CLIMB_STEP: f64 = 0.03;
+const CLIMB_PER_TRIP: f64 = 0.3;
+/// A round of probing has at most this many sends.
+const ROUND: f64 = 60.0;
+/// After *r* rounds with no refusal, the pace has grown by e^(PROBING × r³).
+const PROBING: f64 = 0.011;
+const SLOWEST: f64 = 1e-6;
+const FASTEST: f64 = 1e9;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pace {
+    /// Sends a second.
+    pub rate: f64,
+    /// Below this the pace climbs, though not before `climbs_from`. Above it, it probes.
+    top: f64,
+    climbs_from: Tick,
+    /// The sends that the measurement rests on, and those that have bound since.
+    evidence: f64,
+    /// A round of probing takes this many sends, and this long.
+    round: (f64, Nanos),
+    rounds: f64,
+    raised: Tick,
+}
+
+/// What is known when a server takes sends again.
+#[derive(Clone, Copy)]
+pub(super) struct Reopening {
+    pub at: Tick,
+    /// Up to the reopening. `None` if the server has accepted nothing.
+    pub sample: Option<Sample>,
+    /// How long it surely refused everything, and how much longer it may have.
+    pub shut: Nanos,
+    pub slack: Nanos,
+    /// How long a refusal takes to come back.
+    pub trip: Nanos,
+}
+
+impl Pace {
+    /// A pace that was learned elsewhere, or earlier.
+    pub(super) fn given(rate: f64, now: Tick) -> Self {
+        let rate = rate.clamp(SLOWEST, FASTEST);
+        let round = (ROUND / 4.0, SECOND);
+        Self { rate, top: 0.0, climbs_from: now, evidence: ROUND, round, rounds: 0.0, raised: now }
+    }
+
+    /// The pace after a refusal that came under the pace `before`, if there was one.
+    pub(super) fn measured(before: Option<Self>, reopening: Reopening) -> Self {
+        let Reopening { at, sample, shut, slack, trip } = reopening;
+        // With nothing to go by, start as if one send had just been taken.
+        let guess = Sample { accepted: 1.0, seconds: seconds((2 * trip).max(SECOND / 4)) };
+        let (shut, sample) = match (sample, before) {
+            (Some(sample), _) => (shut, sample),
+            (None, Some(before)) => (shut, Sample { accepted: 1.0, seconds: 2.0 / before.rate }),
+            (None, None) => (0, guess),
+        };
+        let rate = before.map_or(sample.rate(), |before| before.rate.min(sample.rate()));
+        // A server that stays shut for the time of several sends counts in windows, and has then
+        // taken all that it allows, but for any time that it was open before the client knew.
+        let is_window = seconds(shut) * rate > 2.0;
+        let at_most = sample.accepted / (sample.seconds - seconds(slack)).max(0.0);
+        let (top, climbs_from) = match before {
+            // Others may have used the allowance before, so a first measurement is only a floor.
+            None => (f64::INFINITY, at.saturating_add(shut)),
+            Some(_) if is_window => (CLIMB_TO * at_most, at),
+            Some(before) if before.rate > before.top || before.top.is_infinite() => {
+                (CLIMB_TO * before.rate, at)
+            }
+            // The last climb went too far.
+            Some(_) => (0.0, at),
+        };
+        Self {
+            rate: (HEADROOM * rate).clamp(SLOWEST, FASTEST),
+            top,
+            climbs_from,
+            evidence: sample.accepted,
+            round: (sample.accepted.clamp(ROUND / 6.0, ROUND), (shut + slack).max(4 * trip)),
+            rounds: 0.0,
+            raised: at,
+        }
+    }
+
+    pub(super) fn gap(&self) -> Nanos {
+        (SECOND as f64 / self.rate) as Nanos
+    }
+
+    /// Lets the pace climb until it no longer binds.
+    pub(super) fn loosen(&mut self) {
+        self.top = f64::INFINITY;
+    }
+
+    /// Takes a send that waited for this pace.
+    pub(super) fn raise(&mut self, trip: Nanos, now: Tick) {
+        let elapsed = (now - self.raised) as f64;
+        self.evidence += 1.0;
+        self.raised = now;
+        let raised = if self.rate < self.top && now >= self.climbs_from {
+            let step = CLIMB_STEP.max(1.0 / (self.evidence + 2.0));
+            let step = step.min(CLIMB_PER_TRIP * elapsed / trip.max(1) as f64);
+            self.top.min(self.rate * (1.0 + step))
+        } else {
+            let progress = (1.0 / self.round.0).min(elapsed / self.round.1.max(1) as f64);
+            self.rounds += progress;
+            let slope = (3.0 * PROBING * self.rounds * self.rounds).min(CLIMB_STEP * ROUND);
+            self.rate * (1.0 + slope * progress)
+        };
+        self.rate = raised.min(FASTEST);
+    }
+}
