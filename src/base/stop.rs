@@ -66,10 +66,19 @@ impl StopReason {
 /// assert!(stop.may_have_run() && stop.is_retryable());
 /// # Ok::<(), redial::ReplyError>(())
 /// ```
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Stop(Arc<Details>);
 
-#[derive(PartialEq, Eq)]
+/// Two calls may end the same way, so their ids play no part.
+impl PartialEq for Stop {
+    fn eq(&self, other: &Self) -> bool {
+        let (this, other) = (&self.0, &other.0);
+        (this.cause, this.attempts, &this.history) == (other.cause, other.attempts, &other.history)
+    }
+}
+
+impl Eq for Stop {}
+
 struct Details {
     cause: Cause,
     call_id: u64,

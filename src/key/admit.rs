@@ -122,7 +122,7 @@ impl Key {
         }
         let watches = if self.queue.len() <= SHORT_QUEUE { MANY_WATCHES } else { 1 };
         if let Some(waiter) = self.queue.get(ticket.id) {
-            returns = returns.min(waiter.returns).max(now + 1);
+            returns = returns.min(waiter.returns).max(not_before).max(now + 1);
             waiter.returns = returns;
             waiter.is_wakeable = waiting.is_wakeable;
             waiter.watches_left = before.map_or(watches, |before| before.watches_left);

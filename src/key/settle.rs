@@ -138,7 +138,7 @@ impl Key {
     fn take_answer(&mut self, ticket: &Ticket, permit: &Permit, feedback: Feedback, scope: u64) {
         let (scope, now) = (self.scopes.get(scope), self.now.tick);
         let success = (feedback.signal == Signal::Done).then_some(now - permit.sent.tick);
-        if feedback.failure.is_none() && scope.learner.answer(permit.stamp, success) {
+        if feedback.failure.is_none() && scope.learner.answer(permit.stamp, success, now) {
             scope.pacer.hasten(permit.sent.tick.saturating_add(scope.learner.gap().unwrap_or(0)));
         }
         let Some(took) = success else { return };

@@ -75,6 +75,7 @@ struct Learned {
     closing: Option<Closing>,
     /// The latest refusal's call, and the number of its send.
     last_refused: Option<(u64, u32)>,
+    last_reply: Tick,
     /// How long a refusal takes to come back, at most.
     trip: Nanos,
     /// When a refusal last came, or a limit last bound.
@@ -162,6 +163,10 @@ impl Learner {
         let mark = Mark { at: now, accepted: self.sends.wrapping_sub(self.refusals) };
         self.sends = self.sends.wrapping_add(1);
         let is_probe = self.reopen(mark);
+        if let Some(learned) = self.learned.as_mut().filter(|_| others == 0 && !waited && !is_probe) {
+            // Calls that come one by one, with idle time between, are no crowd.
+            learned.last_refused.take_if(|_| now.saturating_sub(learned.last_reply) > SECOND);
+        }
         let mut at_cap = false;
         if is_probe {
             self.starts.skip(now);
@@ -191,10 +196,11 @@ impl Learner {
     }
 
     /// Takes a response that is no refusal. True if it shows that the server has reopened.
-    pub(crate) fn answer(&mut self, stamp: Stamp, success: Option<Nanos>) -> bool {
+    pub(crate) fn answer(&mut self, stamp: Stamp, success: Option<Nanos>, now: Tick) -> bool {
         self.successes = self.successes.wrapping_add(success.is_some().into());
         self.strain -= if self.strain < 0.01 { self.strain } else { self.strain / 32.0 };
         let Some(learned) = &mut self.learned else { return false };
+        learned.last_reply = now;
         if let (Some(cap), Some(took)) = (&mut learned.limits.cap, success) {
             cap.note_success(took);
         }
@@ -207,7 +213,7 @@ impl Learner {
         let Refusal { stamp, call, sent, hint, told_cap } = refusal;
         self.refusals = self.refusals.wrapping_add(1);
         let learned = self.learned.get_or_insert_default();
-        learned.used = now;
+        (learned.used, learned.last_reply) = (now, now);
         let took = now - sent;
         learned.trip = took.max(learned.trip - learned.trip / 8);
         let has_company =

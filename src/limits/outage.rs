@@ -5,11 +5,11 @@ use crate::base::step::WaitReason;
 use crate::base::time::{NEVER, Nanos, SECOND, Tick};
 use crate::policy::Settings;
 
-/// So many different calls must fail in a row.
-const SEVERAL: u32 = 3;
+/// So many failures must come in a row, from at least three calls.
+const SEVERAL: u32 = 5;
 /// Where failures never cease, as with one bad route, each false alarm asks for a run this many
 /// times longer, up to `LONGEST_RUN`.
-const WARINESS: u32 = 4;
+const WARINESS: u32 = 3;
 const LONGEST_RUN: u32 = 48;
 /// Failures that lie further apart have nothing to do with each other.
 const QUIET: Nanos = 60 * SECOND;
@@ -20,9 +20,9 @@ const RELEASE: Nanos = 12 * SECOND;
 pub(crate) struct Outage {
     state: State,
     last_failure: Tick,
-    /// The failures since the last answer, but for those of a call that is among `latest_calls`.
+    /// The failures since the last answer, and the first three calls that they came from.
     run: u32,
-    latest_calls: [u32; 2],
+    calls: [u32; 3],
     false_alarms: u32,
     /// The length of all outages that have ended.
     past: Nanos,
@@ -120,13 +120,15 @@ impl Outage {
             (self.run, self.false_alarms) = (0, 0);
         }
         self.last_failure = now;
-        let counted = &self.latest_calls[..self.run.min(2) as usize];
-        if !counted.contains(&(call as u32)) {
-            self.latest_calls = [call as u32, self.latest_calls[0]];
-            self.run = self.run.saturating_add(1);
+        if self.run == 0 {
+            self.calls = [0; 3];
+        }
+        self.run = self.run.saturating_add(1);
+        if let Some(slot) = self.calls.iter_mut().find(|slot| [0, call as u32].contains(slot)) {
+            *slot = call as u32;
         }
         let needed = SEVERAL.saturating_mul(WARINESS.saturating_pow(self.false_alarms));
-        if self.length(now).is_none() && self.run >= needed.min(LONGEST_RUN) {
+        if self.length(now).is_none() && self.calls[2] != 0 && self.run >= needed.min(LONGEST_RUN) {
             let next_probe = now + interval(0, policy);
             self.state = State::Down { since: now, next_probe, probes: 0, probe: None };
         }
