@@ -229,7 +229,6 @@ fn a_report_adds_up() {
 }
 
 #[test]
-#[ignore = "needs waking"]
 fn a_long_queue_takes_few_steps() {
     let report = run(&json!({"traffic": [{"calls": 100_000}]}), &Policy::expand());
     assert_eq!((report.counts.finished, report.counts.rate_limited), (100_000, 0));

@@ -10,7 +10,7 @@ use std::io::{BufWriter, Write};
 use std::{env, fs, io};
 
 use redial::sim::{Trace, TraceEvent, Workload};
-use redial::{Policy, Step};
+use redial::{Policy, Step, Usage};
 use targets::{ADVERTISED, BUCKETS, CAPS, NO_LIMIT, OUTAGES, Score, WINDOWS};
 
 const USAGE: &str = "\
@@ -133,8 +133,8 @@ fn trace(workload: &Workload, seed: u64, out: &mut impl Write) -> Result {
 fn line(Trace { at, call, attempts, event, usage, .. }: &Trace<'_>) -> Option<String> {
     let (what, detail) = match event {
         TraceEvent::Step(Step::Send { .. }) => ("send".into(), String::new()),
-        TraceEvent::Step(Step::Wait { delay, reason, .. }) => {
-            ("wait".into(), format!("{} {delay:.3?}", reason.as_str()))
+        TraceEvent::Step(Step::Wait { expected, reason, is_new: true, .. }) => {
+            ("wait".into(), format!("{} {expected:.3?}", reason.as_str()))
         }
         TraceEvent::Step(Step::Stop(stop)) => ("stop".into(), stop.reason().as_str().into()),
         TraceEvent::Step(_) => return None,
@@ -144,6 +144,11 @@ fn line(Trace { at, call, attempts, event, usage, .. }: &Trace<'_>) -> Option<St
         }
         TraceEvent::Failure(failure) => ("fail".into(), failure.as_str().into()),
     };
-    let (at, waiting) = (at.as_secs_f64(), usage.waiting);
-    Some(format!("{at:10.4} call {call:<5} try {attempts} {what:4}  waiting {waiting:<5} {detail}"))
+    let (at, Usage { in_flight, waiting, .. }) = (at.as_secs_f64(), usage);
+    let rate = usage.learned_rate.map_or("-".into(), |rate| format!("{rate:.4}"));
+    let cap = usage.learned_in_flight.map_or("-".into(), |cap| cap.to_string());
+    Some(format!(
+        "{at:10.4} call {call:<5} try {attempts} {what:4}  flying {in_flight:<4} \
+         waiting {waiting:<5} rate {rate:9} cap {cap:4} {detail}"
+    ))
 }

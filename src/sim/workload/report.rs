@@ -124,11 +124,11 @@ impl Recorder {
     }
 
     /// Call it before any change at `at`.
-    pub(super) fn advance(&mut self, at: Duration, learned_at: impl FnOnce(Duration) -> Limits) {
+    pub(super) fn advance(&mut self, at: Duration, learned: impl FnOnce() -> Limits) {
         if self.next_sample >= at {
             return;
         }
-        let limits = learned_at(self.next_sample);
+        let limits = learned();
         let Report { history, learned, .. } = &mut self.report;
         while self.next_sample < at {
             history.push((self.next_sample, self.counts));

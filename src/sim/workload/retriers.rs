@@ -1,5 +1,8 @@
 //! The client under test: a real retrier for each process, driven as an event loop would.
 
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::task::{Wake, Waker};
 use std::time::Duration;
 
 use super::dice::{Dice, Purpose};
@@ -17,6 +20,8 @@ pub(super) struct Retriers<'a> {
     processes: Vec<Process>,
     /// Each call, from its start until its end.
     calls: Vec<Option<Box<Running>>>,
+    bells: Sender<u32>,
+    woken: Receiver<u32>,
     tracer: Option<Tracer<'a>>,
 }
 
@@ -31,6 +36,16 @@ struct Running {
     next_poll: Option<Duration>,
 }
 
+/// Wakes the call of this number.
+struct Bell(u32, Sender<u32>);
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        // Nobody listens once the run is over.
+        let _ = self.1.send(self.0);
+    }
+}
+
 impl<'a> Retriers<'a> {
     pub(super) fn new(plan: &Plan, policy: &Policy, seed: u64, tracer: Option<Tracer<'a>>) -> Self {
         let processes = (0..plan.processes.0).map(|number| Process {
@@ -41,7 +56,8 @@ impl<'a> Retriers<'a> {
             has_had_reply: false,
         });
         let calls = (0..plan.calls()).map(|_| None).collect();
-        Self { processes: processes.collect(), calls, tracer }
+        let (bells, woken) = mpsc::channel();
+        Self { processes: processes.collect(), calls, bells, woken, tracer }
     }
 
     /// Calls are dealt out to the processes in turn.
@@ -55,6 +71,9 @@ impl<'a> Retriers<'a> {
         let Some(running) = &mut self.calls[call as usize] else { return };
         let step = running.call.poll(now(world.at));
         running.next_poll = None;
+        if let Step::Wait { .. } = step {
+            running.call.wake_with(&Waker::from(Arc::new(Bell(call, self.bells.clone()))));
+        }
         self.trace(call, TraceEvent::Step(&step), world.at);
         match step {
             Step::Send { attempt, timeout, .. } => {
@@ -127,9 +146,20 @@ impl Client for Retriers<'_> {
         self.step(call, world);
     }
 
-    fn settle(&mut self, _: &mut Server<'_>, _: &mut World<'_>) {}
+    fn settle(&mut self, _: &mut Server<'_>, world: &mut World<'_>) {
+        while let Ok(call) = self.woken.try_recv() {
+            self.poll_by(call, world.at, world);
+        }
+    }
 
-    fn learned(&self, _: Duration) -> Limits {
-        Limits::default()
+    fn learned(&self, at: Duration) -> Limits {
+        let all: Vec<_> = self.processes.iter().map(|it| it.retrier.usage(now(at))).collect();
+        Limits {
+            rate: all.iter().filter_map(|usage| usage.learned_rate).reduce(|a, b| a + b),
+            in_flight: all
+                .iter()
+                .filter_map(|usage| usage.learned_in_flight)
+                .reduce(usize::saturating_add),
+        }
     }
 }

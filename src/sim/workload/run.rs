@@ -42,7 +42,7 @@ pub(super) fn run(
     while let Some((at, event)) = world.agenda.next()? {
         // Timers outlive their calls, and must not stretch the history.
         if !world.is_over() {
-            world.recorder.advance(at, |at| client.learned(at));
+            world.recorder.advance(at, || client.learned(world.at));
         }
         world.at = at;
         match event {
