@@ -33,6 +33,9 @@
 // Threads. Threads may share a policy, a retrier and a stop. A call or a timeline is for one thread
 //   at a time. Nothing may be freed while another thread uses it.
 //
+// Waking. A loop that only sleeps for delay_ns finishes every call. To go as soon as there is room,
+//   give each call a `token` in its options, and poll those that redial_retrier_take_woken names.
+//
 // Units. Every time is in nanoseconds. Waits and timeouts count from the `now` that you passed;
 //   round them up for a coarser timer. Lengths are in bytes.
 //
@@ -63,6 +66,13 @@
 // The most of a body that redial looks at or keeps, in bytes. A driver need not read more to decide.
 #define REDIAL_MAX_BODY 65536
 
+// The longest that a driver waits, in all, for a body that a decision needs.
+#define REDIAL_MAX_BODY_WAIT_NS 5000000000
+
+// How often a driver sends a refused HTTP/2 stream again at once, within one attempt. After that
+// it is `REDIAL_FAILURE_NOT_SENT`.
+#define REDIAL_MAX_RESENDS 16
+
 // Sending the request twice is harmless. Only then is it sent again after an attempt that may have run.
 #define REDIAL_OPTION_IDEMPOTENT 1
 
@@ -81,13 +91,27 @@
 // `min_attempt_ns` is set.
 #define REDIAL_OPTION_MIN_ATTEMPT 32
 
+// `cost` is set.
+#define REDIAL_OPTION_COST 64
+
+// Follow the redirect, and tell `redial_call_redirected`. Unless `REDIAL_HOP_AS_GET` is set too,
+// the method and the body stay, so don't follow if you can't send the body again.
+#define REDIAL_HOP_FOLLOW 1
+
+// Send a GET, with no body and no Content-* header.
+#define REDIAL_HOP_AS_GET 2
+
+// The hop leaves the origin. It and all later hops of the attempt carry no credentials, and only
+// the headers that `redial_header_is_harmless` allows.
+#define REDIAL_HOP_OTHER_ORIGIN 4
+
 // One request's state machine. It may move between threads, but only one may use it at a time.
 typedef struct redial_call redial_call;
 
 // What replies mean and how long to wait. It never changes, so threads may share it.
 typedef struct redial_policy redial_policy;
 
-// What all calls on one API key share: rate limit, monthly count, pause, retry budget and breaker.
+// What all calls on one API key share: its queue, its limits and what has been learned.
 // Make one for each key; it is never given the key itself. It has a lock, so threads may share it.
 typedef struct redial_retrier redial_retrier;
 
@@ -117,8 +141,8 @@ typedef struct {
 // What one call does differently from its policy. With no flags, or as a NULL pointer, it means
 // the policy's settings for a request that is not idempotent.
 //
-// 0 is a value like any other, so each field counts only with its flag. A field that is not 0 and
-// lacks its flag gives `REDIAL_ERR_ARGUMENT`.
+// A field that has a flag counts only with it, since 0 is a value like any other there. One that
+// is not 0 and lacks its flag gives `REDIAL_ERR_ARGUMENT`.
 typedef struct {
   // Set it to `sizeof(redial_options)`.
   size_t size;
@@ -132,6 +156,18 @@ typedef struct {
   uint64_t attempt_timeout_ns;
   // The least of the deadline that must be left after a wait, for the wait to be worth making.
   uint64_t min_attempt_ns;
+  // If not 0, what `redial_retrier_take_woken` gives when the call can go before its wait is over.
+  uint64_t token;
+  // If not 0, the `redial_label` of the key to make the call on, which has limits of its own.
+  uint64_t key;
+  // If not 0, the `redial_label` of the part of the key that a refusal of this call holds.
+  uint64_t scope;
+  // What the call takes from a limit that counts cost, such as tokens.
+  uint64_t cost;
+  // Which of the policy's methods and paths fit. Only `redial_options_describe` should set it.
+  uint64_t routes;
+  // Where the call stands in the key's queue: higher goes first.
+  int32_t priority;
 } redial_options;
 
 // What to do next: a `REDIAL_STEP_*`.
@@ -144,6 +180,12 @@ typedef int32_t redial_wait_reason;
 // `server_deadline`.
 typedef int32_t redial_phase;
 
+// What a call took from the limits that count cost, for `redial_retrier_correct_cost`. Copy it
+// freely; it needs no freeing.
+typedef struct {
+  uint64_t bits[4];
+} redial_charge;
+
 // The answer to a poll. Fields that don't apply to its `kind` are 0.
 typedef struct {
   // Set it to `sizeof(redial_step)`.
@@ -152,9 +194,10 @@ typedef struct {
   redial_step_kind kind;
   // How many sends have been granted. For SEND and IN_FLIGHT, that is the attempt's number.
   uint32_t attempt;
-  // SEND: the time allowed for the attempt.
+  // SEND: the time allowed until the response's head has come.
   uint64_t timeout_ns;
-  // WAIT: the time until the next poll. IN_FLIGHT: until the next phase or the timeout.
+  // WAIT: the time until the next poll, unless the call is woken. IN_FLIGHT: until the next
+  // phase or the timeout.
   uint64_t delay_ns;
   // IN_FLIGHT: the time since the send.
   uint64_t elapsed_ns;
@@ -164,6 +207,27 @@ typedef struct {
   redial_phase phase;
   // SEND: the timeout would run out before the policy's `server_deadline`, and abandon live work.
   bool short_timeout;
+  // The call's `redial_call_id`.
+  uint64_t call_id;
+  // SEND: how long a success's body may stay silent while you wait on a read.
+  uint64_t body_idle_ns;
+  // WAIT: an estimate of the whole wait, for people to read.
+  uint64_t expected_ns;
+  // DONE: what the call was charged, if `has_charge`.
+  redial_charge charge;
+  // WAIT: it is worth an event, and not just more of the wait before.
+  bool is_new;
+  // SEND: sending the request twice is harmless. `redial_redirect` asks.
+  bool idempotent;
+  // IN_FLIGHT, from `redial_call_respond` alone: read more of the body, and respond again.
+  bool needs_body;
+  // DONE: a cap on calls in flight is in force. Keep the call until the body's end, and tell
+  // `redial_call_reading` of your reads.
+  bool holds_slot;
+  // DONE: the call has a cost.
+  bool has_charge;
+  // Calls have been woken: see `redial_retrier_take_woken`.
+  bool woken;
 } redial_step;
 
 // Why an attempt brought no response: a `REDIAL_FAILURE_*`, or 0 for none.
@@ -205,6 +269,12 @@ typedef struct {
   bool retryable;
   // An attempt may have run on the server, so that a retry could do its work twice.
   bool may_have_run;
+  // The call's `redial_call_id`.
+  uint64_t call_id;
+  // The limit that made the call wait, or 0.
+  redial_wait_reason held_by;
+  // No layer above should retry: add "x-should-retry: false" to the response that you hand on.
+  bool forbids_retry;
 } redial_stop;
 
 // Where a call stands when a reply comes. Set every field.
@@ -221,6 +291,11 @@ typedef struct {
   redial_now sent;
   // When the reply came.
   redial_now now;
+  // The status of a redirect that the attempt followed before this reply, or 0. If you know only
+  // that it may have followed one, pass 303.
+  int32_t redirected;
+  // 1 if an earlier attempt may have run, else 0.
+  uint32_t may_have_run;
 } redial_situation;
 
 // What to do about one reply. Fields that don't apply to its `kind` are 0.
@@ -238,42 +313,6 @@ typedef struct {
   // WAIT and STOP: this attempt may have run on the server.
   bool may_have_run;
 } redial_decision;
-
-// A key's counters and limits at one instant. A field whose `has_` flag is false is 0.
-typedef struct {
-  // Set it to `sizeof(redial_usage)`.
-  size_t size;
-  // Sends granted since the retrier was made.
-  uint64_t sends;
-  // How many of those were not a call's first.
-  uint64_t retries;
-  // Replies that were throttles.
-  uint64_t throttles;
-  // Calls in the rate limit's queue.
-  uint64_t waiting;
-  // How many sends the rate limit has room for.
-  uint64_t room;
-  // Sends in this UTC month.
-  uint64_t month_count;
-  // The policy's `quota.per_month`.
-  uint64_t month_limit;
-  // Tokens in the retry budget.
-  double tokens;
-  // What is left of the key's pause.
-  uint64_t paused_for_ns;
-  // How long the breaker will stop calls.
-  uint64_t breaker_open_for_ns;
-  // The policy has a rate limit.
-  bool has_room;
-  // The policy has a quota.
-  bool has_month_limit;
-  // The policy has a retry budget.
-  bool has_tokens;
-  // The key is paused.
-  bool has_paused_for;
-  // The breaker is open.
-  bool has_breaker_open_for;
-} redial_usage;
 
 // How long a capture may take.
 typedef struct {
@@ -314,6 +353,69 @@ typedef struct {
   bool has_retry_after;
 } redial_capture;
 
+// A key's counters and limits at one instant. A field whose `has_` flag is false is 0. Over
+// several scopes it shows the tightest.
+typedef struct {
+  // Set it to `sizeof(redial_usage)`.
+  size_t size;
+  // Sends granted since the retrier was made.
+  uint64_t sends;
+  // How many of those were not a call's first.
+  uint64_t retries;
+  // Replies that were throttles.
+  uint64_t throttles;
+  // Calls in the key's queue.
+  uint64_t waiting;
+  // How many sends the rate limit has room for.
+  uint64_t room;
+  // Sends in this UTC month.
+  uint64_t month_count;
+  // The policy's `quota.per_month`.
+  uint64_t month_limit;
+  // Tokens in the retry budget.
+  double tokens;
+  // What is left of the key's pause.
+  uint64_t paused_for_ns;
+  // How long the breaker will stop calls.
+  uint64_t breaker_open_for_ns;
+  // The policy has a rate limit.
+  bool has_room;
+  // The policy has a quota.
+  bool has_month_limit;
+  // The policy has a retry budget.
+  bool has_tokens;
+  // The key is paused.
+  bool has_paused_for;
+  // The breaker is open.
+  bool has_breaker_open_for;
+  // Calls that count as in flight.
+  uint64_t in_flight;
+  // The policy's `max_in_flight`.
+  uint64_t max_in_flight;
+  // The pace that refusals have taught, in sends a second.
+  double learned_rate;
+  // The cap on calls in flight that refusals have taught.
+  uint64_t learned_in_flight;
+  // What is left of a limit that the server advertises.
+  uint64_t advertised_remaining;
+  // How long the outage has lasted.
+  uint64_t outage_for_ns;
+  // How many keys are kept by label.
+  uint64_t keys;
+  // Why the next call would wait, or 0.
+  redial_wait_reason held_by;
+  // The policy has a cap on calls in flight.
+  bool has_max_in_flight;
+  // A pace has been learned.
+  bool has_learned_rate;
+  // A cap has been learned.
+  bool has_learned_in_flight;
+  // The server advertises a limit.
+  bool has_advertised_remaining;
+  // The server is taken to be down.
+  bool has_outage_for;
+} redial_usage;
+
 // Success.
 #define REDIAL_OK 0
 
@@ -353,7 +455,7 @@ typedef struct {
 // Send the request now, once, and hand in what comes of it.
 #define REDIAL_STEP_SEND 1
 
-// Wait for `delay_ns`. Round it up if your timer is coarser.
+// Wait for `delay_ns`, or until the call is woken. Round it up if your timer is coarser.
 #define REDIAL_STEP_WAIT 2
 
 // An attempt is out. Only an event loop that polls meanwhile sees this.
@@ -371,11 +473,26 @@ typedef struct {
 // Before a retry, for the time that the server asked.
 #define REDIAL_WAIT_HINT 2
 
-// A throttle has paused the whole key.
+// A throttle has paused the key, or the call's scope of it.
 #define REDIAL_WAIT_PAUSE 3
 
 // For the call's turn under the rate limit.
 #define REDIAL_WAIT_RATE_LIMIT 4
+
+// For a slot under a cap on calls in flight.
+#define REDIAL_WAIT_CONCURRENCY 5
+
+// For the call's turn under a limit that was learned from refusals.
+#define REDIAL_WAIT_LEARNED 6
+
+// For the call's turn under a limit that the server advertises.
+#define REDIAL_WAIT_ADVERTISED 7
+
+// For the server to come back.
+#define REDIAL_WAIT_OUTAGE 8
+
+// For a grant from the fleet's store.
+#define REDIAL_WAIT_FLEET 9
 
 // At work: under "expand", before 150 s.
 #define REDIAL_PHASE_CAPTURE 1
@@ -519,6 +636,22 @@ redial_result redial_call_new(const redial_retrier *retrier,
                               redial_now now,
                               redial_call **out);
 
+// `redial_options_describe`, `redial_call_new` and `redial_call_poll` in one. `options` may be NULL.
+// With no method and no URL, nothing is described.
+redial_result redial_call_start(const redial_retrier *retrier,
+                                const redial_options *options,
+                                const char *method,
+                                size_t method_len,
+                                const char *url,
+                                size_t url_len,
+                                const char *headers,
+                                size_t headers_len,
+                                const void *body,
+                                size_t body_len,
+                                redial_now now,
+                                redial_call **out,
+                                redial_step *step);
+
 // Says what to do next. Polling early, late or twice is harmless: a send is granted once, and an
 // ended call keeps its answer.
 //
@@ -528,8 +661,8 @@ redial_result redial_call_poll(redial_call *call, redial_now now, redial_step *o
 
 // Hands in the response to an attempt. Poll again for the decision.
 //
-// `body` is the decoded body, or as much of it as could be read; under status 400 it is not looked
-// at. A response counts however late it is, unless a poll has taken the attempt as timed out.
+// `body` is the decoded body, or as much of it as `redial_policy_needs_body` asked for and could be
+// read. A response counts however late it is, unless a poll has taken the attempt as timed out.
 // After `REDIAL_ERR_NOT_IN_FLIGHT` or `REDIAL_ERR_NOT_FINAL` nothing has changed.
 redial_result redial_call_handle_response(redial_call *call,
                                           uint32_t attempt,
@@ -539,6 +672,31 @@ redial_result redial_call_handle_response(redial_call *call,
                                           const void *body,
                                           size_t body_len,
                                           redial_now now);
+
+// `redial_policy_needs_body`, `redial_call_handle_response` and `redial_call_poll` in one. Call it
+// as soon as the head has come.
+//
+// `more` says that more of the body may come. If the decision needs it, nothing changes and the
+// step has `needs_body`: read on, and call again with all of the body so far. Pass false at the
+// body's end, if it breaks off, and `REDIAL_MAX_BODY_WAIT_NS` after the head.
+redial_result redial_call_respond(redial_call *call,
+                                  uint32_t attempt,
+                                  int32_t status,
+                                  const char *headers,
+                                  size_t headers_len,
+                                  const void *body,
+                                  size_t body_len,
+                                  bool more,
+                                  redial_now now,
+                                  redial_step *step);
+
+// Says that the attempt in flight has followed a redirect of this status. Call it for each hop,
+// before the reply. If you know only that it may have followed one, pass 303.
+redial_result redial_call_redirected(redial_call *call, int32_t status);
+
+// After a step with `holds_slot`, says that a read of the body starts or has ended. The call counts
+// as in flight only during a read, so that a body which nobody reads holds up no other call.
+redial_result redial_call_reading(redial_call *call, bool reading, redial_now now);
 
 // Says that an attempt brought no response. Poll again for the decision.
 //
@@ -551,6 +709,10 @@ redial_result redial_call_handle_failure(redial_call *call,
 // Gives up, unless the call has already ended. The next poll stops with `REDIAL_STOP_CANCELLED`.
 // To cancel from another thread, wake the thread that uses the call.
 redial_result redial_call_cancel(redial_call *call, redial_now now);
+
+// Tells the calls on one key apart in logs. It is given at the first poll, from 1. 0 if `call` is
+// NULL.
+uint64_t redial_call_id(const redial_call *call);
 
 // How many sends have been granted. 0 if `call` is NULL.
 uint32_t redial_call_attempts(const redial_call *call);
@@ -566,7 +728,7 @@ redial_bytes redial_call_tag(const redial_call *call);
 // `REDIAL_ERR_NOT_STOPPED`. The stop is yours to free, and may outlive the call.
 redial_result redial_call_stop(const redial_call *call, redial_stop **out);
 
-// Frees a call, ended or not, and with it its place in the queue.
+// Frees a call, ended or not, and with it its place in the queue or its slot.
 void redial_call_free(redial_call *call);
 
 // What a result code means, in a few words. The string is static, and never NULL.
@@ -609,8 +771,27 @@ redial_result redial_decide_failure(const redial_policy *policy,
                                     redial_decision *out,
                                     redial_stop **stop);
 
+// Stands for a label, such as a tenant's name, in the options' `key` and `scope`. It is 0 only if
+// `label` is NULL and has a length.
+uint64_t redial_label(const char *label, size_t label_len);
+
+// Fills in what the policy makes of a request: whether it is idempotent, its `routes`, its `scope`
+// and its estimated `cost`. It leaves what you have set.
+//
+// The body may be left out unless `redial_policy_reads_request_body` says otherwise.
+redial_result redial_options_describe(redial_options *options,
+                                      const redial_policy *policy,
+                                      const char *method,
+                                      size_t method_len,
+                                      const char *url,
+                                      size_t url_len,
+                                      const char *headers,
+                                      size_t headers_len,
+                                      const void *body,
+                                      size_t body_len);
+
 // Sets `REDIAL_OPTION_IDEMPOTENT` or `REDIAL_OPTION_NOT_IDEMPOTENT` from the request's method and
-// header lines, unless one of the two is set already.
+// header lines, unless one of the two is set already. `redial_options_describe` does this and more.
 //
 // GET, HEAD, OPTIONS, PUT and DELETE are idempotent, and so is a request with an Idempotency-Key
 // or X-Idempotency-Key that is not blank.
@@ -640,8 +821,47 @@ redial_result redial_policy_from_json(const char *json,
 // Writes the policy as a document that inherits nothing.
 redial_result redial_policy_to_json(const redial_policy *policy, redial_text *out);
 
+// The policy's `deadline_ms`, or `UINT64_MAX` if it has none.
+uint64_t redial_policy_deadline_ns(const redial_policy *policy);
+
+// Whether describing this request reads its body; if not, you need not find the body's bytes.
+// With no method and no URL, whether that is so of any request. False for bad arguments.
+bool redial_policy_reads_request_body(const redial_policy *policy,
+                                      const char *method,
+                                      size_t method_len,
+                                      const char *url,
+                                      size_t url_len);
+
+// Whether a decision needs more of a response's body than this. `redial_call_respond` asks it by
+// itself. `options` are the call's, once described, or NULL. False for bad arguments.
+bool redial_policy_needs_body(const redial_policy *policy,
+                              const redial_options *options,
+                              int32_t status,
+                              const char *headers,
+                              size_t headers_len,
+                              const void *body,
+                              size_t body_len);
+
 // Frees a policy. Retriers that were made from it go on working.
 void redial_policy_free(redial_policy *policy);
+
+// Whether and how to follow a response with a Location: `REDIAL_HOP_*`, or'ed together. With 0,
+// which bad arguments give too, hand the response in as the attempt's reply.
+//
+// `method` and `from` are those of the request that was answered, `to` is the Location resolved
+// against `from`, and `hops` is how many redirects the attempt has followed so far.
+uint32_t redial_redirect(int32_t status,
+                         const char *method,
+                         size_t method_len,
+                         bool idempotent,
+                         const char *from,
+                         size_t from_len,
+                         const char *to,
+                         size_t to_len,
+                         uint32_t hops);
+
+// Whether a request's header of this name, in any letter case, may be sent to another origin.
+bool redial_header_is_harmless(const char *name, size_t name_len);
 
 // Makes a retrier for an idle key.
 //
@@ -660,13 +880,8 @@ redial_result redial_retrier_restore(const redial_policy *policy,
                                      redial_retrier **out,
                                      redial_text *error);
 
-// Writes the recent sends, the month's count, the pause and the budget as a JSON document.
+// Writes what is worth keeping of the key's state as a JSON document.
 redial_result redial_retrier_save(const redial_retrier *retrier, redial_now now, redial_text *out);
-
-// Reads the key's counters and limits.
-redial_result redial_retrier_usage(const redial_retrier *retrier,
-                                   redial_now now,
-                                   redial_usage *out);
 
 // Sets this month's count, from the API's own usage figures for instance.
 redial_result redial_retrier_set_month_count(const redial_retrier *retrier,
@@ -675,6 +890,34 @@ redial_result redial_retrier_set_month_count(const redial_retrier *retrier,
 
 // Ends the key's pause, after an upgrade of the plan for instance.
 redial_result redial_retrier_lift_pause(const redial_retrier *retrier);
+
+// Takes this policy's `rate_limit`, `max_in_flight` and `quota`, and nothing else of it.
+redial_result redial_retrier_set_limits(const redial_retrier *retrier,
+                                        const redial_policy *policy,
+                                        redial_now now);
+
+// Replaces a call's estimated cost with what the server says that it was.
+redial_result redial_retrier_correct_cost(const redial_retrier *retrier,
+                                          const redial_charge *charge,
+                                          uint64_t actual,
+                                          redial_now now);
+
+// Gives the retrier of the key with this `redial_label`, for its usage or to save it. A call on it
+// is the same as one with that `key` in its options. The two retriers share their woken tokens.
+redial_result redial_retrier_key(const redial_retrier *retrier,
+                                 uint64_t label,
+                                 redial_retrier **out);
+
+// Gives the policy that the retrier was made with.
+redial_result redial_retrier_policy(const redial_retrier *retrier, redial_policy **out);
+
+// Takes the tokens of calls that should be polled now, and says how many it wrote. Repeat while
+// that is `capacity`. A token may come twice, or after its call was freed.
+//
+// If any call has a `token`, take them whenever a step says `woken`, and after each other change
+// to the retrier or to one of its calls. Freeing a call is such a change, unless it has ended and
+// holds no slot. The tokens may be those of another thread's calls.
+size_t redial_retrier_take_woken(const redial_retrier *retrier, uint64_t *tokens, size_t capacity);
 
 // Frees a retrier. Its calls go on working, and the last of them frees the key's state.
 void redial_retrier_free(redial_retrier *retrier);
@@ -710,6 +953,11 @@ redial_result redial_timeline_body(const redial_timeline *timeline,
 
 // Frees a timeline.
 void redial_timeline_free(redial_timeline *timeline);
+
+// Reads the key's counters and limits.
+redial_result redial_retrier_usage(const redial_retrier *retrier,
+                                   redial_now now,
+                                   redial_usage *out);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::boundary::{bytes, guard, reset};
 use super::codes::redial_result;
-use crate::{Now, Printable, driver};
+use crate::{Now, Printable};
 
 /// The version of the ABI that this header describes, and the number in the soname. It changes only
 /// if a program built against an older header would break.
@@ -16,6 +16,15 @@ pub const REDIAL_ABI_VERSION: u32 = 1;
 /// The most of a body that redial looks at or keeps, in bytes. A driver need not read more to decide.
 pub const REDIAL_MAX_BODY: usize = 65536;
 const _: () = assert!(REDIAL_MAX_BODY == crate::MAX_BODY);
+
+/// The longest that a driver waits, in all, for a body that a decision needs.
+pub const REDIAL_MAX_BODY_WAIT_NS: u64 = 5_000_000_000;
+const _: () = assert!(REDIAL_MAX_BODY_WAIT_NS as u128 == crate::MAX_BODY_WAIT.as_nanos());
+
+/// How often a driver sends a refused HTTP/2 stream again at once, within one attempt. After that
+/// it is `REDIAL_FAILURE_NOT_SENT`.
+pub const REDIAL_MAX_RESENDS: u32 = 16;
+const _: () = assert!(REDIAL_MAX_RESENDS == crate::MAX_RESENDS);
 
 /// One reading of the caller's two clocks, from `redial_clock_now` or a clock of your own.
 #[repr(C)]
@@ -87,18 +96,20 @@ pub extern "C" fn redial_version() -> *const c_char {
 
 /// Reads the system's clocks, which no other function does. `monotonic_ns` counts from the
 /// process's first reading, so don't mix these readings with your own on one retrier.
+#[cfg(not(target_family = "wasm"))]
 #[unsafe(no_mangle)]
 #[allow(clippy::disallowed_methods)]
 pub extern "C" fn redial_clock_now() -> redial_now {
-    let now = driver::now();
+    let now = crate::driver::now();
     redial_now { monotonic_ns: now.monotonic_nanos(), unix_ns: now.unix_nanos() }
 }
 
 /// A seed that differs from call to call and from process to process. Not for cryptography.
+#[cfg(not(target_family = "wasm"))]
 #[unsafe(no_mangle)]
 #[allow(clippy::disallowed_methods)]
 pub extern "C" fn redial_fresh_seed() -> u64 {
-    driver::seed()
+    crate::driver::seed()
 }
 
 /// Frees the text and sets it to "none", so that freeing it twice is harmless.

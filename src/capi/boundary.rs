@@ -1,5 +1,6 @@
 //! The checks on everything that comes from C.
 
+use std::borrow::Cow;
 use std::ffi::c_char;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,13 +15,17 @@ pub type Checked<T = ()> = Result<T, redial_result>;
 const MAX_STRUCT: usize = 1024;
 
 /// Runs the body of an exported function.
-#[inline]
 pub fn guard(body: impl FnOnce() -> Checked) -> redial_result {
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => REDIAL_OK,
         Ok(Err(code)) => code,
         Err(_) => REDIAL_ERR_PANIC,
     }
+}
+
+/// Runs the body of an exported function that has no result code, and gives 0 for an error.
+pub fn answer<T: Default>(body: impl FnOnce() -> Checked<T>) -> T {
+    catch_unwind(AssertUnwindSafe(body)).ok().and_then(Result::ok).unwrap_or_default()
 }
 
 pub unsafe fn shared<'a, T>(object: *const T) -> Checked<&'a T> {
@@ -72,6 +77,15 @@ pub fn utf8(bytes: &[u8]) -> Checked<&str> {
     str::from_utf8(bytes).map_err(|_| REDIAL_ERR_UTF8)
 }
 
+pub unsafe fn text<'a>(data: *const c_char, len: usize) -> Checked<&'a str> {
+    utf8(bytes(data, len)?)
+}
+
+/// For a request's URL, which HTTP clients send whatever its bytes.
+pub unsafe fn lossy<'a>(data: *const c_char, len: usize) -> Checked<Cow<'a, str>> {
+    bytes(data, len).map(String::from_utf8_lossy)
+}
+
 /// A `repr(C)` struct that the caller allocates, and that later releases may add fields to.
 ///
 /// # Safety
@@ -100,9 +114,17 @@ pub unsafe fn read<T: Growable>(from: *const T) -> Checked<T> {
     Ok(value)
 }
 
+/// Changes the fields that both sides know.
+pub unsafe fn update<T: Growable>(
+    value: *mut T,
+    change: impl FnOnce(&mut T) -> Checked,
+) -> Checked {
+    let mut copy = read(value)?;
+    fill(value, || change(&mut copy).map(|()| copy))
+}
+
 /// Fills in the fields that both sides know, and leaves `size` as it is. `make` runs only if its
 /// result can be delivered, so that no granted send is lost.
-#[inline]
 pub unsafe fn fill<T: Growable>(out: *mut T, make: impl FnOnce() -> Checked<T>) -> Checked {
     let size = declared_size(out)?;
     let value = make()?;

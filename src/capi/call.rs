@@ -1,47 +1,95 @@
 //! One request's state machine.
 
 use std::ffi::{c_char, c_void};
+use std::sync::Arc;
+use std::task::Waker;
 
 use super::basics::{nanos, redial_bytes, redial_now};
-use super::boundary::{Growable, bytes, exclusive, fill, free, give, guard, reset, shared};
+use super::boundary::{
+    Checked, bytes, exclusive, fill, free, give, guard, lossy, reset, shared, text,
+};
 use super::codes::*;
 use super::headers::HeaderLines;
-use super::options::{call_options, redial_options};
+use super::options::redial_options;
 use super::retrier::redial_retrier;
+use super::step::redial_step;
 use super::stop::{give_stop, redial_stop};
-use crate::{Call, Failure, Reply, Step, Stop};
+use super::wakes::Woken;
+use crate::{BodySlot, Call, CallOptions, Charge, Failure, Reply, Request, Step, Stop};
 
 /// One request's state machine. It may move between threads, but only one may use it at a time.
 pub struct redial_call {
     call: Call,
+    options: CallOptions,
+    woken: Arc<Woken>,
+    token: u64,
+    /// Made at the first wait.
+    waker: Option<Waker>,
+    slot: Option<BodySlot>,
     stop: Option<Stop>,
 }
 
-/// The answer to a poll. Fields that don't apply to its `kind` are 0.
-#[repr(C)]
-#[derive(Default)]
-pub struct redial_step {
-    /// Set it to `sizeof(redial_step)`.
-    pub size: usize,
-    /// What to do.
-    pub kind: redial_step_kind,
-    /// How many sends have been granted. For SEND and IN_FLIGHT, that is the attempt's number.
-    pub attempt: u32,
-    /// SEND: the time allowed for the attempt.
-    pub timeout_ns: u64,
-    /// WAIT: the time until the next poll. IN_FLIGHT: until the next phase or the timeout.
-    pub delay_ns: u64,
-    /// IN_FLIGHT: the time since the send.
-    pub elapsed_ns: u64,
-    /// WAIT: why.
-    pub wait_reason: redial_wait_reason,
-    /// IN_FLIGHT: where the server is.
-    pub phase: redial_phase,
-    /// SEND: the timeout would run out before the policy's `server_deadline`, and abandon live work.
-    pub short_timeout: bool,
-}
+impl redial_call {
+    unsafe fn new(
+        retrier: *const redial_retrier,
+        options: *const redial_options,
+        request: Option<&Request<'_>>,
+        now: redial_now,
+    ) -> Checked<Self> {
+        let (retrier, given) = (shared(retrier)?, redial_options::read(options)?);
+        let mut options = given.parse()?;
+        if let Some(request) = request {
+            options = options.describe(retrier.core.policy(), request);
+        }
+        let (call, woken) = (retrier.core.call(options, now.into()), retrier.woken.clone());
+        Ok(Self { call, options, woken, token: given.token, waker: None, slot: None, stop: None })
+    }
 
-unsafe impl Growable for redial_step {}
+    fn poll(&mut self, now: redial_now) -> redial_step {
+        let mut flat = redial_step::default();
+        flat.kind = match self.call.poll(now.into()) {
+            Step::Send { timeout, short_timeout, body_idle, .. } => {
+                (flat.timeout_ns, flat.short_timeout) = (nanos(timeout), short_timeout);
+                flat.body_idle_ns = nanos(body_idle);
+                flat.idempotent = self.options.is_idempotent();
+                REDIAL_STEP_SEND
+            }
+            Step::Wait { delay, reason, expected, is_new, .. } => {
+                (flat.delay_ns, flat.wait_reason) = (nanos(delay), reason.code());
+                (flat.expected_ns, flat.is_new) = (nanos(expected), is_new);
+                if self.token != 0 {
+                    let waker = self.waker.get_or_insert_with(|| self.woken.waker(self.token));
+                    self.call.wake_with(waker);
+                }
+                REDIAL_STEP_WAIT
+            }
+            Step::InFlight { phase, elapsed, delay, .. } => {
+                (flat.delay_ns, flat.elapsed_ns) = (nanos(delay), nanos(elapsed));
+                flat.phase = phase.map_or(0, Coded::code);
+                REDIAL_STEP_IN_FLIGHT
+            }
+            Step::Done => {
+                self.slot = self.slot.take().or_else(|| self.call.body_slot());
+                flat.holds_slot = self.slot.is_some();
+                if let Some(Charge { key, scope, sent, cost }) = self.call.charge() {
+                    (flat.has_charge, flat.charge.bits) = (true, [key, scope, sent, cost]);
+                }
+                REDIAL_STEP_DONE
+            }
+            Step::Stop(stop) => {
+                self.stop = Some(stop);
+                REDIAL_STEP_STOP
+            }
+        };
+        self.sign(flat)
+    }
+
+    /// Adds what every kind of step has.
+    fn sign(&self, step: redial_step) -> redial_step {
+        let (attempt, call_id) = (self.call.attempts(), self.call.id());
+        redial_step { attempt, call_id, woken: self.woken.is_pending(), ..step }
+    }
+}
 
 /// Starts a call. Its deadline and its age in the queue run from `now`. `options` may be NULL.
 #[unsafe(no_mangle)]
@@ -53,9 +101,42 @@ pub unsafe extern "C" fn redial_call_new(
 ) -> redial_result {
     guard(|| {
         let out = reset(out)?;
-        let call = shared(retrier)?.0.call(call_options(options)?, now.into());
-        *out = give(redial_call { call, stop: None });
+        *out = give(redial_call::new(retrier, options, None, now)?);
         Ok(())
+    })
+}
+
+/// `redial_options_describe`, `redial_call_new` and `redial_call_poll` in one. `options` may be NULL.
+/// With no method and no URL, nothing is described.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn redial_call_start(
+    retrier: *const redial_retrier,
+    options: *const redial_options,
+    method: *const c_char,
+    method_len: usize,
+    url: *const c_char,
+    url_len: usize,
+    headers: *const c_char,
+    headers_len: usize,
+    body: *const c_void,
+    body_len: usize,
+    now: redial_now,
+    out: *mut *mut redial_call,
+    step: *mut redial_step,
+) -> redial_result {
+    guard(|| {
+        let (out, headers) = (reset(out)?, HeaderLines(bytes(headers, headers_len)?));
+        let url = lossy(url, url_len)?;
+        let request = Request::new(text(method, method_len)?, &url)
+            .headers(&headers)
+            .body(bytes(body.cast(), body_len)?);
+        let request = (method_len > 0 || url_len > 0).then_some(&request);
+        fill(step, || {
+            let mut call = Box::new(redial_call::new(retrier, options, request, now)?);
+            let first = call.poll(now);
+            *out = Box::into_raw(call);
+            Ok(first)
+        })
     })
 }
 
@@ -73,39 +154,10 @@ pub unsafe extern "C" fn redial_call_poll(
     guard(|| fill(out, || Ok(exclusive(call)?.poll(now))))
 }
 
-impl redial_call {
-    #[inline]
-    fn poll(&mut self, now: redial_now) -> redial_step {
-        let mut flat = redial_step::default();
-        flat.kind = match self.call.poll(now.into()) {
-            Step::Send { timeout, short_timeout, .. } => {
-                (flat.timeout_ns, flat.short_timeout) = (nanos(timeout), short_timeout);
-                REDIAL_STEP_SEND
-            }
-            Step::Wait { delay, reason, .. } => {
-                (flat.delay_ns, flat.wait_reason) = (nanos(delay), reason.code());
-                REDIAL_STEP_WAIT
-            }
-            Step::InFlight { phase, elapsed, delay, .. } => {
-                (flat.delay_ns, flat.elapsed_ns) = (nanos(delay), nanos(elapsed));
-                flat.phase = phase.map_or(0, Coded::code);
-                REDIAL_STEP_IN_FLIGHT
-            }
-            Step::Done => REDIAL_STEP_DONE,
-            Step::Stop(stop) => {
-                self.stop = Some(stop);
-                REDIAL_STEP_STOP
-            }
-        };
-        flat.attempt = self.call.attempts();
-        flat
-    }
-}
-
 /// Hands in the response to an attempt. Poll again for the decision.
 ///
-/// `body` is the decoded body, or as much of it as could be read; under status 400 it is not looked
-/// at. A response counts however late it is, unless a poll has taken the attempt as timed out.
+/// `body` is the decoded body, or as much of it as `redial_policy_needs_body` asked for and could be
+/// read. A response counts however late it is, unless a poll has taken the attempt as timed out.
 /// After `REDIAL_ERR_NOT_IN_FLIGHT` or `REDIAL_ERR_NOT_FINAL` nothing has changed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn redial_call_handle_response(
@@ -122,6 +174,71 @@ pub unsafe extern "C" fn redial_call_handle_response(
         let headers = HeaderLines(bytes(headers, headers_len)?);
         let reply = Reply::response(http_status(status)?, &headers, bytes(body.cast(), body_len)?);
         exclusive(call)?.call.handle_reply(attempt, reply, now.into()).map_err(refusal)
+    })
+}
+
+/// `redial_policy_needs_body`, `redial_call_handle_response` and `redial_call_poll` in one. Call it
+/// as soon as the head has come.
+///
+/// `more` says that more of the body may come. If the decision needs it, nothing changes and the
+/// step has `needs_body`: read on, and call again with all of the body so far. Pass false at the
+/// body's end, if it breaks off, and `REDIAL_MAX_BODY_WAIT_NS` after the head.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn redial_call_respond(
+    call: *mut redial_call,
+    attempt: u32,
+    status: i32,
+    headers: *const c_char,
+    headers_len: usize,
+    body: *const c_void,
+    body_len: usize,
+    more: bool,
+    now: redial_now,
+    step: *mut redial_step,
+) -> redial_result {
+    guard(|| {
+        let (own, status) = (exclusive(call)?, http_status(status)?);
+        let headers = HeaderLines(bytes(headers, headers_len)?);
+        let body = bytes(body.cast(), body_len)?;
+        fill(step, || {
+            if more && own.call.0.retrier.policy().needs_body(&own.options, status, &headers, body)
+            {
+                let kind = REDIAL_STEP_IN_FLIGHT;
+                return Ok(own.sign(redial_step { kind, needs_body: true, ..Default::default() }));
+            }
+            let reply = Reply::response(status, &headers, body);
+            own.call.handle_reply(attempt, reply, now.into()).map_err(refusal)?;
+            Ok(own.poll(now))
+        })
+    })
+}
+
+/// Says that the attempt in flight has followed a redirect of this status. Call it for each hop,
+/// before the reply. If you know only that it may have followed one, pass 303.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn redial_call_redirected(
+    call: *mut redial_call,
+    status: i32,
+) -> redial_result {
+    guard(|| {
+        exclusive(call)?.call.redirected(http_status(status)?);
+        Ok(())
+    })
+}
+
+/// After a step with `holds_slot`, says that a read of the body starts or has ended. The call counts
+/// as in flight only during a read, so that a body which nobody reads holds up no other call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn redial_call_reading(
+    call: *mut redial_call,
+    reading: bool,
+    now: redial_now,
+) -> redial_result {
+    guard(|| {
+        if let Some(slot) = &mut exclusive(call)?.slot {
+            slot.reading(reading, now.into());
+        }
+        Ok(())
     })
 }
 
@@ -149,6 +266,13 @@ pub unsafe extern "C" fn redial_call_cancel(
     now: redial_now,
 ) -> redial_result {
     guard(|| exclusive(call).map(|call| call.call.cancel(now.into())))
+}
+
+/// Tells the calls on one key apart in logs. It is given at the first poll, from 1. 0 if `call` is
+/// NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn redial_call_id(call: *const redial_call) -> u64 {
+    call.as_ref().map_or(0, |call| call.call.id())
 }
 
 /// How many sends have been granted. 0 if `call` is NULL.
@@ -184,7 +308,7 @@ pub unsafe extern "C" fn redial_call_stop(
     })
 }
 
-/// Frees a call, ended or not, and with it its place in the queue.
+/// Frees a call, ended or not, and with it its place in the queue or its slot.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn redial_call_free(call: *mut redial_call) {
     free(call);

@@ -37,7 +37,7 @@ pub const REDIAL_ERR_PANIC: redial_result = 11;
 pub type redial_step_kind = i32;
 /// Send the request now, once, and hand in what comes of it.
 pub const REDIAL_STEP_SEND: redial_step_kind = 1;
-/// Wait for `delay_ns`. Round it up if your timer is coarser.
+/// Wait for `delay_ns`, or until the call is woken. Round it up if your timer is coarser.
 pub const REDIAL_STEP_WAIT: redial_step_kind = 2;
 /// An attempt is out. Only an event loop that polls meanwhile sees this.
 pub const REDIAL_STEP_IN_FLIGHT: redial_step_kind = 3;
@@ -52,19 +52,19 @@ pub type redial_wait_reason = i32;
 pub const REDIAL_WAIT_BACKOFF: redial_wait_reason = 1;
 /// Before a retry, for the time that the server asked.
 pub const REDIAL_WAIT_HINT: redial_wait_reason = 2;
-/// A throttle has paused the whole key.
+/// A throttle has paused the key, or the call's scope of it.
 pub const REDIAL_WAIT_PAUSE: redial_wait_reason = 3;
 /// For the call's turn under the rate limit.
 pub const REDIAL_WAIT_RATE_LIMIT: redial_wait_reason = 4;
-/// For a slot under the policy's `max_in_flight`.
+/// For a slot under a cap on calls in flight.
 pub const REDIAL_WAIT_CONCURRENCY: redial_wait_reason = 5;
-/// For its turn under a pace or a cap that refusals have taught.
+/// For the call's turn under a limit that was learned from refusals.
 pub const REDIAL_WAIT_LEARNED: redial_wait_reason = 6;
-/// For its turn under a limit that the server advertises.
+/// For the call's turn under a limit that the server advertises.
 pub const REDIAL_WAIT_ADVERTISED: redial_wait_reason = 7;
 /// For the server to come back.
 pub const REDIAL_WAIT_OUTAGE: redial_wait_reason = 8;
-/// For its turn among the processes that share the key.
+/// For a grant from the fleet's store.
 pub const REDIAL_WAIT_FLEET: redial_wait_reason = 9;
 
 /// Where the server is with an attempt: a `REDIAL_PHASE_*`, or 0 if the policy has no

@@ -1,6 +1,7 @@
 //! One reply to one decision, with no state.
 
 use std::ffi::{c_char, c_void};
+use std::mem::offset_of;
 
 use super::basics::{nanos, redial_now};
 use super::boundary::{Checked, Growable, bytes, fill, guard, read, reset, shared};
@@ -26,9 +27,16 @@ pub struct redial_situation {
     pub sent: redial_now,
     /// When the reply came.
     pub now: redial_now,
+    /// The status of a redirect that the attempt followed before this reply, or 0. If you know only
+    /// that it may have followed one, pass 303.
+    pub redirected: i32,
+    /// 1 if an earlier attempt may have run, else 0.
+    pub may_have_run: u32,
 }
 
-unsafe impl Growable for redial_situation {}
+unsafe impl Growable for redial_situation {
+    const FIRST_SIZE: usize = offset_of!(Self, redirected);
+}
 
 /// What to do about one reply. Fields that don't apply to its `kind` are 0.
 #[repr(C)]
@@ -105,6 +113,8 @@ unsafe fn decision(
     let mut situation = Situation::new(given.attempt, given.now.into(), given.seed);
     (situation.started, situation.sent) = (given.started.into(), given.sent.into());
     situation.options = call_options(options)?;
+    situation.redirected = Some(http_status(given.redirected)?).filter(|&status| status != 0);
+    situation.may_have_run = given.may_have_run != 0;
 
     let mut flat = redial_decision::default();
     flat.kind = match decide(&shared(policy)?.0, reply, &situation).map_err(refusal)? {

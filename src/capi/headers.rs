@@ -14,4 +14,13 @@ impl Headers for HeaderLines<'_> {
             }
         }
     }
+
+    fn for_each_header(&self, visit: &mut dyn FnMut(&[u8], &[u8])) -> bool {
+        for line in self.0.split(|&byte| byte == b'\n') {
+            if let Some(colon) = line.iter().position(|&byte| byte == b':') {
+                visit(&line[..colon], line[colon + 1..].trim_ascii());
+            }
+        }
+        true
+    }
 }

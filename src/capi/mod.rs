@@ -15,6 +15,13 @@ mod decide;
 mod headers;
 mod options;
 mod policy;
+mod redirect;
 mod retrier;
+mod step;
 mod stop;
 mod timeline;
+mod usage;
+mod wakes;
+/// cbindgen:ignore
+#[cfg(target_family = "wasm")]
+mod wasm;

@@ -1,11 +1,15 @@
 //! Policies.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, c_char, c_void};
 
 use super::basics::{redial_bytes, redial_text};
-use super::boundary::{bytes, explain, free, give, guard, reset, shared, utf8};
-use super::codes::{REDIAL_ERR_POLICY, REDIAL_ERR_UTF8, redial_result};
-use crate::Policy;
+use super::boundary::{
+    answer, bytes, explain, free, give, guard, lossy, reset, shared, text, utf8,
+};
+use super::codes::{REDIAL_ERR_POLICY, REDIAL_ERR_UTF8, http_status, redial_result};
+use super::headers::HeaderLines;
+use super::options::{call_options, redial_options};
+use crate::{Policy, Request};
 
 /// What replies mean and how long to wait. It never changes, so threads may share it.
 pub struct redial_policy(pub Policy);
@@ -71,6 +75,50 @@ pub unsafe extern "C" fn redial_policy_to_json(
         let out = reset(out)?;
         *out = redial_text::new(shared(policy)?.0.to_json());
         Ok(())
+    })
+}
+
+/// The policy's `deadline_ms`, or `UINT64_MAX` if it has none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn redial_policy_deadline_ns(policy: *const redial_policy) -> u64 {
+    policy.as_ref().and_then(|policy| policy.0.settings().deadline).unwrap_or(u64::MAX)
+}
+
+/// Whether describing this request reads its body; if not, you need not find the body's bytes.
+/// With no method and no URL, whether that is so of any request. False for bad arguments.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn redial_policy_reads_request_body(
+    policy: *const redial_policy,
+    method: *const c_char,
+    method_len: usize,
+    url: *const c_char,
+    url_len: usize,
+) -> bool {
+    answer(|| {
+        let policy = &shared(policy)?.0;
+        Ok(match (text(method, method_len)?, &*lossy(url, url_len)?) {
+            ("", "") => policy.reads_any_request_body(),
+            (method, url) => policy.reads_request_body(&Request::new(method, url)),
+        })
+    })
+}
+
+/// Whether a decision needs more of a response's body than this. `redial_call_respond` asks it by
+/// itself. `options` are the call's, once described, or NULL. False for bad arguments.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn redial_policy_needs_body(
+    policy: *const redial_policy,
+    options: *const redial_options,
+    status: i32,
+    headers: *const c_char,
+    headers_len: usize,
+    body: *const c_void,
+    body_len: usize,
+) -> bool {
+    answer(|| {
+        let (options, status) = (call_options(options)?, http_status(status)?);
+        let headers = HeaderLines(bytes(headers, headers_len)?);
+        Ok(shared(policy)?.0.needs_body(&options, status, &headers, bytes(body.cast(), body_len)?))
     })
 }
 

@@ -1,55 +1,26 @@
 //! One key's shared state.
 
 use std::ffi::c_char;
+use std::sync::Arc;
 
-use super::basics::{nanos, redial_now, redial_text};
-use super::boundary::{Growable, bytes, explain, fill, free, give, guard, reset, shared};
-use super::codes::{REDIAL_ERR_STATE_DAMAGED, REDIAL_ERR_STATE_NEWER, redial_result};
+use super::basics::{redial_now, redial_text};
+use super::boundary::{answer, bytes, explain, free, give, guard, reset, shared};
+use super::codes::*;
 use super::policy::redial_policy;
-use crate::{RestoreError, Retrier};
+use super::step::redial_charge;
+use super::wakes::Woken;
+use crate::{Charge, RestoreError, Retrier};
 
-/// What all calls on one API key share: rate limit, monthly count, pause, retry budget and breaker.
+/// What all calls on one API key share: its queue, its limits and what has been learned.
 /// Make one for each key; it is never given the key itself. It has a lock, so threads may share it.
-pub struct redial_retrier(pub Retrier);
-
-/// A key's counters and limits at one instant. A field whose `has_` flag is false is 0.
-#[repr(C)]
-pub struct redial_usage {
-    /// Set it to `sizeof(redial_usage)`.
-    pub size: usize,
-    /// Sends granted since the retrier was made.
-    pub sends: u64,
-    /// How many of those were not a call's first.
-    pub retries: u64,
-    /// Replies that were throttles.
-    pub throttles: u64,
-    /// Calls in the rate limit's queue.
-    pub waiting: u64,
-    /// How many sends the rate limit has room for.
-    pub room: u64,
-    /// Sends in this UTC month.
-    pub month_count: u64,
-    /// The policy's `quota.per_month`.
-    pub month_limit: u64,
-    /// Tokens in the retry budget.
-    pub tokens: f64,
-    /// What is left of the key's pause.
-    pub paused_for_ns: u64,
-    /// How long the breaker will stop calls.
-    pub breaker_open_for_ns: u64,
-    /// The policy has a rate limit.
-    pub has_room: bool,
-    /// The policy has a quota.
-    pub has_month_limit: bool,
-    /// The policy has a retry budget.
-    pub has_tokens: bool,
-    /// The key is paused.
-    pub has_paused_for: bool,
-    /// The breaker is open.
-    pub has_breaker_open_for: bool,
+pub struct redial_retrier {
+    pub core: Retrier,
+    pub woken: Arc<Woken>,
 }
 
-unsafe impl Growable for redial_usage {}
+fn give_retrier(core: Retrier) -> *mut redial_retrier {
+    give(redial_retrier { core, woken: Arc::default() })
+}
 
 /// Makes a retrier for an idle key.
 ///
@@ -63,7 +34,7 @@ pub unsafe extern "C" fn redial_retrier_new(
 ) -> redial_result {
     guard(|| {
         let out = reset(out)?;
-        *out = give(redial_retrier(Retrier::new(shared(policy)?.0.clone(), seed)));
+        *out = give_retrier(Retrier::new(shared(policy)?.0.clone(), seed));
         Ok(())
     })
 }
@@ -91,12 +62,12 @@ pub unsafe extern "C" fn redial_retrier_restore(
                 RestoreError::Newer { .. } => REDIAL_ERR_STATE_NEWER,
             }
         })?;
-        *out = give(redial_retrier(retrier));
+        *out = give_retrier(retrier);
         Ok(())
     })
 }
 
-/// Writes the recent sends, the month's count, the pause and the budget as a JSON document.
+/// Writes what is worth keeping of the key's state as a JSON document.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn redial_retrier_save(
     retrier: *const redial_retrier,
@@ -105,40 +76,8 @@ pub unsafe extern "C" fn redial_retrier_save(
 ) -> redial_result {
     guard(|| {
         let out = reset(out)?;
-        *out = redial_text::new(shared(retrier)?.0.save(now.into()));
+        *out = redial_text::new(shared(retrier)?.core.save(now.into()));
         Ok(())
-    })
-}
-
-/// Reads the key's counters and limits.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn redial_retrier_usage(
-    retrier: *const redial_retrier,
-    now: redial_now,
-    out: *mut redial_usage,
-) -> redial_result {
-    guard(|| {
-        fill(out, || {
-            let usage = shared(retrier)?.0.usage(now.into());
-            Ok(redial_usage {
-                size: 0,
-                sends: usage.sends,
-                retries: usage.retries,
-                throttles: usage.throttles,
-                waiting: usage.waiting as u64,
-                room: usage.room.unwrap_or(0) as u64,
-                month_count: usage.month_count,
-                month_limit: usage.month_limit.unwrap_or(0),
-                tokens: usage.tokens.unwrap_or(0.0),
-                paused_for_ns: usage.paused_for.map_or(0, nanos),
-                breaker_open_for_ns: usage.breaker_open_for.map_or(0, nanos),
-                has_room: usage.room.is_some(),
-                has_month_limit: usage.month_limit.is_some(),
-                has_tokens: usage.tokens.is_some(),
-                has_paused_for: usage.paused_for.is_some(),
-                has_breaker_open_for: usage.breaker_open_for.is_some(),
-            })
-        })
     })
 }
 
@@ -149,7 +88,7 @@ pub unsafe extern "C" fn redial_retrier_set_month_count(
     count: u64,
     now: redial_now,
 ) -> redial_result {
-    guard(|| shared(retrier).map(|retrier| retrier.0.set_month_count(count, now.into())))
+    guard(|| shared(retrier).map(|retrier| retrier.core.set_month_count(count, now.into())))
 }
 
 /// Ends the key's pause, after an upgrade of the plan for instance.
@@ -157,7 +96,86 @@ pub unsafe extern "C" fn redial_retrier_set_month_count(
 pub unsafe extern "C" fn redial_retrier_lift_pause(
     retrier: *const redial_retrier,
 ) -> redial_result {
-    guard(|| shared(retrier).map(|retrier| retrier.0.lift_pause()))
+    guard(|| shared(retrier).map(|retrier| retrier.core.lift_pause()))
+}
+
+/// Takes this policy's `rate_limit`, `max_in_flight` and `quota`, and nothing else of it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn redial_retrier_set_limits(
+    retrier: *const redial_retrier,
+    policy: *const redial_policy,
+    now: redial_now,
+) -> redial_result {
+    guard(|| {
+        shared(retrier)?.core.set_limits(&shared(policy)?.0, now.into());
+        Ok(())
+    })
+}
+
+/// Replaces a call's estimated cost with what the server says that it was.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn redial_retrier_correct_cost(
+    retrier: *const redial_retrier,
+    charge: *const redial_charge,
+    actual: u64,
+    now: redial_now,
+) -> redial_result {
+    guard(|| {
+        let [key, scope, sent, cost] = shared(charge)?.bits;
+        let charge = Charge { key, scope, sent, cost };
+        shared(retrier)?.core.correct_cost(charge, actual, now.into());
+        Ok(())
+    })
+}
+
+/// Gives the retrier of the key with this `redial_label`, for its usage or to save it. A call on it
+/// is the same as one with that `key` in its options. The two retriers share their woken tokens.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn redial_retrier_key(
+    retrier: *const redial_retrier,
+    label: u64,
+    out: *mut *mut redial_retrier,
+) -> redial_result {
+    guard(|| {
+        let (out, parent) = (reset(out)?, shared(retrier)?);
+        if label == 0 {
+            return Err(REDIAL_ERR_ARGUMENT);
+        }
+        let core = parent.core.key_by_hash(label);
+        *out = give(redial_retrier { core, woken: parent.woken.clone() });
+        Ok(())
+    })
+}
+
+/// Gives the policy that the retrier was made with.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn redial_retrier_policy(
+    retrier: *const redial_retrier,
+    out: *mut *mut redial_policy,
+) -> redial_result {
+    guard(|| {
+        let out = reset(out)?;
+        *out = give(redial_policy(shared(retrier)?.core.policy().clone()));
+        Ok(())
+    })
+}
+
+/// Takes the tokens of calls that should be polled now, and says how many it wrote. Repeat while
+/// that is `capacity`. A token may come twice, or after its call was freed.
+///
+/// If any call has a `token`, take them whenever a step says `woken`, and after each other change
+/// to the retrier or to one of its calls. Freeing a call is such a change, unless it has ended and
+/// holds no slot. The tokens may be those of another thread's calls.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn redial_retrier_take_woken(
+    retrier: *const redial_retrier,
+    tokens: *mut u64,
+    capacity: usize,
+) -> usize {
+    answer(|| {
+        let capacity = if tokens.is_null() { 0 } else { capacity };
+        Ok(shared(retrier)?.woken.take(capacity, |index, token| tokens.add(index).write(token)))
+    })
 }
 
 /// Frees a retrier. Its calls go on working, and the last of them frees the key's state.

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 
 use super::basics::{nanos, redial_bytes};
 use super::boundary::{free, give};
-use super::codes::{Coded, redial_failure, redial_stop_reason};
+use super::codes::{Coded, redial_failure, redial_stop_reason, redial_wait_reason};
 use crate::Stop;
 
 /// The end of a call that was not done. redial allocates it, and it and all that it points to last
@@ -35,6 +35,12 @@ pub struct redial_stop {
     pub retryable: bool,
     /// An attempt may have run on the server, so that a retry could do its work twice.
     pub may_have_run: bool,
+    /// The call's `redial_call_id`.
+    pub call_id: u64,
+    /// The limit that made the call wait, or 0.
+    pub held_by: redial_wait_reason,
+    /// No layer above should retry: add "x-should-retry: false" to the response that you hand on.
+    pub forbids_retry: bool,
 }
 
 /// The view that C sees, followed by the owners of the heap memory that it points to.
@@ -60,6 +66,9 @@ pub fn give_stop(stop: Stop) -> *mut redial_stop {
         has_retry_in: stop.retry_in().is_some(),
         retryable: stop.is_retryable(),
         may_have_run: stop.may_have_run(),
+        call_id: stop.call_id(),
+        held_by: stop.held_by().map_or(0, Coded::code),
+        forbids_retry: stop.forbids_retry(),
     };
     give(OwnedStop { view, stop, message }).cast()
 }

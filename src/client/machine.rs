@@ -19,7 +19,7 @@ use crate::reply::{Failure, Reply, ReplyError};
 
 /// A call on a retrier that it owns or, to save a driver two atomic operations, borrows.
 pub(crate) struct Machine<R: Borrow<Retrier>> {
-    retrier: R,
+    pub(crate) retrier: R,
     terms: Terms,
     ticket: Ticket,
     state: State,
