@@ -132,6 +132,32 @@ fn the_plot_has_a_line_for_each_policy_in_each_panel() {
 }
 
 #[test]
+fn a_workload_runs_under_its_own_policy_and_beside_the_ideal() {
+    let workload = file(
+        "own.json",
+        r#"{"policy": "http", "traffic": [{"calls": 2}, {"calls": 1}], "network_ms": 0,
+            "server": {"limits": [{"kind": "sliding", "amount": 2, "per_ms": 4500}], "fetch_ms": 500}}"#,
+    );
+    let table = printed(&[&workload]);
+    assert_eq!(row(&table, "http"), ["docs", "generic"]);
+    assert!(table.contains("ideal: 3 finished in 5.0 s"), "{table}");
+    assert_eq!(row(&table, "over the ideal")[1..], ["1.10", "-"]);
+    assert_eq!(row(&table, "traffic[1] finished"), ["1", "1", "0"]);
+}
+
+#[test]
+fn the_plot_shows_a_limit_only_where_one_was_learned() {
+    let plot = file("learned.svg", "");
+    let shows = |args: &[&str], title: &str| {
+        printed(&[args, &["--plot", &plot]].concat());
+        fs::read_to_string(&plot).unwrap().contains(title)
+    };
+    assert!(shows(&["bucket-tight"], "Requests a second, as learned"));
+    assert!(shows(&["cap"], "Requests at once, as learned"));
+    assert!(!shows(&["bucket-tight", "--policy", "docs"], "as learned"));
+}
+
+#[test]
 fn bad_input_ends_with_status_2_and_the_cause() {
     let bad = file("bad.json", r#"{"traffic": [{"calls": 0}]}"#);
     for (args, expected) in [

@@ -2,6 +2,7 @@
 //! simulated server.
 
 mod agenda;
+mod bells;
 mod millis;
 mod scenario;
 mod workload;

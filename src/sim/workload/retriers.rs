@@ -1,8 +1,5 @@
 //! The client under test: a real retrier for each process, driven as an event loop would.
 
-use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender};
-use std::task::{Wake, Waker};
 use std::time::Duration;
 
 use super::dice::{Dice, Purpose};
@@ -12,6 +9,7 @@ use super::run::Client;
 use super::server::{Answer, Server};
 use super::trace::{Trace, TraceEvent};
 use super::world::{Event, Request, World, now};
+use crate::sim::bells::Bells;
 use crate::{Call, CallOptions, Policy, Retrier, Step};
 
 pub(super) type Tracer<'a> = &'a mut dyn FnMut(&Trace<'_>);
@@ -20,8 +18,7 @@ pub(super) struct Retriers<'a> {
     processes: Vec<Process>,
     /// Each call, from its start until its end.
     calls: Vec<Option<Box<Running>>>,
-    bells: Sender<u32>,
-    woken: Receiver<u32>,
+    bells: Bells,
     tracer: Option<Tracer<'a>>,
 }
 
@@ -36,16 +33,6 @@ struct Running {
     next_poll: Option<Duration>,
 }
 
-/// Wakes the call of this number.
-struct Bell(u32, Sender<u32>);
-
-impl Wake for Bell {
-    fn wake(self: Arc<Self>) {
-        // Nobody listens once the run is over.
-        let _ = self.1.send(self.0);
-    }
-}
-
 impl<'a> Retriers<'a> {
     pub(super) fn new(plan: &Plan, policy: &Policy, seed: u64, tracer: Option<Tracer<'a>>) -> Self {
         let processes = (0..plan.processes.0).map(|number| Process {
@@ -56,8 +43,7 @@ impl<'a> Retriers<'a> {
             has_had_reply: false,
         });
         let calls = (0..plan.calls()).map(|_| None).collect();
-        let (bells, woken) = mpsc::channel();
-        Self { processes: processes.collect(), calls, bells, woken, tracer }
+        Self { processes: processes.collect(), calls, bells: Bells::new(), tracer }
     }
 
     /// Calls are dealt out to the processes in turn.
@@ -72,7 +58,7 @@ impl<'a> Retriers<'a> {
         let step = running.call.poll(now(world.at));
         running.next_poll = None;
         if let Step::Wait { .. } = step {
-            running.call.wake_with(&Waker::from(Arc::new(Bell(call, self.bells.clone()))));
+            running.call.wake_with(&self.bells.waker(call as usize));
         }
         self.trace(call, TraceEvent::Step(&step), world.at);
         match step {
@@ -147,8 +133,8 @@ impl Client for Retriers<'_> {
     }
 
     fn settle(&mut self, _: &mut Server<'_>, world: &mut World<'_>) {
-        while let Ok(call) = self.woken.try_recv() {
-            self.poll_by(call, world.at, world);
+        while let Some(call) = self.bells.next_woken() {
+            self.poll_by(call as u32, world.at, world);
         }
     }
 
