@@ -213,6 +213,7 @@ impl Key {
         self.queue.advance(now);
         while let Some(waiter) = self.queue.next(now) {
             let (mut id, lane, own) = (waiter.place.id, waiter.lane, Load::one(waiter.cost));
+            let is_last = waiter.attempts_left <= 1;
             if self.stop(lane.scope, own, policy).is_some() {
                 self.queue.put_out(id);
                 continue;
@@ -228,7 +229,7 @@ impl Key {
                 }
                 (None, None) => {}
             }
-            id = self.probe_in(lane, policy).unwrap_or(id);
+            id = self.probe_in(lane, is_last, policy).unwrap_or(id);
             let is_orderly = self.scopes.get(lane.scope).is_orderly();
             let not_before =
                 self.queue.get(id).filter(|_| !is_orderly).map_or(0, |it| it.not_before);
@@ -244,12 +245,12 @@ impl Key {
     }
 
     /// The call to send, if the lane's next send is likely to be refused.
-    fn probe_in(&mut self, lane: LaneId, policy: &Settings) -> Option<u64> {
+    fn probe_in(&mut self, lane: LaneId, is_last: bool, policy: &Settings) -> Option<u64> {
         let scope = self.scopes.get(lane.scope);
         let probes = scope.outage.probes().filter(|_| !lane.ignores_outage);
         // An outage may be one route's or one site's, whose calls came together.
-        let newest =
-            probes.map(|probes| probes % 2 == 1).or(scope.learner.probe_time().map(|_| false))?;
+        let is_risky = scope.learner.probe_time().is_some() || is_last && scope.learner.is_venturing();
+        let newest = probes.map(|probes| probes % 2 == 1).or(is_risky.then_some(false))?;
         let probe = self.queue.best_probe(lane, newest, self.now.tick)?;
         let (id, own) = (probe.place.id, Load::one(probe.cost));
         self.wait(lane, own, Load::default(), policy).is_none().then_some(id)

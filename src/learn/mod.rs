@@ -11,7 +11,7 @@ use cap::Cap;
 use pace::{Pace, Reopening};
 use starts::{Mark, Starts};
 
-use crate::base::time::{Nanos, SECOND, Tick};
+use crate::base::time::{Nanos, SECOND, Tick, seconds};
 
 /// A refusal is a stray, unless another call's came within so many sends of it.
 const COMPANY: u32 = 50;
@@ -93,6 +93,8 @@ struct Limits {
     cap: Option<Cap>,
     /// The last two reopenings, the latest first.
     reopenings: [Option<Mark>; 2],
+    /// The longest that the server has been seen to count over. A shorter sample says little.
+    horizon: Nanos,
     /// The most in flight that was accepted before the last closing.
     peak: u32,
 }
@@ -138,6 +140,14 @@ impl Learner {
     /// Whether more than a stray send has been refused.
     pub(crate) fn is_probing(&self) -> bool {
         self.learned.as_ref().and_then(|it| it.closing.as_ref()).is_some_and(|it| !it.is_stray)
+    }
+
+    /// Whether the next send is likelier than most to be refused.
+    pub(crate) fn is_venturing(&self) -> bool {
+        let Some(learned) = &self.learned else { return false };
+        let probe = learned.closing.and_then(|closing| closing.probe);
+        probe.is_some_and(|probe| self.sends.wrapping_sub(probe) < 8)
+            || learned.limits.pace.is_some_and(|pace| pace.is_climbing()) && learned.limits.cap.is_none()
     }
 
     pub(crate) fn lesson(&self) -> Option<Lesson> {
@@ -312,23 +322,31 @@ impl Learned {
         let Some(cap) = cap.as_mut().filter(|cap| others + 1 >= cap.most) else { return false };
         cap.raise();
         self.used = now;
-        !paced
+        true
     }
 }
 
 impl Closing {
     fn limits_after(&self, reopened: Mark, starts: &Starts, trip: Nanos) -> Limits {
-        let Limits { pace, cap, reopenings: [latest, earlier], peak } = self.before;
+        let Limits { pace, cap, reopenings: [latest, earlier], horizon, peak } = self.before;
+        let length = reopened.at - self.at;
         // A spell that is long beside the time for which the server was open needs a longer view.
-        let lookback = self.at.saturating_sub(2 * (reopened.at - self.at));
-        let earliest = latest.map_or(0, |latest| lookback.min(latest.at));
-        let sample = (starts.marks().chain(latest).chain(earlier))
-            .filter(|mark| (earliest..=self.at).contains(&{ mark.at }))
-            .filter_map(|mark| mark.until(reopened))
-            .max_by(|a, b| a.rate().total_cmp(&b.rate()));
+        let young = reopened.at.saturating_sub(horizon).min(self.at);
+        let lookback = young.min(self.at.saturating_sub(2 * length));
+        let anchor = latest.filter(|mark| mark.at <= young).or(earlier);
+        let earliest = anchor.map_or(0, |anchor| lookback.min(anchor.at));
+        let best = |newest: Tick| {
+            (starts.marks().chain(latest).chain(earlier))
+                .filter(|mark| (earliest..=newest).contains(&{ mark.at }))
+                .filter_map(|mark| mark.until(reopened))
+                .max_by(|a, b| a.rate().total_cmp(&b.rate()))
+        };
+        let sample = best(young).or_else(|| best(self.at));
 
         let mut after = self.before;
-        after.reopenings = [Some(reopened), latest];
+        if latest.is_none_or(|mark| mark.at <= young) {
+            after.reopenings = [Some(reopened), latest];
+        }
         after.peak = self.peak.min(sample.map_or(0, |sample| sample.accepted as u32));
         let others = self.fewest_others;
         let is_old_peak = (7 * peak..=13 * peak + 10).contains(&(10 * others)) && latest.is_some();
@@ -341,10 +359,11 @@ impl Closing {
         } else {
             let shut_until = self.shut_until.min(reopened.at);
             let (shut, slack) = (shut_until - self.at, reopened.at - shut_until);
-            after.pace = Some(Pace::measured(
-                pace,
-                Reopening { at: reopened.at, sample, shut, slack, trip },
-            ));
+            if sample.is_some_and(|sample| sample.rate() * seconds(shut) > 2.0) {
+                after.horizon = horizon.max(shut);
+            }
+            let reopening = Reopening { at: reopened.at, sample, horizon: after.horizon, slack, trip };
+            after.pace = Some(Pace::measured(pace, reopening));
         }
         after
     }

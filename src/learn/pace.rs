@@ -39,8 +39,9 @@ pub(super) struct Reopening {
     pub at: Tick,
     /// Up to the reopening. `None` if the server has accepted nothing.
     pub sample: Option<Sample>,
-    /// How long it surely refused everything, and how much longer it may have.
-    pub shut: Nanos,
+    /// How long the server counts over, if it counts in windows.
+    pub horizon: Nanos,
+    /// How long it may have been open before the client knew.
     pub slack: Nanos,
     /// How long a refusal takes to come back.
     pub trip: Nanos,
@@ -56,18 +57,15 @@ impl Pace {
 
     /// The pace after a refusal that came under the pace `before`, if there was one.
     pub(super) fn measured(before: Option<Self>, reopening: Reopening) -> Self {
-        let Reopening { at, sample, shut, slack, trip } = reopening;
+        let Reopening { at, sample, horizon, slack, trip } = reopening;
         // With nothing to go by, start as if one send had just been taken.
-        let guess = Sample { accepted: 1.0, seconds: seconds((2 * trip).max(SECOND / 4)) };
-        let (shut, sample) = match (sample, before) {
-            (Some(sample), _) => (shut, sample),
-            (None, Some(before)) => (shut, Sample { accepted: 1.0, seconds: 2.0 / before.rate }),
-            (None, None) => (0, guess),
-        };
-        let rate = before.map_or(sample.rate(), |before| before.rate.min(sample.rate()));
-        // A server that stays shut for the time of several sends counts in windows, and has then
-        // taken all that it allows, but for any time that it was open before the client knew.
-        let is_window = seconds(shut) * rate > 2.0;
+        let guess = before.map_or(seconds((2 * trip).max(SECOND / 4)), |before| 2.0 / before.rate);
+        let sample = sample.unwrap_or(Sample { accepted: 1.0, seconds: guess });
+        let rate = before.map_or(sample.rate(), |before| {
+            let least = if sample.accepted < 5.0 { before.rate * 0.6 } else { 0.0 };
+            sample.rate().clamp(least, before.rate)
+        });
+        let (is_window, shut) = (horizon > 0, horizon);
         let at_most = sample.accepted / (sample.seconds - seconds(slack)).max(0.0);
         let (top, climbs_from) = match before {
             // Others may have used the allowance before, so a first measurement is only a floor.
@@ -92,6 +90,10 @@ impl Pace {
 
     pub(super) fn gap(&self) -> Nanos {
         (SECOND as f64 / self.rate) as Nanos
+    }
+
+    pub(super) fn is_climbing(&self) -> bool {
+        self.rate < self.top && self.raised >= self.climbs_from
     }
 
     /// Lets the pace climb until it no longer binds.
