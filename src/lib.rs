@@ -52,6 +52,7 @@
 //! | `tower` | a `tower` layer over `http` types |
 //! | `tracing` | an event for each wait and stop |
 //! | `fleet` | one key's limits shared among processes, through Valkey or Redis |
+//! | `schema` | the JSON Schema of a policy |
 //! | `sim` | scenarios and the simulator |
 //! | `cli` | the `redial` command |
 //! | `capi` | the C ABI |

@@ -82,7 +82,7 @@ impl Attempt<'_> {
 
         // Whatever a later hop says, it says nothing of the request that the first one took.
         let ran_before = self.redirected.is_some_and(may_follow_work) && !idempotent;
-        reply.record(history, meaning.tag.as_deref());
+        reply.record(history, meaning.tag.as_deref(), meaning.action == Action::Done);
         history.may_have_run |= meaning.may_have_run || ran_before || self.redirected == Some(303);
 
         let mut hint = meaning.hint.or(meaning.fallback);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::base::time::{NEVER, Nanos, Tick, nanos};
 use crate::policy::{Policy, Routes, Settings};
-use crate::reply::{Headers, MAX_BODY, Request};
+use crate::reply::{Headers, Request};
 
 /// One call's options. Whatever is left unset comes from the policy.
 ///
@@ -96,7 +96,7 @@ impl CallOptions {
     }
 
     /// Works out from the request whether it is idempotent, unless [`idempotent`](Self::idempotent)
-    /// has said so.
+    /// has said so. [`describe`](Self::describe) does more, and knows the policy's exceptions.
     ///
     /// GET, HEAD, OPTIONS, PUT and DELETE are, and so is a request with an `Idempotency-Key` or
     /// `X-Idempotency-Key` that is not blank.
@@ -110,12 +110,9 @@ impl CallOptions {
     /// assert!(!CallOptions::new().idempotent(false).for_request("GET", &()).is_idempotent());
     /// ```
     pub fn for_request(mut self, method: &str, headers: &dyn Headers) -> Self {
-        self.idempotent.get_or_insert_with(|| {
-            let mut keyed = false;
-            for name in ["idempotency-key", "x-idempotency-key"] {
-                headers.for_each_value(name, &mut |key| keyed |= !key.trim_ascii().is_empty());
-            }
-            keyed || matches!(method, "GET" | "HEAD" | "OPTIONS" | "PUT" | "DELETE")
+        let request = Request::new(method, "").headers(headers);
+        (self.idempotent).get_or_insert_with(|| {
+            request.has_idempotent_method() || request.has_idempotency_key()
         });
         self
     }
@@ -129,11 +126,13 @@ impl CallOptions {
     /// let request = Request::new("GET", "https://api.github.com/search/issues?q=retry");
     /// assert!(CallOptions::new().describe(&Policy::http(), &request).is_idempotent());
     /// ```
-    pub fn describe(mut self, _policy: &Policy, request: &Request<'_>) -> Self {
-        let origin =
-            request.url.origin().map(|it| label_hash(it.host.as_bytes()) ^ u64::from(it.port));
-        self.scope = self.scope.or(origin.and_then(NonZeroU64::new));
-        self.for_request(request.method, request.headers)
+    pub fn describe(mut self, policy: &Policy, request: &Request<'_>) -> Self {
+        let digest = policy.settings().digest(request);
+        self.idempotent.get_or_insert_with(|| policy.settings().is_idempotent(request));
+        self.routes = digest.routes;
+        self.scope = self.scope.or(NonZeroU64::new(digest.scope));
+        self.cost = self.cost.or(digest.cost);
+        self
     }
 
     /// Whether sending the request twice is harmless.
@@ -176,12 +175,12 @@ impl Policy {
     /// ```
     pub fn needs_body(
         &self,
-        _options: &CallOptions,
+        options: &CallOptions,
         status: u16,
-        _headers: &dyn Headers,
+        headers: &dyn Headers,
         body: &[u8],
     ) -> bool {
-        status >= 400 && body.len() < MAX_BODY
+        self.settings().needs_body(options.routes, status, headers, body)
     }
 }
 

@@ -173,7 +173,8 @@ impl Learner {
         let mark = Mark { at: now, accepted: self.sends.wrapping_sub(self.refusals) };
         self.sends = self.sends.wrapping_add(1);
         let is_probe = self.reopen(mark);
-        if let Some(learned) = self.learned.as_mut().filter(|_| others == 0 && !waited && !is_probe) {
+        if let Some(learned) = self.learned.as_mut().filter(|_| others == 0 && !waited && !is_probe)
+        {
             // Calls that come one by one, with idle time between, are no crowd.
             learned.last_refused.take_if(|_| now.saturating_sub(learned.last_reply) > SECOND);
         }

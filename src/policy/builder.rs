@@ -65,6 +65,39 @@ impl PolicyBuilder {
         self.set("rate_limit", json!({"requests": requests, "per_ms": millis(per)}))
     }
 
+    /// Adds a limit to those set so far, such as `json!({"cost": 30000, "per_ms": 60000})` or
+    /// `json!({"requests": 2, "per_ms": 1000, "burst": 40})`. They replace the inherited ones.
+    pub fn add_rate_limit(mut self, limit: Value) -> Self {
+        push(self.document.entry("rate_limit").or_insert(Value::Null), limit);
+        self
+    }
+
+    /// The most calls in flight at once.
+    pub fn max_in_flight(self, calls: u32) -> Self {
+        self.set("max_in_flight", calls)
+    }
+
+    /// The silence allowed in a success's body.
+    pub fn body_idle(self, silence: Duration) -> Self {
+        self.set("body_idle_ms", millis(silence))
+    }
+
+    /// How long an idle key keeps what it has learned. `None` turns learning off.
+    pub fn learn(self, forget: Option<Duration>) -> Self {
+        self.set("learn", forget.map(|forget| json!({"forget_ms": millis(forget)})))
+    }
+
+    /// The longest that outages hold one call. `None` holds none.
+    pub fn outage(self, hold: Option<Duration>) -> Self {
+        self.set("outage", hold.map(|hold| json!({"hold_ms": millis(hold)})))
+    }
+
+    /// Adds a place where limits are advertised, such as `json!({"headers": {"x-left": "remaining"}})`.
+    pub fn advertised(mut self, source: Value) -> Self {
+        push(self.document.entry("advertised").or_insert(Value::Null), source);
+        self
+    }
+
     /// The month's allowance, and whether calls stop once it is counted out.
     pub fn quota(self, per_month: u32, enforce: bool) -> Self {
         self.set("quota", json!({"per_month": per_month, "enforce": enforce}))
@@ -87,7 +120,7 @@ impl PolicyBuilder {
             Some((outer, inner)) => (outer, json!({inner: value.into()})),
             None => (key, value.into()),
         };
-        document::merge(&mut self.document, Map::from_iter([(key.into(), value)]));
+        document::merge(&mut self.document, key, value);
         self
     }
 
@@ -96,7 +129,7 @@ impl PolicyBuilder {
     /// # Errors
     /// As [`Policy::from_json`].
     pub fn build(self) -> Result<Policy, PolicyError> {
-        Policy::from_document(self.document.into())
+        Policy::from_keys(self.document)
     }
 }
 
@@ -132,6 +165,39 @@ impl RuleBuilder {
         self
     }
 
+    /// Adds a method.
+    pub fn method(mut self, method: &str) -> Self {
+        push(&mut self.0["method"], method.into());
+        self
+    }
+
+    /// Adds a pattern for the path, such as `/v1/*/search`.
+    pub fn path(mut self, pattern: &str) -> Self {
+        push(&mut self.0["path"], pattern.into());
+        self
+    }
+
+    /// Sets the condition on the whole body, as text.
+    pub fn text(self, condition: impl Into<Value>) -> Self {
+        self.set("text", condition)
+    }
+
+    /// Says whether the request may have run, whatever the action.
+    pub fn may_have_run(self, may_have_run: bool) -> Self {
+        self.set("may_have_run", may_have_run)
+    }
+
+    /// Says whether the rule's pause holds every scope.
+    pub fn whole_key(self, whole_key: bool) -> Self {
+        self.set("whole_key", whole_key)
+    }
+
+    /// Sets any key of the rule, such as `strain`.
+    pub fn set(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.0[key] = value.into();
+        self
+    }
+
     /// Sets the condition on the tag.
     pub fn tag(mut self, condition: impl Into<Value>) -> Self {
         self.0["tag"] = condition.into();
@@ -139,15 +205,13 @@ impl RuleBuilder {
     }
 
     /// Sets the condition on a header.
-    pub fn header(mut self, name: &str, condition: impl Into<Value>) -> Self {
-        self.0["headers"][name] = condition.into();
-        self
+    pub fn header(self, name: &str, condition: impl Into<Value>) -> Self {
+        self.set_inside("headers", name, condition.into())
     }
 
     /// Sets the condition on the body's field at a JSON pointer.
-    pub fn body(mut self, pointer: &str, condition: impl Into<Value>) -> Self {
-        self.0["body"][pointer] = condition.into();
-        self
+    pub fn body(self, pointer: &str, condition: impl Into<Value>) -> Self {
+        self.set_inside("body", pointer, condition.into())
     }
 
     /// Adds a hint source, such as `json!({"header": "x-reset", "format": "seconds"})`.
@@ -161,12 +225,21 @@ impl RuleBuilder {
         self.0["fallback_ms"] = millis(wait);
         self
     }
+
+    /// What `set` has made no object stays as it is, for `build` to refuse.
+    fn set_inside(mut self, outer: &str, key: &str, value: Value) -> Self {
+        if self.0[outer].is_null() || self.0[outer].is_object() {
+            self.0[outer][key] = value;
+        }
+        self
+    }
 }
 
 fn push(list: &mut Value, item: Value) {
     match list {
         Value::Array(items) => items.push(item),
-        _ => *list = json!([item]),
+        Value::Null => *list = json!([item]),
+        one => *one = json!([one.take(), item]),
     }
 }
 

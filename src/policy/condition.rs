@@ -1,17 +1,15 @@
-//! What a rule asks of a tag, a header or a body field.
+//! What a rule asks of a tag, a header, a field or the whole body.
 
-use serde_json::Value;
-
-use super::field::{Field, Read};
-use crate::reply::Headers;
-use crate::reply::body::Scalar;
+use crate::reply::body::{FieldId, Fields, Scalar};
+use crate::reply::hint::after;
+use crate::reply::{HeaderPart, Headers};
 
 /// Holds if any of its alternatives does.
 #[derive(Debug, PartialEq)]
-pub(super) struct Condition(Vec<Alternative>);
+pub(super) struct Condition(pub Vec<Alternative>);
 
 #[derive(Debug, PartialEq)]
-enum Alternative {
+pub(super) enum Alternative {
     Equals(Scalar<'static>),
     /// In any ASCII letter case.
     Contains(String),
@@ -19,19 +17,6 @@ enum Alternative {
 }
 
 impl Condition {
-    pub(super) fn read(field: &Field<'_>) -> Read<Self> {
-        field.one_or_more(Alternative::read).map(Self)
-    }
-
-    /// Refuses what no tag can equal, such as `true` written for `{"present": true}`.
-    pub(super) fn read_for_tag(field: &Field<'_>) -> Read<Self> {
-        let read = |field: &Field<'_>| match field.value {
-            Some(Value::String(_) | Value::Object(_)) => Alternative::read(field),
-            _ => Err(field.expected(r#"a string, {"contains": "text"} or {"present": true}"#)),
-        };
-        field.one_or_more(read).map(Self)
-    }
-
     pub(super) fn passes(&self, found: Option<&Scalar<'_>>) -> bool {
         self.0.iter().any(|alternative| match (alternative, found) {
             (Alternative::Equals(wanted), Some(found)) => wanted == found,
@@ -42,6 +27,30 @@ impl Condition {
                 *wanted == found.is_some_and(|v| *v != Scalar::Null)
             }
             _ => false,
+        })
+    }
+
+    /// Where a pointer names many values, one must pass; but a field is absent only if all are.
+    pub(super) fn passes_field(&self, fields: &Fields<'_>, id: FieldId) -> bool {
+        let mut present = fields.all(id).filter(|&value| *value != Scalar::Null).peekable();
+        let wants_null = || self.0.contains(&Alternative::Equals(Scalar::Null));
+        match present.peek() {
+            None => self.passes(fields.get(id)),
+            Some(_) => {
+                present.any(|value| self.passes(Some(value)))
+                    || (wants_null() && fields.all(id).any(|value| *value == Scalar::Null))
+            }
+        }
+    }
+
+    pub(super) fn passes_text(&self, body: &[u8]) -> bool {
+        let body = body.trim_ascii();
+        self.0.iter().any(|alternative| match alternative {
+            Alternative::Equals(wanted) => {
+                matches!(wanted, Scalar::Text(it) if it.as_bytes() == body)
+            }
+            Alternative::Contains(part) => contains(body, part),
+            Alternative::Present(wanted) => *wanted != body.is_empty(),
         })
     }
 
@@ -57,9 +66,9 @@ impl Condition {
         })
     }
 
-    pub(super) fn passes_header(&self, headers: &dyn Headers, name: &str) -> bool {
+    pub(super) fn passes_header(&self, headers: &dyn Headers, part: &HeaderPart) -> bool {
         let (mut present, mut passed) = (false, false);
-        headers.for_each_value(name, &mut |value| {
+        part.for_each_value(headers, &mut |value| {
             present = true;
             passed |= self.0.iter().any(|alternative| alternative.fits_header(value));
         });
@@ -68,31 +77,6 @@ impl Condition {
 }
 
 impl Alternative {
-    fn read(field: &Field<'_>) -> Read<Self> {
-        Ok(match field.value {
-            Some(Value::Null) => Self::Equals(Scalar::Null),
-            Some(Value::Bool(flag)) => Self::Equals(Scalar::Bool(*flag)),
-            Some(Value::Number(_)) => {
-                Self::Equals(Scalar::Number(field.number(f64::MIN..=f64::MAX)?))
-            }
-            Some(Value::String(text)) => Self::Equals(Scalar::Text(text.clone().into())),
-            Some(Value::Object(object)) if object.len() == 1 => {
-                field.check_keys(&["contains", "present"])?;
-                let part = field.get("contains");
-                match part.optional(Field::text)? {
-                    Some("") => return Err(part.expected("some text")),
-                    Some(part) => Self::Contains(part.into()),
-                    None => Self::Present(field.get("present").flag()?),
-                }
-            }
-            _ => {
-                let allowed =
-                    r#"a value, {"contains": "text"}, {"present": true}, or a list of these"#;
-                return Err(field.expected(allowed));
-            }
-        })
-    }
-
     fn fits_header(&self, value: &[u8]) -> bool {
         match self {
             // Some clients join a repeated header with commas.
@@ -116,5 +100,5 @@ fn header_equals(value: &[u8], wanted: &Scalar<'_>) -> bool {
 }
 
 fn contains(text: &[u8], part: &str) -> bool {
-    text.windows(part.len()).any(|window| window.eq_ignore_ascii_case(part.as_bytes()))
+    after(text, part).is_some()
 }

@@ -1,14 +1,22 @@
-//! Rules as data: load, validate, and match a reply.
+//! Rules as data: load, validate, and match a request or a reply.
 
 mod builder;
+mod builtin;
 mod condition;
 mod document;
-mod field;
+mod error;
+mod format;
+mod kind;
 mod meaning;
 mod request;
 mod review;
+mod route;
 mod rule;
+#[cfg(feature = "schema")]
+mod schema;
 mod settings;
+mod shape;
+mod table;
 
 use std::fmt;
 use std::sync::Arc;
@@ -16,11 +24,15 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub use builder::{PolicyBuilder, RuleBuilder};
-pub use field::PolicyError;
-pub(crate) use meaning::{Context, Meaning, Routes};
+use document::Keys;
+pub use error::PolicyError;
+use error::Read;
+pub(crate) use meaning::{Context, Meaning};
+pub(crate) use route::Routes;
 pub use rule::Action;
 pub(crate) use rule::Strain;
 pub(crate) use settings::{Backoff, BreakerSettings, BudgetSettings, Quota, RateLimit, Settings};
+use shape::Object;
 
 /// What replies mean and how long to wait, as immutable data. Cloning is cheap.
 ///
@@ -39,38 +51,14 @@ pub struct Policy(Arc<Loaded>);
 
 struct Loaded {
     settings: Settings,
-    /// With everything inherited merged in.
-    document: Value,
-    /// How many of the rules, from the first, are not inherited.
-    own_rules: usize,
+    /// The document as it was written.
+    own: Keys,
+    parent: Option<Policy>,
 }
 
 impl Policy {
     /// The size of the largest document that [`from_json`](Self::from_json) reads: 1 MiB.
     pub const MAX_JSON: usize = 1 << 20;
-
-    /// The Expand API's documented policy.
-    pub fn expand() -> Self {
-        Self::builtin("expand").expect("the built-in policies are valid")
-    }
-
-    /// A cautious policy for any HTTP API.
-    pub fn http() -> Self {
-        Self::builtin("http").expect("the built-in policies are valid")
-    }
-
-    /// The built-in policy of this name.
-    ///
-    /// # Errors
-    /// If the name is not one of [`builtin_names`](Self::builtin_names).
-    pub fn builtin(name: &str) -> Result<Self, PolicyError> {
-        Self::from_document(document::builtin(name)?)
-    }
-
-    /// The names of the built-in policies.
-    pub fn builtin_names() -> impl Iterator<Item = &'static str> {
-        document::BUILTIN.iter().map(|(name, _)| *name)
-    }
 
     /// Reads a policy document.
     ///
@@ -83,7 +71,38 @@ impl Policy {
     /// assert_eq!(error.to_string(), "backoff.jitter: expected a number from 0 to 1, found 2");
     /// ```
     pub fn from_json(json: impl AsRef<[u8]>) -> Result<Self, PolicyError> {
-        Self::from_document(document::parse(json.as_ref())?)
+        Self::from_keys(document::parse(json.as_ref())?)
+    }
+
+    /// As [`from_json`](Self::from_json), but where `extends` names no built-in policy, `find` is
+    /// asked for the policy of that name. It might read a file, which redial itself never does.
+    ///
+    /// # Errors
+    /// As [`from_json`](Self::from_json), or with what `find` says went wrong.
+    ///
+    /// ```
+    /// use redial::Policy;
+    ///
+    /// let company = Policy::from_json(r#"{"extends": "http", "max_attempts": 5}"#)?;
+    /// let team = Policy::from_json_with(r#"{"extends": "company"}"#, |name| match name {
+    ///     "company" => Ok(company),
+    ///     _ => Err("no such policy".into()),
+    /// })?;
+    /// assert!(team.to_json().contains(r#""max_attempts": 5"#));
+    /// # Ok::<(), redial::PolicyError>(())
+    /// ```
+    pub fn from_json_with(
+        json: impl AsRef<[u8]>,
+        find: impl FnOnce(&str) -> Result<Self, String>,
+    ) -> Result<Self, PolicyError> {
+        let own = document::parse(json.as_ref())?;
+        match own.get("extends").and_then(Value::as_str) {
+            Some(name) if Self::builtin_names().all(|builtin| builtin != name) => {
+                let parent = find(name).map_err(|problem| PolicyError::new("extends", problem))?;
+                Self::extending(own, Some(parent))
+            }
+            _ => Self::from_keys(own),
+        }
     }
 
     /// Starts a policy that extends `expand`, unless [`PolicyBuilder::extends`] names another.
@@ -93,14 +112,42 @@ impl Policy {
 
     /// The policy as a document that inherits nothing.
     pub fn to_json(&self) -> String {
-        format!("{:#}", self.0.document)
+        format!("{:#}", self.document())
     }
 
-    fn from_document(own: Value) -> Result<Self, PolicyError> {
-        let own_rules = own["rules"].as_array().map_or(0, Vec::len);
-        let document = document::inherit(own)?;
-        let settings = Settings::read(&document)?;
-        Ok(Self(Arc::new(Loaded { settings, document, own_rules })))
+    fn from_keys(own: Keys) -> Read<Self> {
+        let parent = match own.get("extends") {
+            None => Some(Self::expand()),
+            Some(Value::Null) => None,
+            Some(name) => Some(builtin::named("extends", name)?),
+        };
+        Self::extending(own, parent)
+    }
+
+    fn extending(own: Keys, parent: Option<Self>) -> Read<Self> {
+        let mut keys = Self::inherited(parent.as_ref(), &|key| Settings::rereads(key, &own));
+        own.iter().for_each(|(key, value)| document::inherit(&mut keys, key, value.clone()));
+        let Object(document) = serde_path_to_error::deserialize(&Value::Object(keys))
+            .map_err(PolicyError::from_serde)?;
+        let settings = Settings::new(document, &own, parent.as_ref().map(Self::settings))?;
+        Ok(Self(Arc::new(Loaded { settings, own, parent })))
+    }
+
+    /// Those keys of a policy that are `wanted`, with all that it inherits.
+    fn inherited(policy: Option<&Self>, wanted: &dyn Fn(&str) -> bool) -> Keys {
+        let Some(Self(loaded)) = policy else { return Keys::new() };
+        let mut keys = Self::inherited(loaded.parent.as_ref(), wanted);
+        keys.remove("description");
+        for (key, value) in loaded.own.iter().filter(|(key, _)| wanted(key)) {
+            document::inherit(&mut keys, key, value.clone());
+        }
+        keys
+    }
+
+    fn document(&self) -> Value {
+        let mut keys = Self::inherited(Some(self), &|_| true);
+        keys.insert("extends".into(), Value::Null);
+        keys.into()
     }
 
     #[inline]
@@ -117,6 +164,6 @@ impl Default for Policy {
 
 impl fmt::Debug for Policy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Policy({})", self.0.document)
+        write!(f, "Policy({})", self.document())
     }
 }

@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::Policy;
 use super::condition::Condition;
-use super::rule::Rule;
+use super::rule::{Action, Rule};
 use super::settings::Settings;
 use crate::base::stop::Spoken;
+use crate::base::text::Printable;
 use crate::base::time::scale;
 
 /// Each rule is compared with all before it, so only this many bytes of rules are.
@@ -25,13 +28,24 @@ impl Policy {
     pub fn warnings(&self) -> Vec<String> {
         let settings = self.settings();
         let mut warnings = settings.timing_warnings();
-        let mut bytes = 0;
-        for (index, rule) in settings.rules[..self.0.own_rules].iter().enumerate() {
-            bytes += self.0.document["rules"][index].to_string().len();
-            let earlier = if bytes <= MAX_COMPARED { &settings.rules[..index] } else { &[] };
-            let problem =
-                settings.unmatchable(rule).map(String::from).or_else(|| shadowed(rule, earlier));
-            warnings.extend(problem.map(|problem| format!("rules[{index}]: {problem}")));
+        let own = |key: &str| self.0.own.get(key).unwrap_or(&Value::Null);
+        for key in ["tag", "hints", "advertised"] {
+            warnings.extend(idle_star(key, own(key)).map(|problem| format!("{key}: {problem}")));
+        }
+        let (rules, mut bytes) = (Vec::from_iter(settings.table.rules()), 0);
+        for (index, written) in own("rules").as_array().into_iter().flatten().enumerate() {
+            bytes += written.to_string().len();
+            let (rule, earlier) =
+                (rules[index], &rules[..if bytes <= MAX_COMPARED { index } else { 0 }]);
+            let problems = [
+                settings.lacks_a_tag(rule),
+                idle_star("", written),
+                shadowed(rule, earlier),
+                idle_wait(rule),
+                resent_success(rule, earlier),
+            ];
+            warnings
+                .extend(problems.into_iter().flatten().map(|it| format!("rules[{index}]: {it}")));
         }
         warnings
     }
@@ -47,8 +61,11 @@ impl Policy {
     /// ```
     pub fn longest_call(&self) -> Duration {
         let settings = self.settings();
-        let rules = || settings.rules.iter();
-        let asked = if settings.hints.is_empty() && rules().all(|rule| rule.hints.is_empty()) {
+        let rules = || settings.table.rules();
+        let reads_hints = !settings.table.hints.is_empty()
+            || rules().any(|rule| !rule.hints.is_empty())
+            || settings.table.advertised.gives_resets();
+        let asked = if !reads_hints {
             rules().filter_map(|rule| rule.fallback).max().map_or(0, |most| settings.spread(most))
         } else {
             settings.max_wait
@@ -94,30 +111,74 @@ impl Settings {
         warnings
     }
 
-    /// Why a rule asks for something that is never there.
-    fn unmatchable(&self, rule: &Rule) -> Option<&'static str> {
-        let needs_a_value = |condition: &Condition| !condition.passes(None);
-        let needs_tag = rule.tag.as_ref().is_some_and(needs_a_value);
-        let needs_body = needs_tag || rule.body.iter().any(|(_, wanted)| needs_a_value(wanted));
-        if needs_tag && self.tag.is_empty() {
-            Some("can never match: it tests the tag, but the policy's `tag` names none")
-        } else if needs_body && rule.statuses.iter().any(|range| *range.start() < 400) {
-            Some("can never match under status 400, where the body and its tag are not read")
-        } else {
-            None
-        }
+    fn lacks_a_tag(&self, rule: &Rule) -> Option<String> {
+        let needs_tag = rule.tag.as_ref().is_some_and(|wanted| !wanted.passes(None));
+        (needs_tag && self.table.tag.is_empty())
+            .then(|| "can never match: it tests the tag, but the policy's `tag` names none".into())
     }
 }
 
+/// Finds a `*` that was meant as a wildcard where it is none, in the value of `key` as it was written.
+fn idle_star(key: &str, value: &Value) -> Option<String> {
+    let check = |text: &str| {
+        let is_pointer = text.starts_with('/');
+        let is_idle = |part: &str| part.contains('*') && !(is_pointer && part == "*");
+        text.split('/').any(is_idle).then(|| {
+            format!(
+                "the * in `{}` matches only a *; it is a wildcard in a path, and as a whole segment of a pointer",
+                Printable(text),
+            )
+        })
+    };
+    match value {
+        _ if matches!(key, "path" | "why") => None,
+        Value::String(text) => check(text),
+        Value::Array(items) => items.iter().find_map(|item| idle_star(key, item)),
+        Value::Object(keys) => {
+            keys.iter().find_map(|(key, value)| check(key).or_else(|| idle_star(key, value)))
+        }
+        _ => None,
+    }
+}
+
+fn idle_wait(rule: &Rule) -> Option<String> {
+    let action = rule.action.as_str();
+    let never_waits = matches!(rule.action, Action::Done | Action::Reject);
+    if !rule.hints.is_empty() && never_waits {
+        Some(format!("its hints do nothing, since the action {action} reads none"))
+    } else if !rule.hints.is_empty() && rule.statuses.is_empty() {
+        Some("its hints do nothing, since a failure brings no response".into())
+    } else if rule.fallback.is_some() && (never_waits || rule.action == Action::Unknown) {
+        Some(format!("its fallback_ms does nothing, since the action {action} never waits"))
+    } else {
+        None
+    }
+}
+
+/// Finds a 2xx that is sent again though nothing in it shows an error.
+fn resent_success(rule: &Rule, earlier: &[&Rule]) -> Option<String> {
+    let asks_for_nothing = |rule: &Rule| {
+        let conditions =
+            rule.headers.iter().map(|it| &it.1).chain(rule.body.iter().map(|it| &it.1));
+        conditions.chain(&rule.tag).chain(&rule.text).all(|wanted| wanted.passes(None))
+    };
+    let resends = matches!(rule.action, Action::Retry | Action::Throttle | Action::Unsure);
+    (resends && asks_for_nothing(rule)).then_some(())?;
+    let is_taken =
+        |status| earlier.iter().any(|other| other.covers(status) && implies(rule, other));
+    let status = (200..300).find(|&status| rule.covers(status) && !is_taken(status))?;
+    Some(format!("it sends a plain {status} again; add a condition that shows an error"))
+}
+
 /// Says which earlier rules take every reply that `rule` fits, if they do.
-fn shadowed(rule: &Rule, earlier: &[Rule]) -> Option<String> {
+fn shadowed(rule: &Rule, earlier: &[&Rule]) -> Option<String> {
     let mut statuses: Vec<_> = (200..=999).filter(|&status| rule.covers(status)).collect();
     let mut failures = rule.failures.clone();
     let mut takers = Vec::new();
     for (index, other) in earlier.iter().enumerate().filter(|(_, other)| implies(rule, other)) {
         let before = statuses.len() + failures.len();
         statuses.retain(|&status| !other.covers(status));
-        failures.retain(|&failure| !other.fits_failure(failure));
+        failures.retain(|&failure| !other.failures.contains(&failure));
         let left = statuses.len() + failures.len();
         takers.extend((left < before).then(|| format!("rules[{index}]")));
         if left == 0 {
@@ -134,7 +195,14 @@ fn implies(rule: &Rule, other: &Rule) -> bool {
             given.iter().any(|(at, given)| at == place && given.implies(wanted))
         })
     }
-    other.tag.iter().all(|wanted| rule.tag.iter().any(|given| given.implies(wanted)))
+    fn one(given: &Option<Condition>, wanted: &Option<Condition>) -> bool {
+        wanted.iter().all(|wanted| given.iter().any(|given| given.implies(wanted)))
+    }
+    other.fits_routes(rule.route)
+        && other.idempotent.is_none_or(|it| rule.idempotent == Some(it))
+        && other.earlier_may_have_run.is_none_or(|it| rule.earlier_may_have_run == Some(it))
+        && one(&rule.tag, &other.tag)
+        && one(&rule.text, &other.text)
         && all(&rule.headers, &other.headers)
         && all(&rule.body, &other.body)
 }

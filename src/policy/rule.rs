@@ -2,24 +2,27 @@
 
 use std::ops::RangeInclusive;
 
-use serde_json::Value;
-
 use super::condition::Condition;
-use super::field::{Field, Read};
+use super::error::{PolicyError, Read, each};
+use super::format::{self, all, is_set};
+use super::route::{Route, Routes};
+use super::shape::Object;
+use super::table::Table;
 use crate::base::time::Nanos;
-use crate::reply::body::{FieldId, Fields, Pointers, Scalar};
-use crate::reply::hint::{Format, Place, Source};
-use crate::reply::{Failure, Headers};
+use crate::reply::body::FieldId;
+use crate::reply::hint::Source;
+use crate::reply::{Failure, HeaderPart, Headers};
 
 /// What a rule makes of a reply.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Action {
     /// The response is the answer.
     Done,
-    /// The request did not run. Send it again after a wait.
+    /// Send the request again after a wait. Unless the rule says otherwise, it did not run.
     Retry,
-    /// A retry that also pauses the whole key, and costs no budget.
+    /// A retry that also pauses the call's scope, and costs no budget.
     Throttle,
     /// The request may have run. It is a retry if the call is idempotent, and else unknown.
     Unsure,
@@ -32,16 +35,6 @@ pub enum Action {
 }
 
 impl Action {
-    const ALL: [Self; 7] = [
-        Self::Done,
-        Self::Retry,
-        Self::Throttle,
-        Self::Unsure,
-        Self::Unknown,
-        Self::Reject,
-        Self::Quota,
-    ];
-
     /// The name in a policy, such as `throttle`.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -68,13 +61,20 @@ pub(crate) enum Strain {
 pub(super) struct Rule {
     pub statuses: Vec<RangeInclusive<u16>>,
     pub failures: Vec<Failure>,
+    /// The bit of its route, or 0 if it has none.
+    pub route: Routes,
+    pub idempotent: Option<bool>,
+    pub earlier_may_have_run: Option<bool>,
     pub tag: Option<Condition>,
-    pub headers: Vec<(String, Condition)>,
+    pub headers: Vec<(HeaderPart, Condition)>,
     pub body: Vec<(FieldId, Condition)>,
+    pub text: Option<Condition>,
     pub action: Action,
-    pub may_have_run: Option<bool>,
-    pub strain: Option<Strain>,
+    pub may_have_run: bool,
+    /// `None` leaves it to the status.
+    pub strain: Option<Option<Strain>>,
     pub whole_key: bool,
+    pub cost_spent: bool,
     pub fallback: Option<Nanos>,
     pub hints: Vec<Source>,
 }
@@ -84,147 +84,83 @@ impl Rule {
         self.statuses.iter().any(|range| range.contains(&status))
     }
 
-    pub(super) fn fits_failure(&self, failure: Failure) -> bool {
-        self.failures.contains(&failure)
+    pub(super) fn fits_routes(&self, routes: Routes) -> bool {
+        routes & self.route == self.route
     }
 
-    pub(super) fn conditions_hold(
-        &self,
-        headers: &dyn Headers,
-        tag: Option<&str>,
-        fields: &Fields<'_>,
-    ) -> bool {
-        self.tag
-            .iter()
-            .all(|condition| condition.passes(tag.map(|tag| Scalar::Text(tag.into())).as_ref()))
-            && self.body.iter().all(|(id, condition)| condition.passes(fields.get(*id)))
-            && self.headers.iter().all(|(name, condition)| condition.passes_header(headers, name))
+    pub(super) fn fits_headers(&self, headers: &dyn Headers) -> bool {
+        self.headers.iter().all(|(part, condition)| condition.passes_header(headers, part))
     }
 
-    pub(super) fn read(field: &Field<'_>, pointers: &mut Pointers) -> Read<Self> {
-        field.check_keys(&[
-            "status",
-            "failure",
-            "tag",
-            "headers",
-            "body",
-            "action",
-            "may_have_run",
-            "strain",
-            "whole_key",
-            "fallback_ms",
-            "hints",
-            "why",
-        ])?;
-        field.get("why").optional(Field::text)?;
-        let statuses = field.get("status").optional(|status| status.one_or_more(read_status))?;
-        let failures = field.get("failure").optional(|failure| {
-            failure.one_or_more(|name| name.choice(&Failure::ALL.map(|kind| (kind.as_str(), kind))))
-        })?;
-        let mut rule = Self {
-            statuses: statuses.unwrap_or_default(),
-            failures: failures.unwrap_or_default(),
-            tag: field.get("tag").optional(Condition::read_for_tag)?,
-            headers: (field.get("headers").entries()?.iter())
-                .map(|(name, condition)| {
-                    Ok((read_header_name(condition, name)?, Condition::read(condition)?))
-                })
-                .collect::<Read<_>>()?,
-            body: (field.get("body").entries()?.iter())
-                .map(|(pointer, condition)| {
-                    Ok((read_pointer(condition, pointer, pointers)?, Condition::read(condition)?))
-                })
-                .collect::<Read<_>>()?,
-            action: field
-                .get("action")
-                .choice(&Action::ALL.map(|action| (action.as_str(), action)))?,
-            may_have_run: field.get("may_have_run").optional(Field::flag)?,
-            strain: field.get("strain").optional(|strain| {
-                strain.choice(&[("down", Strain::Down), ("swamped", Strain::Swamped)])
-            })?,
-            whole_key: field.get("whole_key").optional(Field::flag)?.unwrap_or(false),
-            fallback: field.get("fallback_ms").optional(|ms| ms.millis(0.0))?,
-            hints: field.get("hints").list(|hint| read_source(hint, pointers))?,
-        };
+    pub(super) fn reads_json(&self) -> bool {
+        self.tag.is_some() || !self.body.is_empty()
+    }
 
-        let needs_response = rule.has_conditions() || rule.action == Action::Done;
-        if needs_response && !rule.failures.is_empty() {
-            let problem = "a failure brings no response, so its rule can't have tag, headers, body or the action done";
-            return Err(field.get("failure").error(problem));
+    /// Enters in the table the fields and the route that the rule asks about.
+    pub(super) fn new(Object(rule): Object<format::Rule>, table: &mut Table) -> Read<Self> {
+        let action = rule.action.0;
+        let is_in_doubt = matches!(action, Action::Unsure | Action::Unknown);
+        let may_have_run = rule.may_have_run.map_or(is_in_doubt, |stated| stated.0);
+        if is_in_doubt && !may_have_run {
+            let problem =
+                "the actions unsure and unknown mean that it may have; use retry or reject";
+            return Err(PolicyError::new("may_have_run", problem));
+        }
+        let (mut headers, mut body) = (Vec::new(), Vec::new());
+        for (name, tests) in rule.headers.map_or(Vec::new(), |entries| entries.0) {
+            headers.push((header_part(&format!("headers.{name}"), &name)?, Condition(tests.0)));
+        }
+        for (pointer, tests) in rule.body.map_or(Vec::new(), |entries| entries.0) {
+            body.push((table.field(&format!("body.{pointer}"), &pointer)?, Condition(tests.0)));
+        }
+        Self {
+            statuses: all(rule.status),
+            failures: all(rule.failure),
+            route: table.route(Route { methods: all(rule.method), paths: all(rule.path) })?,
+            idempotent: rule.idempotent.map(|it| it.0),
+            earlier_may_have_run: rule.earlier_may_have_run.map(|it| it.0),
+            tag: rule.tag.map(|tests| Condition(tests.0)),
+            headers,
+            body,
+            text: rule.text.map(|tests| Condition(tests.0)),
+            action,
+            may_have_run,
+            strain: rule.strain.map(|strain| match strain.0 {
+                format::Strain::None => None,
+                format::Strain::Down => Some(Strain::Down),
+                format::Strain::Swamped => Some(Strain::Swamped),
+            }),
+            whole_key: rule.whole_key.map_or(action == Action::Quota, |stated| stated.0),
+            cost_spent: is_set(rule.cost_spent),
+            fallback: rule.fallback_ms.map(|it| it.0),
+            hints: each("hints", rule.hints.unwrap_or_default(), |hint| table.source(hint))?,
+        }
+        .with_its_replies()
+    }
+
+    /// Fills in the replies of a rule that names none.
+    fn with_its_replies(mut self) -> Read<Self> {
+        let needs_response = self.reads_json()
+            || self.text.is_some()
+            || !self.headers.is_empty()
+            || self.action == Action::Done;
+        if needs_response && !self.failures.is_empty() {
+            let problem = "a failure brings no response, so its rule can't have tag, headers, body, text or the action done";
+            return Err(PolicyError::new("failure", problem));
         }
         // Only a rule that names a status under 400 can send a success again.
-        if rule.statuses.is_empty() && rule.failures.is_empty() {
-            rule.statuses.push(400..=u16::MAX);
+        if self.statuses.is_empty() && self.failures.is_empty() {
+            self.statuses.push(400..=u16::MAX);
             if !needs_response {
-                rule.failures.extend(Failure::ALL);
+                self.failures.extend(Failure::ALL);
             }
         }
-        Ok(rule)
-    }
-
-    pub(super) fn has_conditions(&self) -> bool {
-        self.tag.is_some() || !self.headers.is_empty() || !self.body.is_empty()
+        Ok(self)
     }
 }
 
-fn read_status(field: &Field<'_>) -> Read<RangeInclusive<u16>> {
-    let bounds = |value: &Value| -> Option<(u16, u16)> {
-        let Some(text) = value.as_str() else {
-            let status = value.as_u64()?.try_into().ok()?;
-            return Some((status, status));
-        };
-        if let Some(class) = text.strip_suffix("xx") {
-            let first = u16::from(class.parse::<u8>().ok()?) * 100;
-            return Some((first, first + 99));
-        }
-        let (first, last) = text.split_once('-')?;
-        Some((first.parse().ok()?, last.parse().ok()?))
-    };
-    match field.value.and_then(bounds) {
-        Some((first @ 200.., last @ ..=999)) if first <= last => Ok(first..=last),
-        _ => Err(field.expected(r#"a status from 200 to 999, such as 429, "5xx" or "500-504""#)),
-    }
-}
-
-fn read_header_name(field: &Field<'_>, name: &str) -> Read<String> {
-    let is_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
-    if name.is_empty() || !name.bytes().all(is_token) {
-        return Err(
-            field.error("expected a header name, such as retry-after, with no blank or colon")
-        );
-    }
-    Ok(name.to_ascii_lowercase())
-}
-
-pub(super) fn read_pointer(
-    field: &Field<'_>,
-    pointer: &str,
-    pointers: &mut Pointers,
-) -> Read<FieldId> {
-    pointers.add(pointer).ok_or_else(|| {
-        field.error(format_args!(
-            "expected a JSON pointer, such as /error/code, at most {} deep and among at most {} fields",
-            Pointers::MAX_DEPTH,
-            Pointers::MAX_SEGMENTS,
-        ))
-    })
-}
-
-pub(super) fn read_source(field: &Field<'_>, pointers: &mut Pointers) -> Read<Source> {
-    field.check_keys(&["header", "body", "format", "fallback"])?;
-    let (header, body) = (field.get("header"), field.get("body"));
-    let place = match (header.optional(Field::text)?, body.optional(Field::text)?) {
-        (Some(name), None) => Place::Header(read_header_name(&header, name)?),
-        (None, Some(pointer)) => Place::Body(read_pointer(&body, pointer, pointers)?),
-        _ => return Err(field.expected("either header or body")),
-    };
-    let format = field.get("format").choice(&[
-        ("retry_after", Format::RetryAfter),
-        ("seconds", Format::Seconds),
-        ("milliseconds", Format::Milliseconds),
-        ("duration", Format::Duration),
-        ("unix_seconds", Format::UnixSeconds),
-    ])?;
-    let fallback = field.get("fallback").optional(Field::flag)?.unwrap_or(false);
-    Ok(Source { place, format, fallback })
+pub(super) fn header_part(key: &str, name: &str) -> Read<HeaderPart> {
+    let problem =
+        "expected a header name, such as retry-after or ratelimit;t, with no blank or colon";
+    HeaderPart::new(name).ok_or_else(|| PolicyError::new(key, problem))
 }

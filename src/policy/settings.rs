@@ -1,42 +1,18 @@
 //! A policy's keys, validated and in the units that the engine uses.
 
-use serde_json::Value;
+use std::sync::Arc;
 
-use super::field::{Field, Read};
-use super::rule::{self, Action, Rule};
+use super::document::Keys;
+use super::error::{PolicyError, Read, each};
+use super::format::{self, Document, is_set};
+use super::request::RequestReader;
+use super::shape::{Object, Objects};
+use super::table::Table;
 use crate::base::time::{MILLISECOND, Nanos, scale};
 use crate::reply::advertised::Unit;
-use crate::reply::body::{FieldId, Pointers};
-use crate::reply::hint::Source;
 
-const MILLION: u32 = 1_000_000;
+/// Uneven delay in a network is about this much, however short a limit's span is.
 const LEAST_MARGIN: Nanos = 100 * MILLISECOND;
-
-const KEYS: &[&str] = &[
-    "$schema",
-    "description",
-    "extends",
-    "max_attempts",
-    "attempt_timeout_ms",
-    "min_attempt_ms",
-    "deadline_ms",
-    "max_wait_ms",
-    "probe_ms",
-    "backoff",
-    "hint_spread",
-    "server_deadline",
-    "rate_limit",
-    "max_in_flight",
-    "body_idle_ms",
-    "learn",
-    "outage",
-    "quota",
-    "retry_budget",
-    "breaker",
-    "tag",
-    "hints",
-    "rules",
-];
 
 #[derive(Debug)]
 pub(crate) struct Settings {
@@ -57,12 +33,8 @@ pub(crate) struct Settings {
     pub quota: Option<Quota>,
     pub budget: Option<BudgetSettings>,
     pub breaker: Option<BreakerSettings>,
-    pub(super) pointers: Pointers,
-    pub(super) tag: Vec<FieldId>,
-    pub(super) hints: Vec<Source>,
-    pub(super) rules: Vec<Rule>,
-    /// Every status from 200 up to this one, at most 400, is done under every rule that fits it.
-    pub(super) done_below: u16,
+    pub(super) requests: Arc<RequestReader>,
+    pub(super) table: Table,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -126,68 +98,75 @@ impl Settings {
         hint.saturating_add(scale(hint, self.hint_spread))
     }
 
-    pub(super) fn read(document: &Value) -> Read<Self> {
-        let policy = Field::new("", document);
-        policy.check_keys(KEYS)?;
-        policy.get("$schema").optional(Field::text)?;
-        policy.get("description").optional(Field::text)?;
+    /// Whether an inherited key must be read again. The large parts are shared with the parent,
+    /// unless the policy's `own` keys change them.
+    pub(super) fn rereads(key: &str, own: &Keys) -> bool {
+        match key {
+            "rules" | "hints" | "tag" => false,
+            "advertised" => own.contains_key(key),
+            _ => !RequestReader::KEYS.contains(&key) || changes_requests(own),
+        }
+    }
 
-        let mut pointers = Pointers::default();
-        let tag = policy.get("tag").optional(|tag| {
-            tag.one_or_more(|place| rule::read_pointer(place, place.text()?, &mut pointers))
-        })?;
-        let hints = policy.get("hints").list(|hint| rule::read_source(hint, &mut pointers))?;
-        let rules = policy.get("rules").list(|rule| Rule::read(rule, &mut pointers))?;
-        let is_contested = |&status: &u16| {
-            rules.iter().any(|rule| rule.action != Action::Done && rule.covers(status))
+    /// `document` has the policy's `own` keys, merged over those that it [rereads](Self::rereads).
+    pub(super) fn new(mut document: Document, own: &Keys, parent: Option<&Self>) -> Read<Self> {
+        let requests = match parent {
+            Some(parent) if !changes_requests(own) => parent.requests.clone(),
+            _ => Arc::new(RequestReader::new(&mut document)?),
         };
-
+        let inherited = parent.map(|parent| parent.table.clone()).unwrap_or_default();
+        let table = inherited.extended(&mut document, own)?;
+        let rate_limits = match document.rate_limit {
+            Some(Objects(mut one)) if one.len() == 1 => {
+                vec![RateLimit::new(one.remove(0)).map_err(|error| error.inside("rate_limit"))?]
+            }
+            list => each("rate_limit", list.map_or(Vec::new(), |list| list.0), RateLimit::new)?,
+        };
         Ok(Self {
-            max_attempts: policy.get("max_attempts").count(1..=MILLION)?,
-            attempt_timeout: policy.get("attempt_timeout_ms").millis(1.0)?,
-            min_attempt: policy.get("min_attempt_ms").millis(0.0)?,
-            deadline: policy.get("deadline_ms").optional(|ms| ms.millis(1.0))?,
-            max_wait: policy.get("max_wait_ms").millis(0.0)?,
-            probe: policy.get("probe_ms").optional(|ms| ms.millis(1.0))?,
-            backoff: policy.get("backoff").optional(Backoff::read)?.unwrap_or_default(),
-            hint_spread: policy.get("hint_spread").number(0.0..=10.0)?,
-            server_deadline: policy.get("server_deadline").optional(ServerDeadline::read)?,
-            rate_limits: (policy.get("rate_limit"))
-                .optional(|limits| limits.one_or_more(RateLimit::read))?
-                .unwrap_or_default(),
-            max_in_flight: policy.get("max_in_flight").optional(|most| most.count(1..=MILLION))?,
-            body_idle: policy.get("body_idle_ms").optional(|ms| ms.millis(1.0))?,
-            learn: policy.get("learn").optional(|learn| {
-                learn.check_keys(&["forget_ms"])?;
-                Ok(LearnSettings { forget: learn.get("forget_ms").millis(1.0)? })
-            })?,
-            outage: policy.get("outage").optional(|outage| {
-                outage.check_keys(&["hold_ms"])?;
-                Ok(OutageSettings { hold: outage.get("hold_ms").millis(0.0)? })
-            })?,
-            quota: policy.get("quota").optional(Quota::read)?,
-            budget: policy.get("retry_budget").optional(BudgetSettings::read)?,
-            breaker: policy.get("breaker").optional(BreakerSettings::read)?,
-            done_below: (200..400).find(is_contested).unwrap_or(400),
-            pointers,
-            tag: tag.unwrap_or_default(),
-            hints,
-            rules,
+            max_attempts: document.max_attempts.0,
+            attempt_timeout: document.attempt_timeout_ms.0,
+            min_attempt: document.min_attempt_ms.0,
+            deadline: document.deadline_ms.map(|it| it.0),
+            max_wait: document.max_wait_ms.0,
+            probe: document.probe_ms.map(|it| it.0),
+            backoff: document.backoff.map_or(Backoff::default(), |Object(it)| Backoff {
+                initial: it.initial_ms.0,
+                factor: it.factor.0,
+                max: it.max_ms.0,
+                jitter: it.jitter.0,
+            }),
+            hint_spread: document.hint_spread.0,
+            server_deadline: document.server_deadline.map(|Object(it)| ServerDeadline {
+                work_ends: it.work_ms.0,
+                classification_ends: it.work_ms.0 + it.classification_ms.0,
+            }),
+            rate_limits,
+            max_in_flight: document.max_in_flight.map(|it| it.0),
+            body_idle: document.body_idle_ms.map(|it| it.0),
+            learn: document.learn.map(|Object(it)| LearnSettings { forget: it.forget_ms.0 }),
+            outage: document.outage.map(|Object(it)| OutageSettings { hold: it.hold_ms.0 }),
+            quota: document.quota.map(|Object(it)| Quota {
+                per_month: it.per_month.0.into(),
+                enforce: is_set(it.enforce),
+            }),
+            budget: document.retry_budget.map(|Object(it)| BudgetSettings {
+                retries: it.retries.0,
+                per_success: it.per_success.0,
+                refill: it.refill_ms.0,
+            }),
+            breaker: (document.breaker)
+                .map(|Object(it)| BreakerSettings { failures: it.failures.0, open: it.open_ms.0 }),
+            requests,
+            table,
         })
     }
 }
 
-impl Backoff {
-    fn read(field: &Field<'_>) -> Read<Self> {
-        field.check_keys(&["initial_ms", "factor", "max_ms", "jitter"])?;
-        Ok(Self {
-            initial: field.get("initial_ms").millis(0.0)?,
-            factor: field.get("factor").number(1.0..=1000.0)?,
-            max: field.get("max_ms").millis(0.0)?,
-            jitter: field.get("jitter").number(0.0..=1.0)?,
-        })
-    }
+fn changes_requests(own: &Keys) -> bool {
+    RequestReader::KEYS.iter().any(|&key| own.contains_key(key))
+}
 
+impl Backoff {
     /// The wait before retry `n` (from 1), with no jitter taken off.
     pub(crate) fn before_retry(&self, n: u32) -> Nanos {
         let steps = n.saturating_sub(1).try_into().unwrap_or(i32::MAX);
@@ -195,58 +174,17 @@ impl Backoff {
     }
 }
 
-impl ServerDeadline {
-    fn read(field: &Field<'_>) -> Read<Self> {
-        field.check_keys(&["work_ms", "classification_ms"])?;
-        let work_ends = field.get("work_ms").millis(1.0)?;
-        let classification_ends = work_ends + field.get("classification_ms").millis(0.0)?;
-        Ok(Self { work_ends, classification_ends })
-    }
-}
-
 impl RateLimit {
-    fn read(field: &Field<'_>) -> Read<Self> {
-        field.check_keys(&["requests", "cost", "per_ms", "burst", "margin"])?;
-        let (amount, unit) = match field.get("cost").optional(|cost| cost.count(1..=u32::MAX))? {
-            Some(cost) => (cost, Unit::Cost),
-            None => (field.get("requests").count(1..=MILLION)?, Unit::Requests),
+    fn new(Object(limit): Object<format::RateLimit>) -> Read<Self> {
+        let (amount, unit) = match (limit.requests, limit.cost) {
+            (Some(requests), None) => (requests.0.into(), Unit::Requests),
+            (None, Some(cost)) => (cost.0.into(), Unit::Cost),
+            _ => return Err(PolicyError::new("", "expected either requests or cost")),
         };
-        let burst = field.get("burst").optional(|burst| burst.count(1..=u32::MAX))?.map(u64::from);
-        let per = field.get("per_ms").millis(1.0)?;
-        let margin = field.get("margin").optional(|margin| margin.number(0.0..=10.0))?;
-        let margin = margin
-            .map_or(LEAST_MARGIN.max(per / 100), |share| (per as f64 * share).round() as Nanos);
-        Ok(Self { amount: amount.into(), span: per + margin, margin, burst, unit })
-    }
-}
-
-impl Quota {
-    fn read(field: &Field<'_>) -> Read<Self> {
-        field.check_keys(&["per_month", "enforce"])?;
-        Ok(Self {
-            per_month: field.get("per_month").count(1..=u32::MAX)?.into(),
-            enforce: field.get("enforce").optional(Field::flag)?.unwrap_or(false),
-        })
-    }
-}
-
-impl BudgetSettings {
-    fn read(field: &Field<'_>) -> Read<Self> {
-        field.check_keys(&["retries", "per_success", "refill_ms"])?;
-        Ok(Self {
-            retries: field.get("retries").count(0..=MILLION)?,
-            per_success: field.get("per_success").number(0.0..=MILLION.into())?,
-            refill: field.get("refill_ms").millis(1.0)?,
-        })
-    }
-}
-
-impl BreakerSettings {
-    fn read(field: &Field<'_>) -> Read<Self> {
-        field.check_keys(&["failures", "open_ms"])?;
-        Ok(Self {
-            failures: field.get("failures").count(1..=MILLION)?,
-            open: field.get("open_ms").millis(1.0)?,
-        })
+        let per = limit.per_ms.0;
+        let margin = (limit.margin)
+            .map_or(LEAST_MARGIN.max(per / 100), |share| (per as f64 * share.0).round() as Nanos);
+        let burst = limit.burst.map(|burst| burst.0.into());
+        Ok(Self { amount, span: per + margin, margin, burst, unit })
     }
 }

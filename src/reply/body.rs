@@ -12,20 +12,31 @@ use smallvec::SmallVec;
 
 use crate::base::text::without_bom;
 
+/// In a pointer, any element of a list.
+const ANY: &str = "*";
+
 /// Stands for one JSON pointer of a [`Pointers`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct FieldId(usize);
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct FieldId {
+    index: u16,
+    /// It has a `*`, so it may name many values.
+    is_many: bool,
+}
 
 /// The places in a body that a policy asks about, as a tree of their segments.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Pointers {
+    known: Vec<(String, FieldId)>,
     root: Segment,
     segments: usize,
 }
 
-#[derive(Debug, Default)]
+/// One whose key is an index also holds all that its `*` sibling does, so that each value of a body
+/// has one segment.
+#[derive(Clone, Debug, Default)]
 struct Segment {
-    id: FieldId,
+    /// The pointers that end here.
+    ids: Vec<FieldId>,
     key: String,
     /// The key as an index into a list.
     index: Option<usize>,
@@ -34,42 +45,70 @@ struct Segment {
 
 impl Pointers {
     /// Bounds the depth of recursion, and the work for each key of a body.
-    pub(crate) const MAX_DEPTH: usize = 32;
-    pub(crate) const MAX_SEGMENTS: usize = 1000;
+    const MAX_DEPTH: usize = 32;
+    const MAX_SEGMENTS: usize = 2000;
+    pub(crate) const ALLOWED: &str =
+        "a JSON pointer, such as /error/code, at most 32 deep and among at most 2000 fields";
+
+    pub(crate) fn find(&self, pointer: &str) -> Option<FieldId> {
+        self.known.iter().find(|(known, _)| known == pointer).map(|(_, id)| *id)
+    }
 
     /// Adds an RFC 6901 pointer. `None` if it is malformed or past a limit.
     pub(crate) fn add(&mut self, pointer: &str) -> Option<FieldId> {
-        let (mut level, mut id) = (&mut self.root.children, None);
-        for (depth, escaped) in pointer.strip_prefix('/')?.split('/').enumerate() {
-            let key = escaped.replace("~1", "/").replace("~0", "~");
-            let known = level.iter().position(|segment| segment.key == key);
-            let position = known.unwrap_or(level.len());
-            if known.is_none() {
-                if depth >= Self::MAX_DEPTH || self.segments >= Self::MAX_SEGMENTS {
-                    return None;
-                }
-                self.segments += 1;
-                let (id, index) = (FieldId(self.segments), key.parse().ok());
-                level.push(Segment { id, key, index, children: Vec::new() });
-            }
-            id = Some(level[position].id);
-            level = &mut level[position].children;
+        if let known @ Some(_) = self.find(pointer) {
+            return known;
         }
-        id
+        let keys = pointer.strip_prefix('/')?.split('/').take(Self::MAX_DEPTH + 1);
+        let keys: Vec<_> = keys.map(|key| key.replace("~1", "/").replace("~0", "~")).collect();
+        (keys.len() <= Self::MAX_DEPTH && self.known.len() < Self::MAX_SEGMENTS).then_some(())?;
+        let is_many = keys.iter().any(|key| key == ANY);
+        let id = FieldId { index: self.known.len() as u16, is_many };
+        self.root.add(&keys, id, &mut self.segments)?;
+        self.known.push((pointer.into(), id));
+        Some(id)
     }
 
-    pub(crate) fn read<'a>(&self, body: &'a [u8], found: &mut Fields<'a>) {
+    /// Whether the body starts with a whole JSON value.
+    pub(crate) fn read<'a>(&self, body: &'a [u8], found: &mut Fields<'a>) -> bool {
         if body.is_empty() || self.root.children.is_empty() {
-            return;
+            return false;
         }
-        // An error only marks the end of what can be read, but the lenient reading may get further.
-        for lenient in [false, true] {
+        let mut pick = |lenient| {
+            found.0.clear();
             let mut json = serde_json::Deserializer::from_slice(without_bom(body));
-            let read = json.deserialize_any(Pick { segment: &self.root, found, lenient });
-            if !read.is_err_and(|error| error.is_syntax()) {
-                break;
-            }
+            json.deserialize_any(Pick { segment: &self.root, found, lenient })
+        };
+        // An error only marks the end of what can be read, but the lenient reading may get further.
+        pick(false).map_or_else(|error| error.is_syntax() && pick(true).is_ok(), |()| true)
+    }
+}
+
+impl Segment {
+    fn add(&mut self, keys: &[String], id: FieldId, segments: &mut usize) -> Option<()> {
+        let Some((key, rest)) = keys.split_first() else {
+            self.ids.push(id);
+            return Some(());
+        };
+        if self.child(key.as_bytes()).is_none() {
+            let index = key.parse().ok();
+            let like = self.child(ANY.as_bytes()).filter(|_| index.is_some());
+            let child = Self { key: key.clone(), index, ..like.cloned().unwrap_or_default() };
+            *segments += child.size();
+            (*segments <= Pointers::MAX_SEGMENTS).then_some(())?;
+            self.children.push(child);
         }
+        let is_named =
+            |child: &&mut Self| child.key == *key || (key == ANY && child.index.is_some());
+        self.children.iter_mut().filter(is_named).try_for_each(|it| it.add(rest, id, segments))
+    }
+
+    fn child(&self, key: &[u8]) -> Option<&Self> {
+        self.children.iter().find(|child| child.key.as_bytes() == key)
+    }
+
+    fn size(&self) -> usize {
+        1 + self.children.iter().map(Self::size).sum::<usize>()
     }
 }
 
@@ -123,6 +162,27 @@ impl<'a> Fields<'a> {
     pub(crate) fn get(&self, id: FieldId) -> Option<&Scalar<'a>> {
         self.0.iter().find(|(found, _)| *found == id).map(|(_, value)| value)
     }
+
+    /// Each value that the pointer names: at most one, unless it has a `*`.
+    pub(crate) fn all(&self, id: FieldId) -> impl Iterator<Item = &Scalar<'a>> {
+        let all = self.0.iter().filter(move |(found, _)| *found == id).map(|(_, value)| value);
+        all.take(if id.is_many { usize::MAX } else { 1 })
+    }
+
+    pub(crate) fn into_owned<'any>(self) -> Fields<'any> {
+        let mut owned = Fields::default();
+        for (id, value) in self.0 {
+            let value = match value {
+                Scalar::Text(text) => Scalar::Text(text.into_owned().into()),
+                Scalar::Null => Scalar::Null,
+                Scalar::Bool(flag) => Scalar::Bool(flag),
+                Scalar::Number(number) => Scalar::Number(number),
+                Scalar::Nested => Scalar::Nested,
+            };
+            owned.0.push((id, value));
+        }
+        owned
+    }
 }
 
 /// Reads one value, and descends to those of its children that are wanted.
@@ -135,8 +195,8 @@ struct Pick<'p, 'a> {
 
 impl<'p, 'a> Pick<'p, 'a> {
     fn record<E>(&mut self, value: Scalar<'a>) -> Result<(), E> {
-        if self.found.get(self.segment.id).is_none() {
-            self.found.0.push((self.segment.id, value));
+        for &id in &self.segment.ids {
+            self.found.0.push((id, value.clone()));
         }
         Ok(())
     }
@@ -194,7 +254,7 @@ impl<'a> Visitor<'a> for Pick<'_, 'a> {
 
     fn visit_map<A: MapAccess<'a>>(mut self, mut object: A) -> Result<(), A::Error> {
         self.record(Scalar::Nested)?;
-        while let Some(wanted) = object.next_key_seed(Lookup(&self.segment.children))? {
+        while let Some(wanted) = object.next_key_seed(Lookup(self.segment))? {
             match wanted {
                 Some(segment) => object.next_value_seed(self.child(segment))?,
                 None => drop(object.next_value::<IgnoredAny>()?),
@@ -205,9 +265,11 @@ impl<'a> Visitor<'a> for Pick<'_, 'a> {
 
     fn visit_seq<A: SeqAccess<'a>>(mut self, mut list: A) -> Result<(), A::Error> {
         self.record(Scalar::Nested)?;
+        let any = self.segment.child(ANY.as_bytes());
         for index in 0.. {
             let element =
-                match self.segment.children.iter().find(|child| child.index == Some(index)) {
+                match self.segment.children.iter().find(|child| child.index == Some(index)).or(any)
+                {
                     Some(segment) => list.next_element_seed(self.child(segment))?,
                     None => list.next_element::<IgnoredAny>()?.map(drop),
                 };
@@ -220,7 +282,7 @@ impl<'a> Visitor<'a> for Pick<'_, 'a> {
 }
 
 /// Finds an object's key among the wanted ones. As bytes, since a key need not be valid UTF-8.
-struct Lookup<'p>(&'p [Segment]);
+struct Lookup<'p>(&'p Segment);
 
 impl<'p, 'a> DeserializeSeed<'a> for Lookup<'p> {
     type Value = Option<&'p Segment>;
@@ -238,6 +300,6 @@ impl<'p> Visitor<'_> for Lookup<'p> {
     }
 
     fn visit_bytes<E: Error>(self, key: &[u8]) -> Result<Self::Value, E> {
-        Ok(self.0.iter().find(|segment| segment.key.as_bytes() == key))
+        Ok(self.0.child(key))
     }
 }

@@ -1,5 +1,7 @@
 //! Headers, in whatever collection the caller's HTTP client keeps them.
 
+use super::advertised::list::members;
+
 /// A collection of headers.
 ///
 /// It is implemented for arrays, slices and vectors of name and value pairs, for `()` (no headers)
@@ -68,5 +70,39 @@ impl Headers for http::HeaderMap {
     fn for_each_header(&self, visit: &mut dyn FnMut(&[u8], &[u8])) -> bool {
         self.iter().for_each(|(name, value)| visit(name.as_ref(), value.as_bytes()));
         true
+    }
+}
+
+/// What a policy reads of a header: `name` is its values, `name;p` their parameter `p`, and `name;`
+/// their items without parameters.
+#[derive(Debug, PartialEq)]
+pub(crate) struct HeaderPart {
+    name: String,
+    parameter: Option<String>,
+}
+
+impl HeaderPart {
+    pub(crate) fn new(text: &str) -> Option<Self> {
+        let is_token =
+            |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
+        let (name, parameter) = text.split_once(';').map_or((text, None), |(a, b)| (a, Some(b)));
+        let is_valid = name.bytes().chain(parameter.unwrap_or_default().bytes()).all(is_token);
+        (is_valid && !name.is_empty()).then(|| Self {
+            name: name.to_ascii_lowercase(),
+            parameter: parameter.map(String::from),
+        })
+    }
+
+    pub(crate) fn for_each_value(&self, headers: &dyn Headers, visit: &mut dyn FnMut(&[u8])) {
+        let Some(wanted) = &self.parameter else {
+            return headers.for_each_value(&self.name, visit);
+        };
+        headers.for_each_value(&self.name, &mut |list| {
+            for (key, value) in members(list).flat_map(|member| member.parts()) {
+                if key.eq_ignore_ascii_case(wanted.as_bytes()) {
+                    visit(value);
+                }
+            }
+        });
     }
 }

@@ -3,12 +3,11 @@
 use std::cell::OnceCell;
 use std::time::SystemTime;
 
-use jiff::SpanRelativeTo;
 use jiff::fmt::{friendly, rfc2822, temporal};
 
-use super::Headers;
 use super::body::{FieldId, Fields, Scalar};
-use crate::base::time::{Nanos, SECOND};
+use super::{HeaderPart, Headers};
+use crate::base::time::{MILLISECOND, Nanos, SECOND};
 
 /// A number in billionths, or an instant in nanoseconds since the Unix epoch.
 type Billionths = i128;
@@ -17,23 +16,43 @@ const ONE: Billionths = SECOND as Billionths;
 const YEAR: Billionths = 366 * 86_400 * ONE;
 /// September 2001. Smaller numbers are delays, even on a device whose clock says 1970.
 const EARLIEST_UNIX_TIME: Billionths = 1_000_000_000 * ONE;
+const LONGEST_WAIT_IN_WORDS: usize = 48;
+const WEEKDAYS: [&str; 7] =
+    ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 
 /// Where a hint stands, and how it is written.
 #[derive(Debug)]
 pub(crate) struct Source {
     pub place: Place,
+    /// The words that it follows, in a message.
+    pub after: Option<String>,
     pub format: Format,
+    pub rounded_down: bool,
     /// It counts only where no other source gives a hint.
     pub fallback: bool,
 }
 
-#[derive(Debug)]
-pub(crate) enum Place {
-    Header(String),
-    Body(FieldId),
+impl Source {
+    fn rounded_up(&self, hint: Nanos) -> Nanos {
+        match (self.rounded_down, self.format) {
+            // A Unix second is always waited out to its end.
+            (false, _) | (true, Format::UnixSeconds) => hint,
+            (true, Format::Milliseconds) => hint.saturating_add(MILLISECOND),
+            (true, _) => hint.saturating_add(SECOND),
+        }
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Debug)]
+pub(crate) enum Place {
+    Header(HeaderPart),
+    Field(FieldId),
+    /// The whole body.
+    Text,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Format {
     /// Seconds, a Unix time, a date or a duration.
     RetryAfter,
@@ -58,34 +77,54 @@ impl<'r, 'a> Hints<'r, 'a> {
         Self { headers, fields, wall: wall.into(), server_time: OnceCell::new() }
     }
 
-    pub(crate) fn longest<'s>(&self, sources: impl Iterator<Item = &'s Source>) -> Option<Nanos> {
+    /// `text` is the whole body.
+    pub(crate) fn longest<'s>(
+        &self,
+        sources: impl Iterator<Item = &'s Source>,
+        text: &[u8],
+    ) -> Option<Nanos> {
         let (mut longest, mut longest_fallback) = (None, None);
         for source in sources {
             let slot = if source.fallback { &mut longest_fallback } else { &mut longest };
-            *slot = self.read(source).max(*slot);
+            *slot = self.read(source, text).map(|hint| source.rounded_up(hint)).max(*slot);
         }
         longest.or(longest_fallback)
     }
 
-    fn read(&self, source: &Source) -> Option<Nanos> {
+    fn read(&self, source: &Source, text: &[u8]) -> Option<Nanos> {
         match &source.place {
-            Place::Header(name) => {
+            Place::Header(part) => {
                 let mut longest = None;
-                self.headers.for_each_value(name, &mut |value| {
-                    longest = longest.max(self.list(value, source.format));
+                part.for_each_value(self.headers, &mut |value| {
+                    longest = longest.max(self.in_text(value, source));
                 });
                 longest
             }
-            Place::Body(id) => match (self.fields.get(*id)?, source.format) {
-                (&Scalar::Number(number @ 0.0..), format) => {
-                    Some(self.number((number * 1e9).round() as Billionths, format))
-                }
-                (Scalar::Text(text), Format::RetryAfter | Format::Duration) => {
-                    self.list(text.as_bytes(), source.format)
-                }
-                _ => None,
-            },
+            Place::Field(id) => self.fields.all(*id).filter_map(|it| self.field(it, source)).max(),
+            Place::Text => self.in_text(text, source),
         }
+    }
+
+    fn field(&self, value: &Scalar<'_>, source: &Source) -> Option<Nanos> {
+        let reads_text = matches!(source.format, Format::RetryAfter | Format::Duration);
+        match (value, &source.after) {
+            (&Scalar::Number(number @ 0.0..), None) => {
+                Some(self.number((number * 1e9).round() as Billionths, source.format))
+            }
+            (Scalar::Text(text), after) if reads_text || after.is_some() => {
+                self.in_text(text.as_bytes(), source)
+            }
+            _ => None,
+        }
+    }
+
+    fn in_text(&self, text: &[u8], source: &Source) -> Option<Nanos> {
+        let Some(words) = &source.after else { return self.list(text, source.format) };
+        // The sentence goes on, so the wait is the longest run of whole words that reads as one.
+        let rest = after(text, words)?.trim_ascii_start();
+        let ends_a_word = |&end: &usize| !rest.get(end).is_some_and(u8::is_ascii_alphanumeric);
+        let mut ends = (1..=rest.len().min(LONGEST_WAIT_IN_WORDS)).rev().filter(ends_a_word);
+        ends.find_map(|end| self.item(&rest[..end], source.format))
     }
 
     pub(super) fn list(&self, value: &[u8], format: Format) -> Option<Nanos> {
@@ -174,22 +213,54 @@ fn decimal(text: &[u8]) -> Option<Billionths> {
 }
 
 fn date(text: &[u8]) -> Option<Billionths> {
-    let http = || {
-        let time = httpdate::parse_http_date(str::from_utf8(text).ok()?).ok()?;
-        time.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_nanos().try_into().ok()
-    };
     let relaxed = || {
         let rfc2822 = rfc2822::DateTimeParser::new().relaxed_weekday(true).parse_timestamp(text);
         let time = rfc2822.or_else(|_| temporal::DateTimeParser::new().parse_timestamp(text));
         Some(time.ok()?.as_nanosecond())
     };
-    http().or_else(relaxed)
+    // Every form has a time of day, which spares a duration all these parsers.
+    let string = str::from_utf8(text).ok().filter(|_| text.contains(&b':'))?;
+    http_date(string).or_else(relaxed).or_else(|| old_date(string))
+}
+
+fn http_date(text: &str) -> Option<Billionths> {
+    let time = httpdate::parse_http_date(text).ok()?;
+    time.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_nanos().try_into().ok()
+}
+
+/// HTTP's two old forms, with a wrong weekday or none. Their parser insists on the right one.
+fn old_date(text: &str) -> Option<Billionths> {
+    let rest = text.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+    let rest = rest.trim_start_matches([',', ' ']);
+    (rest.len() <= "15-Mar-26 12:00:40 GMT".len()).then_some(())?;
+    let is_asctime = !rest.starts_with(|c: char| c.is_ascii_digit());
+    WEEKDAYS.iter().find_map(|&day| {
+        http_date(&if is_asctime { [&day[..3], " ", rest] } else { [day, ", ", rest] }.concat())
+    })
 }
 
 fn duration(text: &[u8]) -> Option<Nanos> {
     // The parser would take a sign, which no other form allows.
     text.first().filter(|first| first.is_ascii_digit())?;
     let span = friendly::SpanParser::new().parse_span(text).ok()?;
-    let duration = span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
-    (!duration.is_negative()).then(|| wait(duration.as_nanos()))
+    (!span.is_negative() && span.get_years() == 0 && span.get_months() == 0).then_some(())?;
+    // Adding up the units here keeps jiff's calendar arithmetic out of the C library.
+    let units = [
+        (7, span.get_days().into()),
+        (24, span.get_hours().into()),
+        (60, span.get_minutes()),
+        (60, span.get_seconds()),
+        (1000, span.get_milliseconds()),
+        (1000, span.get_microseconds()),
+        (1000, span.get_nanoseconds()),
+    ];
+    let finer = |sum: Billionths, (per, count): (i128, i64)| sum * per + Billionths::from(count);
+    Some(wait(units.into_iter().fold(span.get_weeks().into(), finer)))
+}
+
+/// What follows the first `words` in the text, in any ASCII letter case. They are not empty.
+pub(crate) fn after<'t>(text: &'t [u8], words: &str) -> Option<&'t [u8]> {
+    let start =
+        text.windows(words.len()).position(|it| it.eq_ignore_ascii_case(words.as_bytes()))?;
+    Some(&text[start + words.len()..])
 }

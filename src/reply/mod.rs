@@ -5,11 +5,14 @@ pub(crate) mod body;
 mod headers;
 pub(crate) mod hint;
 mod request;
+pub(crate) mod strings;
+pub(crate) mod success;
 pub(crate) mod url;
 
 use std::fmt;
 use std::time::Duration;
 
+pub(crate) use headers::HeaderPart;
 pub use headers::Headers;
 pub use request::Request;
 
@@ -39,7 +42,7 @@ pub enum Reply<'a> {
         status: u16,
         /// The response's headers.
         headers: &'a dyn Headers,
-        /// The decoded body, or as much of it as could be read. Under status 400 it is not looked at.
+        /// The decoded body, or as much of it as could be read. Under status 400 it is looked at only where a rule asks.
         body: &'a [u8],
     },
     /// No response came.
@@ -67,10 +70,11 @@ impl<'a> Reply<'a> {
         }
     }
 
-    pub(crate) fn record(self, history: &mut History, tag: Option<&str>) {
+    pub(crate) fn record(self, history: &mut History, tag: Option<&str>, is_done: bool) {
         match self {
             Self::Response { status, body, .. } => {
-                history.record_response(status, visible(status, body), tag);
+                let kept = if is_done && status < 400 { 0 } else { body.len().min(MAX_BODY) };
+                history.record_response(status, &body[..kept], tag);
             }
             Self::Failure(failure) => history.failure = Some(failure),
         }
@@ -101,12 +105,6 @@ impl fmt::Debug for Reply<'_> {
             Self::Failure(failure) => failure.fmt(f),
         }
     }
-}
-
-/// The part of a body that may be looked at.
-#[inline]
-pub(crate) fn visible(status: u16, body: &[u8]) -> &[u8] {
-    if status < 400 { &[] } else { &body[..body.len().min(MAX_BODY)] }
 }
 
 /// A reply that was refused. Nothing has changed.

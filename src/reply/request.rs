@@ -52,6 +52,18 @@ impl<'a> Request<'a> {
         self.body = body;
         self
     }
+
+    pub(crate) fn has_idempotent_method(&self) -> bool {
+        matches!(self.method, "GET" | "HEAD" | "OPTIONS" | "PUT" | "DELETE")
+    }
+
+    pub(crate) fn has_idempotency_key(&self) -> bool {
+        let mut keyed = false;
+        for name in ["idempotency-key", "x-idempotency-key"] {
+            self.headers.for_each_value(name, &mut |key| keyed |= !key.trim_ascii().is_empty());
+        }
+        keyed
+    }
 }
 
 /// Leaves out all that may hold secrets.

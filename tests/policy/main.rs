@@ -4,7 +4,6 @@ mod builder;
 mod loader;
 mod review;
 mod rules;
-mod schema;
 
 use redial::Policy;
 use serde_json::Value;

@@ -9,8 +9,6 @@ use serde_json::Value;
 
 use crate::{Result, input, output};
 
-const SCHEMA: &str = include_str!("../../../policies/policy.schema.json");
-
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Name the built-in policies
@@ -67,7 +65,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
                 status = ExitCode::FAILURE;
             }
         }
-        Command::Schema => out.write_all(SCHEMA.as_bytes())?,
+        Command::Schema => writeln!(out, "{}", Policy::json_schema())?,
     }
     out.flush()?;
     Ok(status)

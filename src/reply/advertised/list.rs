@@ -5,9 +5,9 @@
 
 /// One member of a list.
 #[derive(Clone, Copy)]
-pub(super) struct Member<'a>(&'a [u8]);
+pub(crate) struct Member<'a>(&'a [u8]);
 
-pub(super) fn members(list: &[u8]) -> impl Iterator<Item = Member<'_>> {
+pub(crate) fn members(list: &[u8]) -> impl Iterator<Item = Member<'_>> {
     split_outside_quotes(list, b',').map(Member)
 }
 
@@ -18,7 +18,7 @@ impl<'a> Member<'a> {
     }
 
     /// Each part's key, which is empty for an item, and its value without quotes.
-    pub(super) fn parts(self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+    pub(crate) fn parts(self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
         split_outside_quotes(self.0, b';').map(|part| {
             let end_of_key = part.iter().position(|byte| matches!(byte, b'=' | b'"'));
             let (key, value) = match end_of_key.map(|end| part.split_at(end)) {

@@ -1,6 +1,6 @@
 //! The limits that a response advertises, and the wait that a spent one asks for.
 
-mod list;
+pub(super) mod list;
 mod read;
 mod source;
 #[cfg(test)]
@@ -27,6 +27,7 @@ pub(crate) enum Unit {
 
 /// What happens at a limit's reset.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Refill {
     /// The window ends, or some of the quota returns.

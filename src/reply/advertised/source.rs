@@ -16,6 +16,7 @@ const LONGEST_NAME: usize = 256;
 
 /// One family of headers or fields that advertises a limit.
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Source {
     /// Header names, and what each says.
@@ -35,6 +36,7 @@ pub(crate) struct Source {
 
 /// What a header or a body's field says of a limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Role {
     /// `90`, perhaps followed by policies: `90, 90;w=60, 4000;w=86400`.
@@ -62,6 +64,7 @@ pub(super) enum Role {
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 enum Counted {
     /// Requests.
@@ -136,6 +139,15 @@ impl Sources {
             self.fields.push((field(pointer).ok_or_else(problem)?, family, role));
         }
         Ok(())
+    }
+
+    /// Whether a response may say when a limit resets, which can then be a hint.
+    pub(crate) fn gives_resets(&self) -> bool {
+        let headers = self.headers_by_length.iter().flatten().map(|(.., role)| role);
+        let mut roles = headers.chain(self.fields.iter().map(|(.., role)| role));
+        roles.any(|role| {
+            !matches!(role, Role::Limit | Role::Used | Role::WindowSeconds | Role::Name)
+        })
     }
 
     fn find(&self, name: &[u8]) -> Option<&(String, Family, Role)> {
