@@ -1,0 +1,73 @@
+//! reqwest, under redial or bare. `../run.py` describes the arguments and the output.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::Instant;
+
+use redial::Policy;
+use redial::driver::Driver;
+use redial::driver::reqwest::client_parts;
+use reqwest::{Request, Response};
+use reqwest_middleware::{ClientBuilder, Middleware, Next};
+use tokio::task::JoinSet;
+
+#[derive(Default)]
+struct Tally {
+    started: AtomicUsize,
+    finished: AtomicUsize,
+    has_reply: AtomicBool,
+    refused_late: AtomicUsize,
+}
+
+/// Sits beneath redial, so it sees every send.
+#[async_trait::async_trait]
+impl Middleware for Tally {
+    async fn handle(
+        &self,
+        request: Request,
+        extensions: &mut http::Extensions,
+        next: Next<'_>,
+    ) -> reqwest_middleware::Result<Response> {
+        let is_late = self.has_reply.load(Relaxed);
+        let response = next.run(request, extensions).await?;
+        self.has_reply.store(true, Relaxed);
+        self.refused_late.fetch_add(usize::from(is_late && response.status() == 429), Relaxed);
+        Ok(response)
+    }
+}
+
+#[tokio::main]
+async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let [mode, url, calls, workers] = &arguments[..] else {
+        return Err("usage: bench-real-reqwest redial|bare URL CALLS WORKERS".into());
+    };
+    let (calls, workers): (usize, usize) = (calls.parse()?, workers.parse()?);
+    let builder = if mode == "bare" {
+        ClientBuilder::new(reqwest::Client::builder().no_proxy().build()?)
+    } else {
+        let (client, redial) = client_parts(Driver::new(Policy::http()), |it| it.no_proxy())?;
+        ClientBuilder::new(client).with(redial)
+    };
+    let tally = Arc::new(Tally::default());
+    let client = builder.with_arc(tally.clone()).build();
+
+    let start = Instant::now();
+    let mut pool = JoinSet::new();
+    for _ in 0..workers {
+        let (client, url, tally) = (client.clone(), url.clone(), tally.clone());
+        pool.spawn(async move {
+            while tally.started.fetch_add(1, Relaxed) < calls {
+                let Ok(response) = client.get(&url).send().await else { continue };
+                let is_ok = response.status() == 200;
+                let is_whole = response.bytes().await.is_ok();
+                tally.finished.fetch_add(usize::from(is_ok && is_whole), Relaxed);
+            }
+        });
+    }
+    pool.join_all().await;
+    let (finished, refused) = (tally.finished.load(Relaxed), tally.refused_late.load(Relaxed));
+    println!("{finished} {refused} {}", start.elapsed().as_secs_f64());
+    Ok(())
+}
