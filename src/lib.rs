@@ -84,6 +84,7 @@ pub use decide::redirect;
 pub use decide::{CallOptions, Decision, MAX_RESENDS, Retry, Situation, decide};
 pub use key::Usage;
 pub use key::saved::RestoreError;
+pub use limits::allowance::FleetHealth;
 pub use policy::{Action, Policy, PolicyBuilder, PolicyError, RuleBuilder};
 pub use reply::{Failure, Headers, MAX_BODY, Reply, ReplyError};
 pub use reply::{MAX_BODY_WAIT, Request};

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Retrier;
+use super::share::Membership;
 use crate::base::time::{Nanos, Now, SECOND, Tick};
 use crate::policy::Policy;
 
@@ -16,6 +17,8 @@ pub(super) struct Labelled {
     pub limits: Option<Policy>,
     /// They were set on this very retrier, so a new one would not have them.
     pub has_own_limits: bool,
+    /// The fleet that its keys join.
+    pub fleet: Option<Box<Membership>>,
     /// How many keys the last sweep left, and when that was.
     kept: usize,
     swept: Tick,

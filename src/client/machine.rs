@@ -13,6 +13,7 @@ use crate::base::time::{NEVER, Nanos, Now, Tick};
 use crate::decide::{Attempt, CallOptions, Feedback, Next, Terms, may_follow_work};
 use crate::key::{Permit, Ticket};
 use crate::limits::Blocked;
+use crate::limits::allowance::ASKING;
 use crate::policy::Settings;
 use crate::reply::advertised::Advertised;
 use crate::reply::{Failure, Reply, ReplyError};
@@ -238,8 +239,9 @@ impl<R: Borrow<Retrier>> Machine<R> {
 
     fn wait(&mut self, delay: Nanos, expected: Nanos, reason: WaitReason) -> Step {
         let bit = 1 << reason as u16;
-        let is_new = self.waited_for & bit == 0;
-        self.waited_for |= bit;
+        let is_asking = reason == WaitReason::Fleet && expected <= ASKING;
+        let is_new = self.waited_for & bit == 0 && !is_asking;
+        self.waited_for |= if is_new { bit } else { 0 };
         let (delay, expected) = (Duration::from_nanos(delay), Duration::from_nanos(expected));
         Step::Wait { delay, reason, expected, is_new }
     }

@@ -31,9 +31,9 @@ use crate::policy::{Policy, Settings};
 /// assert_eq!(retrier.usage(now).month_count, 60);
 /// ```
 #[derive(Clone)]
-pub struct Retrier(Arc<Shared>);
+pub struct Retrier(pub(super) Arc<Shared>);
 
-struct Shared {
+pub(super) struct Shared {
     policy: Policy,
     /// The hash of the label by which another retrier holds this one, or else 0.
     label: u64,
@@ -122,11 +122,12 @@ impl Retrier {
             return Cow::Borrowed(self);
         }
         let mut labelled = self.labelled();
-        let Labelled { keys, limits, .. } = &mut *labelled;
+        let Labelled { keys, limits, fleet, .. } = &mut *labelled;
         let key = keys.entry(label).or_insert_with(|| {
             let seed = self.lock().draw(0, u64::MAX);
             let key = Self::with_label(self.policy().clone(), seed, label);
             limits.iter().for_each(|limits| key.lock().set_limits(limits.settings()));
+            fleet.iter().for_each(|fleet| fleet.admit_labelled(&key));
             key
         });
         let key = key.clone();
@@ -229,12 +230,12 @@ impl Retrier {
             && self.lock_at(now).is_idle(self.settings())
     }
 
-    fn labelled(&self) -> MutexGuard<'_, Labelled> {
+    pub(super) fn labelled(&self) -> MutexGuard<'_, Labelled> {
         unpoisoned(&self.0.labelled)
     }
 
     /// A copy, so that their wakers don't run under the list's lock.
-    fn keys(&self) -> Vec<Self> {
+    pub(super) fn keys(&self) -> Vec<Self> {
         self.labelled().keys.values().cloned().collect()
     }
 }

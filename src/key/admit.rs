@@ -62,7 +62,7 @@ impl Key {
                 StopReason::Deadline.retry_in(None).held_by(ticket.held_by()),
             ));
         }
-        if let Some(cause) = self.stop(terms.scope, own, policy) {
+        if let Some(cause) = self.stop(terms.scope, own, ticket.start, policy) {
             return Err(Blocked::Stop(cause));
         }
         let hold_left = self.hold_left(ticket, terms.scope, policy);
@@ -169,10 +169,15 @@ impl Key {
     }
 
     /// Any limit's stop wins over every wait.
-    fn stop(&mut self, scope: u64, own: Load, policy: &Settings) -> Option<Cause> {
-        let scope = self.scopes.get(scope);
+    fn stop(&mut self, id: u64, own: Load, started: Tick, policy: &Settings) -> Option<Cause> {
+        let scope = self.scopes.get(id);
         scope.advance(policy, self.now.tick);
-        self.ceiling.stop(own, policy, self.now).or_else(|| scope.stop(own, policy, self.now.tick))
+        self.ceiling
+            .stop(own, policy, self.now)
+            .or_else(|| scope.stop(own, policy, self.now.tick))
+            .or_else(|| {
+                self.shared.as_ref()?.allowance.stop(id, own, started, policy, self.now.tick)
+            })
     }
 
     /// The longest wait for a call that comes after the offers, and after `ahead`.
@@ -189,6 +194,17 @@ impl Key {
 
     /// The waits for its scope's limits, and for the whole key's.
     fn waits(
+        &mut self,
+        lane: LaneId,
+        own: Load,
+        ahead: Load,
+        policy: &Settings,
+    ) -> (Option<Wait>, Option<Wait>) {
+        let waits = self.own_waits(lane, own, ahead, policy);
+        self.add_fleet_waits(waits, lane.scope, (own, ahead), policy)
+    }
+
+    pub(super) fn own_waits(
         &mut self,
         lane: LaneId,
         own: Load,
@@ -214,7 +230,7 @@ impl Key {
         while let Some(waiter) = self.queue.next(now) {
             let (mut id, lane, own) = (waiter.place.id, waiter.lane, Load::one(waiter.cost));
             let is_last = waiter.attempts_left <= 1;
-            if self.stop(lane.scope, own, policy).is_some() {
+            if self.stop(lane.scope, own, waiter.place.start, policy).is_some() {
                 self.queue.put_out(id);
                 continue;
             }
@@ -308,6 +324,7 @@ impl Key {
 
         let (ceiling, scope) = (&mut self.ceiling, self.scopes.get(lane.scope));
         ceiling.take(own, now);
+        self.shared.iter_mut().for_each(|shared| shared.send(lane.scope, own, self.now));
         scope.advertised.take(own);
         if !lane.ignores_outage {
             scope.outage.send(timeout, now);

@@ -42,8 +42,8 @@ impl Ceiling {
 
     pub(super) fn stop(&mut self, own: Load, policy: &Settings, now: Now) -> Option<Cause> {
         self.month.turn(now.unix);
-        if self.quota.is_some_and(|quota| quota.enforce && self.month.count >= quota.per_month) {
-            return Some(StopReason::QuotaExhausted.retry_in(self.month.left(now.unix)));
+        if let Some(cause) = self.month.stop(self.quota, now.unix) {
+            return Some(cause);
         }
         if self.rates.iter().any(|rate| own.counted_in(rate.limit.unit) > rate.capacity()) {
             return Some(never_fits(WaitReason::RateLimit));

@@ -10,9 +10,13 @@ mod clocks;
 mod lanes;
 mod queue;
 mod ranked;
+#[allow(dead_code, reason = "only the fleet's driver asks for reports")]
+pub(crate) mod report;
 pub(crate) mod saved;
 mod scope;
 mod settle;
+#[allow(dead_code, reason = "only the fleet's driver asks for reports")]
+pub(crate) mod shared;
 mod ticket;
 mod usage;
 
@@ -46,6 +50,8 @@ pub(crate) struct Key {
     budget: Option<Budget>,
     jitter: Jitter,
     tally: Tally,
+    /// Its part in a fleet, if it is in one.
+    shared: Option<Box<shared::Shared>>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -67,6 +73,7 @@ impl Key {
             budget: policy.budget.map(Budget::new),
             jitter: Jitter::new(seed),
             tally: Tally::default(),
+            shared: None,
         }
     }
 
@@ -111,12 +118,14 @@ impl Key {
 
     pub(crate) fn set_month_count(&mut self, count: u64, policy: &Settings) {
         self.ceiling.month.set(count, self.now.unix);
+        self.shared.iter_mut().for_each(|shared| shared.set_month_count(count, self.now));
         self.dispatch(policy);
     }
 
     pub(crate) fn lift_pause(&mut self) {
         self.ceiling.pause.lift();
         self.scopes.iter().for_each(|(_, scope)| scope.pause.lift());
+        self.shared.iter_mut().for_each(|shared| shared.lift_pause());
         self.queue.put_all_out();
     }
 
@@ -141,6 +150,7 @@ impl Key {
                 None => rate.refund(charged - actual, sent),
             }
         }
+        self.shared.iter_mut().for_each(|it| it.correct_cost(sent, charged, actual, self.now));
         self.scopes.get(scope).advertised.correct(actual as f64 - charged as f64, sent);
         self.queue.open_scope(scope);
         self.dispatch(policy);

@@ -11,7 +11,7 @@ use super::clocks::{Clocks, UnixMillis};
 use crate::base::text::{Printable, json_text};
 use crate::base::time::{MILLISECOND, Tick};
 use crate::learn::Lesson;
-use crate::limits::{Pause, Spending};
+use crate::limits::{Month, Pause, Spending};
 use crate::policy::Settings;
 use crate::reply::advertised::Unit;
 
@@ -59,9 +59,12 @@ pub(crate) struct Document {
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct SavedMonth {
+pub(crate) struct SavedMonth {
     starts_ms: UnixMillis,
     count: u64,
+    /// The starts and counts of months that the clock may come back to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    left_behind: Vec<(UnixMillis, u64)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -143,10 +146,7 @@ impl Key {
             version: VERSION,
             saved_at_ms: clocks.millis(now.tick),
             sends_ms: sends.into_iter().flatten().map(|&(at, _)| clocks.millis(at)).collect(),
-            month: SavedMonth {
-                starts_ms: month.span.start / MILLISECOND as i64,
-                count: month.count,
-            },
+            month: SavedMonth::new(month),
             pause: SavedPause::new(&self.ceiling.pause, &clocks, now.tick),
             budget: SavedBudget {
                 spent: budget.map_or(0.0, |budget| budget.spent_tokens()),
@@ -185,7 +185,7 @@ impl Key {
         });
         self.ceiling.set(policy, &spending.collect::<Vec<_>>());
         self.ceiling.pause = pause.restore(&clocks);
-        self.ceiling.month.set(month.count, month.starts_ms.saturating_mul(MILLISECOND as i64));
+        self.ceiling.month = month.restore();
         if let Some(own) = &mut self.budget {
             own.set_spent_tokens(budget.spent);
             own.refilling_since = clocks.past_tick(budget.refilling_since_ms);
@@ -202,6 +202,28 @@ impl Key {
             }
         }
         Ok(())
+    }
+}
+
+impl SavedMonth {
+    pub(crate) fn new(month: &Month) -> Self {
+        let millis = |start: i64| start / MILLISECOND as i64;
+        let left_behind = month.left_behind.iter().map(|&(start, count)| (millis(start), count));
+        Self {
+            starts_ms: millis(month.span.start),
+            count: month.count,
+            left_behind: left_behind.collect(),
+        }
+    }
+
+    pub(crate) fn restore(&self) -> Month {
+        let unix = |start: UnixMillis| start.saturating_mul(MILLISECOND as i64);
+        let mut month = Month::default();
+        month.set(self.count, unix(self.starts_ms));
+        month
+            .left_behind
+            .extend(self.left_behind.iter().map(|&(start, count)| (unix(start), count)));
+        month
     }
 }
 

@@ -31,6 +31,7 @@ impl Key {
         if failure == Some(Failure::NotSent) {
             self.ceiling.month.take_back(permit.sent.unix);
         }
+        self.shared.iter_mut().for_each(|it| it.settle(permit, terms.scope, feedback, self.now));
         if let Some(breaker) = &mut self.ceiling.breaker {
             breaker.settle(permit.generation, matches!(signal, Signal::Failed(_)), now);
         }

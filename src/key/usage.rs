@@ -6,6 +6,7 @@ use super::Key;
 use super::lanes::LaneId;
 use crate::base::step::WaitReason;
 use crate::limits::Load;
+use crate::limits::allowance::FleetHealth;
 use crate::policy::Settings;
 use crate::reply::advertised::Unit;
 
@@ -49,6 +50,8 @@ pub struct Usage {
     pub breaker_open_for: Option<Duration>,
     /// The [labelled keys](crate::Retrier::key) that the retrier holds beside this one.
     pub keys: usize,
+    /// Whether the limits are being shared, if the key is in a fleet.
+    pub fleet: Option<FleetHealth>,
 }
 
 impl Key {
@@ -77,6 +80,7 @@ impl Key {
             paused_for: None,
             breaker_open_for: breaker.map(Duration::from_nanos),
             keys: 0,
+            fleet: None,
         };
         let mut paused_until = ceiling.pause.until();
         for (id, scope) in self.scopes.iter() {
@@ -94,6 +98,7 @@ impl Key {
             tighten(&mut usage.advertised_remaining, scope.advertised.least_left());
         }
         usage.paused_for = (paused_until > now).then(|| Duration::from_nanos(paused_until - now));
+        self.shared.iter().for_each(|shared| shared.show(&mut usage, now));
         usage
     }
 }

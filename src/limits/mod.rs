@@ -2,6 +2,8 @@
 //! long a [`Load`] must wait, and takes a send once all of them agree.
 
 mod advertised;
+#[allow(dead_code, reason = "only the fleet's driver brings answers")]
+pub(crate) mod allowance;
 mod breaker;
 mod budget;
 mod flights;
@@ -30,7 +32,7 @@ use crate::base::time::Nanos;
 use crate::reply::advertised::Unit;
 
 /// Some sends, and what they cost together. Sums wrap, so that a difference of totals is right.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Load {
     pub calls: u64,
     pub cost: u64,

@@ -7,7 +7,7 @@ use crate::base::time::{NEVER, Nanos, Tick};
 use crate::policy::Settings;
 
 /// A send that tests whether a long pause still holds. It knows how many pausing replies came before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Probe(u32);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
