@@ -1,7 +1,7 @@
 # `make test` runs every suite. Each suite's own targets sit beside it.
 
 CARGO ?= cargo
-SUITES := rust c go swift fleet
+SUITES := rust c go go-package swift fleet
 
 .PHONY: test
 # A suite whose tools are missing is skipped, and need-SUITE says how to get them. STRICT=1 makes that a failure.

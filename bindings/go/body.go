@@ -1,5 +1,3 @@
-//go:build cgo
-
 package redial
 
 import (
@@ -7,21 +5,20 @@ import (
 	"compress/gzip"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 )
 
-// peekTimeout is how long a decision waits for an error's body. The caller may wait longer.
-const peekTimeout = 5 * time.Second
-
-// A responseBody gives back what was peeked at, and then the rest. Closing it ends its attempt.
+// A responseBody gives back what was peeked at, and then the rest. Closing it ends its flight.
 type responseBody struct {
+	flight  *flight
 	head    []byte
 	pending chan chunk // a read that peek gave up waiting for
 	stalled bool       // there was one; unlike pending, Close may look at this during a Read
 	err     error      // what follows head, in place of rest
 	rest    io.ReadCloser
-	release func()
+	slot    *Call // if calls in flight are capped
 }
 
 type chunk struct {
@@ -29,29 +26,46 @@ type chunk struct {
 	err  error
 }
 
-// peek returns the first MaxBody bytes, or those that came before the body ended, failed or stalled.
-func (b *responseBody) peek() []byte {
-	timer := time.NewTimer(peekTimeout)
-	defer timer.Stop()
-	buffer := make([]byte, 4096)
-	for len(b.head) < MaxBody && b.err == nil {
-		pending := make(chan chunk, 1)
-		go func() {
-			n, err := b.rest.Read(buffer)
-			pending <- chunk{buffer[:n], err}
-		}()
-		select {
-		case next := <-pending:
-			b.head, b.err = append(b.head, next.data...), next.err
-		case <-timer.C:
-			b.pending, b.stalled = pending, true
-			return b.head
-		}
+const peekSize = 4096
+
+// peek adds one read to head, unless patience ends first. It reports whether to peek again.
+func (b *responseBody) peek(patience <-chan time.Time) (more bool) {
+	b.head = slices.Grow(b.head, peekSize)
+	pending, room := make(chan chunk, 1), b.head[len(b.head):cap(b.head)]
+	go func() {
+		n, err := b.rest.Read(room)
+		pending <- chunk{room[:n], err}
+	}()
+	select {
+	case next := <-pending:
+		b.head, b.err = b.head[:len(b.head)+len(next.data)], next.err
+		return b.err == nil && len(b.head) < MaxBody
+	case <-patience:
+		b.pending, b.stalled = pending, true
+		return false
 	}
-	return b.head
 }
 
-func (b *responseBody) Read(p []byte) (int, error) {
+func (b *responseBody) Read(p []byte) (n int, err error) {
+	if b.slot != nil {
+		b.slot.Reading(true, time.Now())
+	}
+	b.flight.timer.Reset(b.flight.limits.idle)
+	n, err = b.next(p)
+	b.flight.timer.Stop()
+
+	if b.slot != nil && err == nil {
+		b.slot.Reading(false, time.Now())
+	} else if b.slot != nil {
+		b.slot.Close()
+	}
+	if err != nil && err != io.EOF {
+		err = b.flight.blame(err)
+	}
+	return n, err
+}
+
+func (b *responseBody) next(p []byte) (int, error) {
 	if len(b.head) == 0 && b.pending != nil {
 		next := <-b.pending
 		b.head, b.err, b.pending = next.data, next.err, nil
@@ -68,10 +82,13 @@ func (b *responseBody) Read(p []byte) (int, error) {
 }
 
 func (b *responseBody) Close() error {
-	if b.stalled {
-		b.release() // Not every body can be closed while it is being read.
+	if b.slot != nil {
+		defer b.slot.Close()
 	}
-	defer b.release()
+	if b.stalled {
+		b.flight.end() // Not every body can be closed while it is being read.
+	}
+	defer b.flight.end()
 	return b.rest.Close()
 }
 

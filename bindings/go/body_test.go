@@ -25,55 +25,6 @@ func (b *countedBody) Close() error {
 	return nil
 }
 
-func TestTheLastErrorBodyIsReadable(t *testing.T) {
-	server := mock.Start(t)
-	url := server.Script("a", `[{"status": 408, "body": "1"}, {"status": 408, "body": "2"}, {"status": 408, "body": "3"}]`)
-	body, err := fetch(newClient(quick), post(url))
-	equal(t, "the body", body, "3")
-	equal(t, "the stop's body", string(stopOf(t, err, redial.StopAttemptsExhausted).Body), "3")
-	server.Arrivals("a", 3)
-}
-
-func TestAMegabyteErrorBodyArrivesWhole(t *testing.T) {
-	server := mock.Start(t)
-	url := server.Script("a", `[{"status": 408, "body": "{\"_tag\":\"Big\"}", "pad_to": 1048576}]`)
-	body, err := fetch(newClient(quick), post(url))
-	equal(t, "the length", len(body), 1<<20)
-	equal(t, "the text", strings.TrimRight(body, " "), `{"_tag":"Big"}`)
-	stop := stopOf(t, err, redial.StopAttemptsExhausted)
-	equal(t, "Tag", stop.Tag, "Big")
-	equal(t, "the stop's share", len(stop.Body), redial.MaxBody)
-	server.Arrivals("a", 3)
-}
-
-// The attempts have a day, so it is the peek's own limit that lets these calls end.
-func TestAStalledErrorBodyCannotHangTheCall(t *testing.T) {
-	t.Parallel()
-	server, client := mock.Start(t), newClient(`{"attempt_timeout_ms": 86400000}`)
-	t.Run("the status decides", func(t *testing.T) {
-		t.Parallel()
-		_, err := fetch(client, post(server.Script("a", `[{"status": 408, "pad_to": 100, "stall_after": 0}, {}]`)))
-		is(t, err, nil)
-		server.Arrivals("a", 2)
-	})
-	t.Run("the bytes so far decide", func(t *testing.T) {
-		t.Parallel()
-		url := server.Script("b", `[{"status": 502, "body": "{\"_tag\":\"Stuck\",", "pad_to": 100, "stall_after": 20}]`)
-		resp := must(client.Do(bodiless("GET", url)))
-		equal(t, "Tag", stopOf(t, redial.CheckResponse(resp), redial.StopRejected).Tag, "Stuck")
-		resp.Body.Close()
-		server.Arrivals("b", 1)
-	})
-}
-
-func TestACutErrorBodyGivesItsBytesAndItsError(t *testing.T) {
-	url := mock.Start(t).Script("a", `[{"status": 502, "body": "{\"_tag\":\"Cut\",\"url\":1}", "cut_after": 14}]`)
-	body, err := fetch(newClient(quick), bodiless("GET", url))
-	equal(t, "the body", body, `{"_tag":"Cut",`)
-	is(t, err, io.ErrUnexpectedEOF)
-	equal(t, "Tag", stopOf(t, err, redial.StopRejected).Tag, "Cut")
-}
-
 func TestAGzippedErrorBodyIsDecidedDecoded(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Encoding", "gzip")
@@ -92,29 +43,6 @@ func TestAGzippedErrorBodyIsDecidedDecoded(t *testing.T) {
 		equal(t, "Tag", stopOf(t, err, redial.StopRejected).Tag, "Zipped")
 		equal(t, "the caller's body is still zipped", strings.HasPrefix(body, "\x1f\x8b"), byHand)
 	}
-}
-
-func TestASuccessStreamsAfterTheCallHasEnded(t *testing.T) {
-	returned := make(chan struct{})
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.(http.Flusher).Flush()
-		<-returned
-		io.WriteString(w, "later")
-	}))
-	defer server.Close()
-	resp := must(newClient(quick).Do(post(server.URL)))
-	defer resp.Body.Close()
-	close(returned)
-	equal(t, "the body", string(must(io.ReadAll(resp.Body))), "later")
-}
-
-func TestABodyThatCannotBeReplayedIsSentOnce(t *testing.T) {
-	server := mock.Start(t)
-	url := server.Script("a", `[{"status": 408}, {}]`)
-	req := must(http.NewRequest("PUT", url, io.MultiReader(strings.NewReader("stream"))))
-	_, err := fetch(newClient(quick), withOptions(req, redial.Options{MaxAttempts: 5}))
-	stopOf(t, err, redial.StopAttemptsExhausted)
-	equal(t, "the body", server.Arrivals("a", 1)[0].Body, "stream")
 }
 
 func TestAFailingGetBodySendsNoEmptyRequest(t *testing.T) {

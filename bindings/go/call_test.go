@@ -38,7 +38,7 @@ func TestOptionsReachTheCall(t *testing.T) {
 		return call, must(call.Poll(noon))
 	}
 	_, step := start(redial.Options{AttemptTimeout: time.Minute})
-	equal(t, "the step", step, redial.Step{Kind: redial.StepSend, Attempt: 1, Timeout: time.Minute, ShortTimeout: true})
+	equal(t, "the step", step, redial.Step{Kind: redial.StepSend, Attempt: 1, Timeout: time.Minute, ShortTimeout: true, BodyIdle: time.Minute})
 
 	_, step = start(redial.Options{Deadline: -1})
 	equal(t, "Attempts", stopOf(t, step.Stop, redial.StopDeadline).Attempts, 0)
@@ -173,4 +173,36 @@ func TestDecideDefaultsToTheRealClockAndAFreshSeed(t *testing.T) {
 	}
 	equal(t, "the delay varies with no seed", varies(0), true)
 	equal(t, "the delay varies with a seed", varies(7), false)
+}
+
+func TestEachBuiltinPolicyHasAConstructor(t *testing.T) {
+	constructors := map[string]func() *redial.Policy{
+		"anthropic": redial.AnthropicPolicy, "expand": redial.ExpandPolicy, "github": redial.GitHubPolicy,
+		"google": redial.GooglePolicy, "http": redial.HTTPPolicy, "openai": redial.OpenAIPolicy, "stripe": redial.StripePolicy,
+	}
+	for _, name := range redial.BuiltinPolicies() {
+		equal(t, name, string(must(constructors[name]().MarshalJSON())), string(must(must(redial.BuiltinPolicy(name)).MarshalJSON())))
+	}
+}
+
+func TestASuccessNeedsItsBodyOnlyWhereARuleAsks(t *testing.T) {
+	policy := redial.GitHubPolicy()
+	needs := func(path string, status int, body string) bool {
+		options := must(redial.Options{}.Describe(policy, redial.Request{Method: "POST", URL: path}))
+		header := http.Header{"Content-Type": {"application/json"}}
+		return policy.NeedsBody(options, redial.Reply{Status: status, Header: header, Body: []byte(body)})
+	}
+	equal(t, "an error", needs("/user", 403, ""), true)
+	equal(t, "a success", needs("/user", 200, ""), false)
+	equal(t, "part of a GraphQL answer", needs("/graphql", 200, `{"errors": [`), true)
+	equal(t, "all of it", needs("/graphql", 200, `{"errors": []}`), false)
+}
+
+func TestDecideKnowsWhatMayHaveRun(t *testing.T) {
+	for situation, want := range map[redial.Situation]bool{
+		{Attempt: 2}: false, {Attempt: 2, MayHaveRun: true}: true, {Attempt: 2, Redirected: 303}: true,
+	} {
+		stop := must(redial.HTTPPolicy().Decide(redial.Reply{Status: 404}, situation)).Stop
+		equal(t, fmt.Sprintf("%+v", situation), stop.MayHaveRun, want)
+	}
 }

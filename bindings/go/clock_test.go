@@ -8,20 +8,15 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"redial"
 )
-
-// answering is a base transport that gives this status and Retry-After at once.
-func answering(status int, seconds string) roundTripFunc {
-	return func(*http.Request) (*http.Response, error) {
-		return &http.Response{StatusCode: status, Header: http.Header{"Retry-After": {seconds}}}, nil
-	}
-}
 
 func silent(req *http.Request) (*http.Response, error) {
 	<-req.Context().Done()
@@ -115,7 +110,7 @@ func dripping(status int, text string) roundTripFunc {
 	}
 }
 
-func TestASlowBodyLosesNothingAndEndsWithItsAttempt(t *testing.T) {
+func TestOnlySilenceEndsABody(t *testing.T) {
 	for status, returnsAfter := range map[int]time.Duration{200: 0, 400: 5 * time.Second} {
 		synctest.Test(t, func(t *testing.T) {
 			start := time.Now()
@@ -125,7 +120,29 @@ func TestASlowBodyLosesNothingAndEndsWithItsAttempt(t *testing.T) {
 			body, err := io.ReadAll(resp.Body)
 			equal(t, "the body", string(body), "abcdef")
 			is(t, err, context.DeadlineExceeded)
-			equal(t, "the time to the body's end", time.Since(start), 180*time.Second)
+			equal(t, "the error names its timeout", strings.Contains(err.Error(), "silent for 3m0s"), true)
+			equal(t, "the time to the body's end", time.Since(start), (12+180)*time.Second)
 		})
 	}
+}
+
+func TestTheCallersOwnTimeoutSpansTheBody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, start := clientOver(dripping(200, "ab")), time.Now()
+		client.Timeout = 7 * time.Second
+		body, err := fetch(client, post("/"))
+		equal(t, "the body", body, "ab")
+		is(t, err, context.DeadlineExceeded)
+		equal(t, "it is blamed on redial", strings.Contains(err.Error(), "redial"), false)
+		equal(t, "the time taken", time.Since(start), 7*time.Second)
+	})
+}
+
+func TestATimeoutSaysWhoseItIs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, err := fetch(clientOver(roundTripFunc(silent)), post("/"))
+		is(t, err, context.DeadlineExceeded)
+		equal(t, "Timeout", err.(net.Error).Timeout(), true)
+		equal(t, "the error names it", strings.Contains(err.Error(), "the attempt's timeout of 3m0s"), true)
+	})
 }

@@ -1,19 +1,11 @@
 package redial
 
-/*
-#cgo noescape redial_decide_response
-#cgo nocallback redial_decide_response
-#cgo noescape redial_decide_failure
-#cgo nocallback redial_decide_failure
-#include <redial.h>
-*/
-import "C"
-
 import (
 	"cmp"
 	"math/rand/v2"
 	"time"
-	"unsafe"
+
+	"redial/internal/abi"
 )
 
 // A Situation is where a call stands when a reply comes.
@@ -29,6 +21,10 @@ type Situation struct {
 	Sent time.Time
 	// Started is when the call started, and its deadline with it. Zero means Sent.
 	Started time.Time
+	// Redirected is the status of a redirect that the attempt followed, or zero.
+	Redirected int
+	// MayHaveRun says that an earlier attempt may have run.
+	MayHaveRun bool
 }
 
 // A Decision is what to do about one reply. Fields that don't apply to its Kind are zero.
@@ -45,7 +41,7 @@ type Decision struct {
 }
 
 // Decide says what to do about one reply, for a client that has its own loop. It keeps no state,
-// so it applies no rate limit, monthly count, pause, budget or breaker.
+// so it applies and learns no limit.
 //
 // Attempt 0 gives [ErrNotInFlight], and a status under 200 [ErrNotFinal].
 func (p *Policy) Decide(reply Reply, s Situation) (Decision, error) {
@@ -56,40 +52,32 @@ func (p *Policy) Decide(reply Reply, s Situation) (Decision, error) {
 	if s.Now.IsZero() {
 		s.Now = time.Now()
 	}
-	options := s.Options.toC()
-	situation := C.redial_situation{
-		size:    C.sizeof_redial_situation,
-		attempt: C.uint32_t(saturate(s.Attempt)),
-		seed:    C.uint64_t(cmp.Or(s.Seed, rand.Uint64())),
-		started: reading(cmp.Or(s.Started, s.Sent, s.Now)),
-		sent:    reading(cmp.Or(s.Sent, s.Now)),
-		now:     reading(s.Now),
+	options := s.Options.toCore()
+	situation := abi.Situation{
+		Attempt:    uint32(saturate(s.Attempt)),
+		Seed:       cmp.Or(s.Seed, rand.Uint64()),
+		Started:    reading(cmp.Or(s.Started, s.Sent, s.Now)),
+		Sent:       reading(cmp.Or(s.Sent, s.Now)),
+		Now:        reading(s.Now),
+		Redirected: saturate(s.Redirected),
+		MayHaveRun: flagIf(s.MayHaveRun, 1),
 	}
-	out := C.redial_decision{size: C.sizeof_redial_decision}
-	var stop *C.redial_stop
-	var code C.redial_result
+	var out abi.Decision
+	var stop *abi.Stop
+	var code int32
 	if reply.Failure != 0 {
-		code = C.redial_decide_failure(p.h.ptr, &options, &situation,
-			C.redial_failure(reply.Failure), &out, &stop)
+		code = abi.DecideFailure(p.h.object.ptr, &options, &situation, int32(reply.Failure), &out, &stop)
 	} else {
-		var buffer headerBuffer
-		lines, body := appendHeader(buffer[:0], reply.Header), indexable(reply.Body)
-		code = C.redial_decide_response(p.h.ptr, &options, &situation,
-			C.int32_t(saturate(reply.Status)), sliceData(lines), C.size_t(len(lines)),
-			unsafe.Pointer(&body[0]), C.size_t(len(reply.Body)), &out, &stop)
+		var buffer textBuffer
+		code = abi.DecideResponse(p.h.object.ptr, &options, &situation,
+			saturate(reply.Status), buffer.header(reply.Header), reply.head(), &out, &stop)
 	}
-	if err := check(code); err != nil {
-		return Decision{}, err
-	}
-	decision := Decision{
-		Kind:       StepKind(out.kind),
-		Delay:      duration(out.delay_ns),
-		Reason:     WaitReason(out.wait_reason),
-		Throttle:   bool(out.throttle),
-		MayHaveRun: bool(out.may_have_run),
-	}
-	if stop != nil {
-		decision.Stop = takeStop(stop)
-	}
-	return decision, nil
+	return Decision{
+		Kind:       StepKind(out.Kind),
+		Delay:      duration(out.DelayNs),
+		Reason:     WaitReason(out.WaitReason),
+		Throttle:   out.Throttle,
+		MayHaveRun: out.MayHaveRun,
+		Stop:       newStop(stop),
+	}, check(code)
 }

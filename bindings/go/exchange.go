@@ -1,73 +1,109 @@
-//go:build cgo
-
 package redial
 
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/http"
 	"time"
+
+	"redial/internal/abi"
 )
 
-// An exchange is one request under a Transport.
+// An exchange is one request under a Transport, from its first poll to its end.
 type exchange struct {
 	transport *Transport
 	req       *http.Request
-	call      *Call
-	sent      bool // req.Body has gone to the base transport, which closes it
+	payload   payload
+	follows   bool  // redirects
+	route     route // by which a client came to req
 
-	// What the last attempt brought.
+	call *Call
+	step abi.Step
+	now  time.Time // of the step
+
+	// What the last attempt brought, and the request that it came for.
 	resp *http.Response
 	err  error
+	last *http.Request
+	// leftFresh says that a stopped resend has opened a connection, which now counts as reused.
+	leftFresh bool
 }
 
-func (x *exchange) run() (_ *http.Response, err error) {
-	now := time.Now()
-	if x.call, err = x.transport.Retrier.NewCall(x.options(now), now); err != nil {
-		return nil, err
-	}
-	defer x.call.Close()
-	for {
-		if x.cancelled() {
-			if err := x.call.Cancel(time.Now()); err != nil {
-				return nil, err
-			}
+func (x *exchange) run() (*http.Response, error) {
+	err := x.start()
+	for err == nil {
+		switch x.step.Kind {
+		case abi.StepSend:
+			err = x.attempt()
+		case abi.StepDone:
+			return x.done(), nil
+		case abi.StepStop:
+			return x.stop(x.call.stop(&x.step))
+		default:
+			x.wait()
+			err = x.poll()
 		}
-		step, err := x.call.Poll(time.Now())
+	}
+	return nil, err
+}
+
+func (x *exchange) start() (err error) {
+	h := &x.transport.Retrier.h
+	if err := h.rlock(); err != nil {
+		return err
+	}
+	defer h.runlock()
+	family := h.object.family
+	if x.route, err = retrace(x.req, family.policy); err != nil {
+		return err
+	}
+	req := requestOf(x.req)
+	if family.readsBodies && abi.PolicyReadsRequestBody(family.policy, req.Method, req.URL) {
+		req.Body = x.payload.bytes()
+	}
+	x.now = time.Now()
+	if x.cancelled() {
+		x.call, err = h.object.newCall(Options{}, x.now)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		switch step.Kind {
-		case StepSend:
-			if err := x.send(step); err != nil {
-				return nil, err
-			}
-		case StepWait, StepInFlight:
-			x.wait(step)
-		case StepDone:
-			return x.takeResponse(nil), nil
-		case StepStop:
-			return x.stop(step.Stop)
-		}
+		return x.poll()
 	}
+	x.call, err = h.object.start(x.options(family.deadline), req, x.now, &x.step)
+	return err
 }
 
-func (x *exchange) options(now time.Time) Options {
-	ctx := x.req.Context()
-	options, _ := ctx.Value(optionsKey{}).(Options)
-	if hasBody(x.req) && x.req.GetBody == nil {
+func requestOf(req *http.Request) Request {
+	return Request{Method: methodOf(req), URL: place(req.URL), Header: req.Header}
+}
+
+func optionsOf(req *http.Request) Options {
+	options, _ := req.Context().Value(optionsKey{}).(Options)
+	return options
+}
+
+// options lets the context's deadline shorten the call's, but not lengthen it.
+func (x *exchange) options(policyDeadline time.Duration) Options {
+	options := optionsOf(x.req)
+	if !x.payload.replayable() {
 		options.MaxAttempts = 1
 	}
-	if options.Deadline == 0 {
-		options.Deadline = x.transport.Retrier.deadline
-	}
-	if deadline, ok := ctx.Deadline(); ok {
-		if left := deadline.Sub(now); options.Deadline == 0 || left < options.Deadline {
+	if deadline, ok := x.req.Context().Deadline(); ok {
+		if left, own := deadline.Sub(x.now), cmp.Or(options.Deadline, policyDeadline); own == 0 || left < own {
 			options.Deadline = given(left)
 		}
 	}
-	return options.ForRequest(x.req)
+	return options
+}
+
+func (x *exchange) poll() error {
+	x.now = time.Now()
+	if x.cancelled() {
+		if err := x.call.Cancel(x.now); err != nil {
+			return err
+		}
+	}
+	return x.call.poll(x.now, &x.step)
 }
 
 // cancelled reports whether the context has ended, other than by its deadline, which the call knows.
@@ -82,43 +118,17 @@ func expired(ctx context.Context) bool {
 	return ok && !time.Now().Before(deadline)
 }
 
-func (x *exchange) send(step Step) error {
-	x.discardResponse()
-	reply := x.attempt(step.Timeout)
-	if x.err != nil && x.cancelled() {
-		return nil // The call is cancelled in flight.
-	}
-	err := x.call.Handle(step.Attempt, reply, time.Now())
-	if err != nil && x.resp != nil {
-		x.discardResponse()
-		x.err = fmt.Errorf("status %d: %w", reply.Status, err)
-		return x.call.Handle(step.Attempt, Reply{Failure: FailureInterrupted}, time.Now())
-	}
-	return err
-}
-
-func (x *exchange) attempt(timeout time.Duration) (reply Reply) {
-	body := x.req.Body
-	if x.sent && hasBody(x.req) {
-		if body, x.err = x.req.GetBody(); x.err != nil {
-			return Reply{Failure: FailurePermanent}
-		}
-	}
-	x.sent = true
-	x.resp, reply, x.err = sendOnce(x.transport.base(), x.req, body, timeout)
-	if reply.Failure == FailureNotSent && x.req.Response != nil {
-		// The request that was redirected here has run.
-		reply.Failure = FailureInterrupted
-	}
-	return reply
-}
-
-func (x *exchange) wait(step Step) {
+func (x *exchange) wait() {
 	// The hook's own time counts towards the wait.
-	timer := time.NewTimer(step.Delay)
+	timer := time.NewTimer(duration(x.step.DelayNs))
 	defer timer.Stop()
-	if onWait := x.transport.OnWait; onWait != nil {
-		wait := Wait{Attempt: step.Attempt + 1, Reason: step.Reason, Delay: step.Delay}
+	if onWait := x.transport.OnWait; onWait != nil && x.step.IsNew {
+		wait := Wait{
+			CallID:  x.step.CallId,
+			Attempt: int(x.step.Attempt) + 1,
+			Reason:  WaitReason(x.step.WaitReason),
+			Delay:   duration(x.step.ExpectedNs),
+		}
 		if x.resp != nil {
 			wait.Status, wait.Tag = x.call.LastResponse()
 		}
@@ -126,14 +136,26 @@ func (x *exchange) wait(step Step) {
 	}
 	select {
 	case <-timer.C:
+	case <-x.call.woken:
 	case <-x.req.Context().Done():
 	}
 }
 
+func (x *exchange) done() *http.Response {
+	if onDone := x.transport.OnDone; onDone != nil {
+		onDone(x.req, Done{CallID: x.step.CallId, Attempts: int(x.step.Attempt), Status: x.resp.StatusCode})
+	}
+	if body, ok := x.resp.Body.(*responseBody); ok && x.step.HoldsSlot {
+		x.call.h.collect()
+		body.slot, x.call = x.call, nil
+	}
+	return x.takeResponse(outcome{charge: Charge{x.step.Charge}})
+}
+
 func (x *exchange) stop(stop *Stop) (*http.Response, error) {
 	stop.Err = x.err
-	if redirect := x.req.Response; redirect != nil && redirect.StatusCode <= http.StatusSeeOther {
-		stop.MayHaveRun = true // whatever became of this hop
+	if stop.Attempts == 0 && x.req.Response != nil {
+		stop.MayHaveRun = true // The request that was redirected here was sent, unknown to this call.
 	}
 	switch ctx := x.req.Context(); {
 	case stop.Reason == StopCancelled:
@@ -150,15 +172,18 @@ func (x *exchange) stop(stop *Stop) (*http.Response, error) {
 	if x.resp == nil {
 		return nil, stop
 	}
-	return x.takeResponse(stop), nil
+	if stop.ForbidsRetry {
+		// A copy, since a Base may answer all requests with one header.
+		x.resp.Header = copyHeader(x.resp.Header, everyName)
+		x.resp.Header.Set("X-Should-Retry", "false")
+	}
+	return x.takeResponse(outcome{stop: stop}), nil
 }
 
-// takeResponse gives the last response to the caller. Its stop travels in its request's context,
-// which outlasts any wrapping of the body. A nil stop hides one that the context has inherited.
-func (x *exchange) takeResponse(stop *Stop) *http.Response {
+func (x *exchange) takeResponse(o outcome) *http.Response {
 	resp := x.resp
 	x.resp = nil
-	resp.Request = x.req.WithContext(context.WithValue(x.req.Context(), stopKey{}, stop))
+	o.attachTo(resp, x.last)
 	return resp
 }
 
@@ -171,11 +196,8 @@ func (x *exchange) discardResponse() {
 
 func (x *exchange) close() {
 	x.discardResponse()
-	if !x.sent && x.req.Body != nil {
-		x.req.Body.Close()
+	x.payload.close()
+	if x.call != nil {
+		x.call.Close()
 	}
-}
-
-func hasBody(req *http.Request) bool {
-	return req.Body != nil && req.Body != http.NoBody
 }

@@ -1,5 +1,3 @@
-//go:build cgo
-
 package redial
 
 import (
@@ -7,21 +5,25 @@ import (
 	"sync"
 )
 
-// A handle owns a pointer to a C object. The pointer is zero once closed, and may be used only
-// between lock and unlock, so that neither Close nor the garbage collector frees it meanwhile.
-type handle[P comparable] struct {
+// An object lives in the core's memory.
+type object interface {
+	comparable
+	free()
+}
+
+// A handle owns an object, which is zero once closed. It may be used only between lock and unlock,
+// so that neither Close nor the garbage collector frees it meanwhile.
+type handle[T object] struct {
 	mu      sync.RWMutex
-	ptr     P
+	object  T
 	cleanup runtime.Cleanup
 }
 
-func (h *handle[P]) own(ptr P, free func(P)) {
-	h.ptr = ptr
-	h.cleanup = runtime.AddCleanup(h, free, ptr)
-}
+// collect has the garbage collector free the object, should it never be closed.
+func (h *handle[T]) collect() { h.cleanup = runtime.AddCleanup(h, T.free, h.object) }
 
 // lock takes the object for this goroutine alone. If it fails, don't unlock.
-func (h *handle[P]) lock() error {
+func (h *handle[T]) lock() error {
 	h.mu.Lock()
 	if h.closed() {
 		h.mu.Unlock()
@@ -30,13 +32,13 @@ func (h *handle[P]) lock() error {
 	return nil
 }
 
-func (h *handle[P]) unlock() {
+func (h *handle[T]) unlock() {
 	h.mu.Unlock()
 	runtime.KeepAlive(h)
 }
 
 // rlock is lock for an object that threads may share.
-func (h *handle[P]) rlock() error {
+func (h *handle[T]) rlock() error {
 	h.mu.RLock()
 	if h.closed() {
 		h.mu.RUnlock()
@@ -45,23 +47,23 @@ func (h *handle[P]) rlock() error {
 	return nil
 }
 
-func (h *handle[P]) runlock() {
+func (h *handle[T]) runlock() {
 	h.mu.RUnlock()
 	runtime.KeepAlive(h)
 }
 
-func (h *handle[P]) closed() bool {
-	var none P
-	return h.ptr == none
+func (h *handle[T]) closed() bool {
+	var none T
+	return h.object == none
 }
 
-func (h *handle[P]) close(free func(P)) {
+func (h *handle[T]) close() {
 	if h.lock() != nil {
 		return
 	}
 	defer h.unlock()
 	h.cleanup.Stop()
-	free(h.ptr)
-	var none P
-	h.ptr = none
+	h.object.free()
+	var none T
+	h.object = none
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -96,3 +97,20 @@ func fetch(client *http.Client, req *http.Request) (string, error) {
 type roundTripFunc func(*http.Request) (*http.Response, error)
 
 func (f roundTripFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+// eventually waits for what another goroutine, or the collector, is about to bring about.
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for giveUp := time.Now().Add(time.Minute); !holds(); runtime.GC() {
+		if time.Now().After(giveUp) {
+			t.Fatalf("it never came true that %s", what)
+		}
+	}
+}
+
+// answering is a base transport that gives this status and Retry-After at once.
+func answering(status int, seconds string) roundTripFunc {
+	return func(*http.Request) (*http.Response, error) {
+		return &http.Response{StatusCode: status, Header: http.Header{"Retry-After": {seconds}}}, nil
+	}
+}

@@ -57,11 +57,7 @@ func TestAForgottenCallLeavesTheQueue(t *testing.T) {
 	equal(t, "Waiting", must(retrier.Usage(noon)).Waiting, 1)
 	runtime.KeepAlive(call)
 
-	for giveUp := time.Now().Add(time.Minute); must(retrier.Usage(noon)).Waiting > 0; runtime.GC() {
-		if time.Now().After(giveUp) {
-			t.Fatal("the collector never freed the call")
-		}
-	}
+	eventually(t, "the collector has freed the call", func() bool { return must(retrier.Usage(noon)).Waiting == 0 })
 }
 
 func TestACallOutlivesItsRetrierAndPolicy(t *testing.T) {

@@ -1,23 +1,19 @@
 package redial
 
-/*
-#cgo noescape redial_options_for_request
-#cgo nocallback redial_options_for_request
-#include <redial.h>
-*/
-import "C"
-
 import (
 	"cmp"
+	"math"
 	"net/http"
 	"time"
+
+	"redial/internal/abi"
 )
 
 // Idempotency says whether sending a request twice is harmless. Only then is it sent again after
 // an attempt that may have run.
 //
-// The zero value leaves it to [Options.ForRequest], which a [Transport] calls. Otherwise it counts
-// as NotIdempotent.
+// The zero value leaves it to [Options.Describe], as a [Transport] does. Otherwise it counts as
+// NotIdempotent.
 type Idempotency int
 
 // What the caller knows of a request.
@@ -27,58 +23,103 @@ const (
 )
 
 // Options are what one call does differently from its policy. A zero field keeps the policy's
-// setting, and a negative duration stands for no time at all.
+// setting, and a negative duration or cost stands for none at all.
 type Options struct {
 	Idempotency    Idempotency
 	MaxAttempts    int           // the most sends in all; the first is always allowed
 	Deadline       time.Duration // for the whole call from its start, waits included
 	AttemptTimeout time.Duration // for each attempt
 	MinAttempt     time.Duration // the least of the deadline that a wait must leave
+	Priority       int           // of calls that wait, the higher goes first
+	Cost           int64         // in the unit of a cost limit, such as tokens
+
+	// Key names the API key that the request is sent with, such as a tenant, and Scope what a
+	// refusal holds back, in place of the policy's origin or model. Only a hash of each is kept.
+	Key, Scope string
+
+	// What Describe found.
+	scope, routes uint64
+}
+
+// A Request is what a policy looks at, to tell requests apart.
+type Request struct {
+	Method string
+	URL    string // whole, or only a path
+	Header http.Header
+	Body   []byte
+}
+
+// Describe returns the options with what the policy makes of the request: whether it is
+// idempotent, its scope, its estimated cost and which rules fit it. It leaves what is set.
+func (o Options) Describe(policy *Policy, req Request) (Options, error) {
+	if err := policy.h.rlock(); err != nil {
+		return o, err
+	}
+	defer policy.h.runlock()
+	return o.describe(policy.h.object.ptr, req)
+}
+
+func (o Options) describe(policy abi.Policy, req Request) (Options, error) {
+	var buffer textBuffer
+	core := o.toCore()
+	if err := check(abi.OptionsDescribe(&core, policy, req.Method, req.URL, buffer.header(req.Header), req.Body)); err != nil {
+		return o, err
+	}
+	o.Idempotency, o.scope, o.routes = idempotency(core), core.Scope, core.Routes
+	o.Cost = cmp.Or(o.Cost, int64(min(core.Cost, math.MaxInt64)))
+	return o, nil
 }
 
 // ForRequest returns the options with Idempotency worked out from the request, unless it is set.
+// Unlike [Options.Describe], it knows no policy.
 //
 // GET, HEAD, OPTIONS, PUT and DELETE are idempotent, and so is a request with an Idempotency-Key
 // or X-Idempotency-Key that is not blank.
 func (o Options) ForRequest(req *http.Request) Options {
-	var buffer headerBuffer
-	lines := appendHeader(buffer[:0], req.Header)
-	method := cmp.Or(req.Method, http.MethodGet)
-	options := o.toC()
+	var buffer textBuffer
+	core := o.toCore()
 	// A method that is not UTF-8 is refused, and leaves the flags as they were.
-	C.redial_options_for_request(&options,
-		stringData(method), C.size_t(len(method)), sliceData(lines), C.size_t(len(lines)))
-	o.Idempotency = NotIdempotent
-	if options.flags&C.REDIAL_OPTION_IDEMPOTENT != 0 {
-		o.Idempotency = Idempotent
-	}
+	abi.OptionsForRequest(&core, methodOf(req), buffer.header(req.Header))
+	o.Idempotency = idempotency(core)
 	return o
 }
 
+func methodOf(req *http.Request) string { return cmp.Or(req.Method, http.MethodGet) }
+
+func idempotency(core abi.Options) Idempotency {
+	if core.Flags&abi.OptionIdempotent != 0 {
+		return Idempotent
+	}
+	return NotIdempotent
+}
+
 // given keeps a duration of zero from being taken for an option that is not set.
-func given(d time.Duration) time.Duration {
-	return cmp.Or(d, -1)
-}
+func given(d time.Duration) time.Duration { return cmp.Or(d, -1) }
 
-func (o Options) toC() C.redial_options {
-	return C.redial_options{
-		size: C.sizeof_redial_options,
-		flags: flagIf(o.Idempotency == Idempotent, C.REDIAL_OPTION_IDEMPOTENT) |
-			flagIf(o.Idempotency == NotIdempotent, C.REDIAL_OPTION_NOT_IDEMPOTENT) |
-			flagIf(o.MaxAttempts != 0, C.REDIAL_OPTION_MAX_ATTEMPTS) |
-			flagIf(o.Deadline != 0, C.REDIAL_OPTION_DEADLINE) |
-			flagIf(o.AttemptTimeout != 0, C.REDIAL_OPTION_ATTEMPT_TIMEOUT) |
-			flagIf(o.MinAttempt != 0, C.REDIAL_OPTION_MIN_ATTEMPT),
-		max_attempts:       C.uint32_t(saturate(o.MaxAttempts)),
-		deadline_ns:        nanos(o.Deadline),
-		attempt_timeout_ns: nanos(o.AttemptTimeout),
-		min_attempt_ns:     nanos(o.MinAttempt),
+func (o Options) toCore() abi.Options {
+	return abi.Options{
+		Flags: flagIf(o.Idempotency == Idempotent, abi.OptionIdempotent) |
+			flagIf(o.Idempotency == NotIdempotent, abi.OptionNotIdempotent) |
+			flagIf(o.MaxAttempts != 0, abi.OptionMaxAttempts) |
+			flagIf(o.Deadline != 0, abi.OptionDeadline) |
+			flagIf(o.AttemptTimeout != 0, abi.OptionAttemptTimeout) |
+			flagIf(o.MinAttempt != 0, abi.OptionMinAttempt) |
+			flagIf(o.Cost != 0, abi.OptionCost),
+		MaxAttempts:      uint32(saturate(o.MaxAttempts)),
+		DeadlineNs:       nanos(o.Deadline),
+		AttemptTimeoutNs: nanos(o.AttemptTimeout),
+		MinAttemptNs:     nanos(o.MinAttempt),
+		Priority:         int32(min(max(o.Priority, math.MinInt32), math.MaxInt32)),
+		Cost:             uint64(max(o.Cost, 0)),
+		Key:              label(o.Key),
+		Scope:            cmp.Or(label(o.Scope), o.scope),
+		Routes:           o.routes,
 	}
 }
 
-func flagIf(set bool, flag C.uint32_t) C.uint32_t {
-	if set {
-		return flag
+func label(name string) uint64 {
+	if name == "" {
+		return 0
 	}
-	return 0
+	return abi.Label(name)
 }

@@ -1,45 +1,65 @@
 package redial
 
-// #include <stdlib.h>
-// #include <redial.h>
-import "C"
-
 import (
-	"encoding/json"
 	"strings"
-	"time"
-	"unsafe"
+
+	"redial/internal/abi"
 )
 
 // A Policy says what replies mean and how long to wait. It never changes.
 type Policy struct {
-	h handle[*C.redial_policy]
+	h handle[corePolicy]
+}
+
+type corePolicy struct{ ptr abi.Policy }
+
+func (p corePolicy) free() { abi.PolicyFree(p.ptr) }
+
+// HTTPPolicy returns the built-in policy for any HTTP API.
+func HTTPPolicy() *Policy { return builtin("http") }
+
+// AnthropicPolicy returns the built-in policy for Anthropic's API.
+func AnthropicPolicy() *Policy { return builtin("anthropic") }
+
+// ExpandPolicy returns the built-in policy for the Expand API.
+func ExpandPolicy() *Policy { return builtin("expand") }
+
+// GitHubPolicy returns the built-in policy for GitHub's API.
+func GitHubPolicy() *Policy { return builtin("github") }
+
+// GooglePolicy returns the built-in policy for Gemini and Google's other JSON APIs.
+func GooglePolicy() *Policy { return builtin("google") }
+
+// OpenAIPolicy returns the built-in policy for OpenAI's API, and those that copy it.
+func OpenAIPolicy() *Policy { return builtin("openai") }
+
+// StripePolicy returns the built-in policy for Stripe's API.
+func StripePolicy() *Policy { return builtin("stripe") }
+
+func builtin(name string) *Policy {
+	policy, err := BuiltinPolicy(name)
+	if err != nil {
+		panic(err) // The library that was linked is of another release.
+	}
+	return policy
 }
 
 // BuiltinPolicies returns the names that [BuiltinPolicy] takes.
-func BuiltinPolicies() []string {
-	var names []string
+func BuiltinPolicies() (names []string) {
 	for {
-		name := C.redial_policy_builtin_name(C.size_t(len(names)))
-		if name.data == nil {
+		name := abi.PolicyBuiltinName(len(names))
+		if name == "" {
 			return names
 		}
-		names = append(names, copyString(name))
+		names = append(names, name)
 	}
 }
 
 // BuiltinPolicy returns the policy of this name, such as "expand" or "http". For an unknown name
 // the error wraps [ErrPolicy], and lists the names.
 func BuiltinPolicy(name string) (*Policy, error) {
-	// C would take a NUL for the name's end.
-	cname := C.CString(strings.ReplaceAll(name, "\x00", `\0`))
-	defer C.free(unsafe.Pointer(cname))
-	var ptr *C.redial_policy
-	var why C.redial_text
-	if C.redial_policy_builtin(cname, &ptr, &why) != C.REDIAL_OK {
-		return nil, explain(ErrPolicy, &why)
-	}
-	return ownPolicy(ptr), nil
+	// The core would take a NUL for the name's end.
+	return makePolicy(abi.PolicyBuiltin, strings.ReplaceAll(name, "\x00", `\0`))
 }
 
 // ParsePolicy reads a policy document of at most 1 MiB, such as
@@ -48,22 +68,17 @@ func BuiltinPolicy(name string) (*Policy, error) {
 //
 // The error wraps [ErrPolicy], and names the key or the place and what is allowed.
 func ParsePolicy(document []byte) (*Policy, error) {
-	var ptr *C.redial_policy
-	var why C.redial_text
-	code := C.redial_policy_from_json(sliceData(document), C.size_t(len(document)), &ptr, &why)
-	if code != C.REDIAL_OK {
-		return nil, explain(ErrPolicy, &why)
+	return makePolicy(abi.PolicyFromJson, string(document))
+}
+
+func makePolicy(create func(string, *abi.Policy, *string) int32, text string) (*Policy, error) {
+	p, why := new(Policy), ""
+	if create(text, &p.h.object.ptr, &why) != abi.Ok {
+		return nil, explain(ErrPolicy, why)
 	}
-	return ownPolicy(ptr), nil
+	p.h.collect()
+	return p, nil
 }
-
-func ownPolicy(ptr *C.redial_policy) *Policy {
-	p := new(Policy)
-	p.h.own(ptr, freePolicy)
-	return p
-}
-
-func freePolicy(ptr *C.redial_policy) { C.redial_policy_free(ptr) }
 
 // MarshalJSON writes the policy as a document that inherits nothing.
 func (p *Policy) MarshalJSON() ([]byte, error) {
@@ -71,31 +86,28 @@ func (p *Policy) MarshalJSON() ([]byte, error) {
 		return nil, err
 	}
 	defer p.h.runlock()
-	var out C.redial_text
-	if err := check(C.redial_policy_to_json(p.h.ptr, &out)); err != nil {
+	var document string
+	if err := check(abi.PolicyToJson(p.h.object.ptr, &document)); err != nil {
 		return nil, err
 	}
-	return []byte(takeText(&out)), nil
+	return []byte(document), nil
 }
 
-// deadline returns the policy's deadline_ms, in the manner of [Options.Deadline].
-func (p *Policy) deadline() (time.Duration, error) {
-	document, err := p.MarshalJSON()
-	if err != nil {
-		return 0, err
+// NeedsBody reports whether a decision needs more of the body than the reply has so far. Read on
+// while it does, for at most [MaxBodyWait]. The options are the call's, after [Options.Describe].
+func (p *Policy) NeedsBody(options Options, reply Reply) bool {
+	if p.h.rlock() != nil {
+		return false
 	}
-	var settings struct {
-		Millis *float64 `json:"deadline_ms"`
-	}
-	if err := json.Unmarshal(document, &settings); err != nil || settings.Millis == nil {
-		return 0, err
-	}
-	return given(time.Duration(min(*settings.Millis*float64(time.Millisecond), 1<<62))), nil
+	defer p.h.runlock()
+	var buffer textBuffer
+	core := options.toCore()
+	return abi.PolicyNeedsBody(p.h.object.ptr, &core, saturate(reply.Status), buffer.header(reply.Header), reply.head())
 }
 
 // Close frees the policy. Retriers that were made from it go on working. It always returns nil,
 // and may be called again.
 func (p *Policy) Close() error {
-	p.h.close(freePolicy)
+	p.h.close()
 	return nil
 }

@@ -4,77 +4,21 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httptrace"
-	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
 	"redial"
+	"redial/internal/abi"
 	"redial/internal/mock"
 )
-
-// Left alone, net/http sends the keyed and the bodiless of these again when a warm connection dies.
-var requestShapes = []struct {
-	name       string
-	make       func(url string) *http.Request
-	idempotent bool
-}{
-	{"POST", post, false},
-	{"bodiless POST", func(url string) *http.Request { return bodiless("POST", url) }, false},
-	{"keyed POST", func(url string) *http.Request { return keyed(post(url)) }, true},
-	{"keyed bodiless POST", func(url string) *http.Request { return keyed(bodiless("POST", url)) }, true},
-	{"GET", func(url string) *http.Request { return bodiless("GET", url) }, true},
-}
-
-func keyed(req *http.Request) *http.Request {
-	req.Header.Set("Idempotency-Key", "7")
-	return req
-}
-
-// warmClient returns a client with so many idle connections, which net/http could resend on.
-func warmClient(t *testing.T, server *mock.Server, connections int) *http.Client {
-	client, url := newClient(quick), server.Script("warm", `[{"body": "unread"}]`)
-	var open []*http.Response
-	for range connections {
-		open = append(open, must(client.Get(url)))
-	}
-	for _, resp := range open {
-		must(io.ReadAll(resp.Body))
-		resp.Body.Close()
-	}
-	t.Cleanup(client.CloseIdleConnections)
-	return client
-}
-
-func TestWhenAWarmConnectionDiesEachSendArrivesOnce(t *testing.T) {
-	for _, shape := range requestShapes {
-		t.Run(shape.name, func(t *testing.T) {
-			for _, connections := range []int{1, 8} {
-				server := mock.Start(t)
-				client := warmClient(t, server, connections)
-				_, err := fetch(client, shape.make(server.Script("a", `[{"drop": true}]`)))
-
-				reason, sends := redial.StopOutcomeUnknown, 1
-				if shape.idempotent {
-					reason, sends = redial.StopAttemptsExhausted, 3
-				}
-				stop := stopOf(t, err, reason)
-				equal(t, "Attempts", stop.Attempts, sends)
-				equal(t, "MayHaveRun", stop.MayHaveRun, true)
-				first := server.Arrivals("a", sends)[0]
-				warm := slices.ContainsFunc(server.Arrivals("warm", connections), func(earlier mock.Arrival) bool {
-					return earlier.Connection == first.Connection
-				})
-				equal(t, "the connection was warm", warm, true)
-			}
-		})
-	}
-}
 
 // HTTP/1 may take an idle connection although the context has ended. This base makes it do so always.
 func TestNoResendSlipsOutOnAnIdleConnection(t *testing.T) {
@@ -87,23 +31,6 @@ func TestNoResendSlipsOutOnAnIdleConnection(t *testing.T) {
 	_, err := fetch(client, withOptions(req, redial.Options{MaxAttempts: 1}))
 	stopOf(t, err, redial.StopAttemptsExhausted)
 	equal(t, "the connection", server.Arrivals("a", 1)[0].Connection, server.Arrivals("warm", 1)[0].Connection)
-}
-
-func TestARetryKeepsItsIdempotencyKey(t *testing.T) {
-	server := mock.Start(t)
-	_, err := fetch(newClient(quick), keyed(post(server.Script("a", `[{"drop": true}, {}]`))))
-	is(t, err, nil)
-	for _, arrival := range server.Arrivals("a", 2) {
-		equal(t, "the key is there", slices.Contains(arrival.Headers, [2]string{"idempotency-key", "7"}), true)
-	}
-}
-
-func TestTheCallerMaySayThatAGetIsNotIdempotent(t *testing.T) {
-	server := mock.Start(t)
-	req := bodiless("GET", server.Script("a", `[{"drop": true}, {}]`))
-	_, err := fetch(warmClient(t, server, 2), withOptions(req, redial.Options{Idempotency: redial.NotIdempotent}))
-	stopOf(t, err, redial.StopOutcomeUnknown)
-	server.Arrivals("a", 1)
 }
 
 func TestABaseMayFetchATokenFirst(t *testing.T) {
@@ -178,47 +105,56 @@ func (s *h2Server) startTLS(t *testing.T) (string, *http.Client) {
 	return server.URL, clientOver(server.Client().Transport)
 }
 
-func (s *h2Server) startCleartext(t *testing.T) (string, *http.Client) {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go s.serve(conn)
-		}
-	}()
-	base := &http.Transport{Protocols: new(http.Protocols)}
-	base.Protocols.SetUnencryptedHTTP2(true)
-	t.Cleanup(func() { listener.Close(); base.CloseIdleConnections() })
-	return "http://" + listener.Addr().String(), clientOver(base)
-}
-
-func TestOverHTTP2EachSendArrivesOnce(t *testing.T) {
+// The wire table has HTTP/2 only in cleartext, where net/http takes another path.
+func TestOverTLSOnlyARefusedStreamGoesAgain(t *testing.T) {
 	for _, fault := range []struct {
-		name     string
-		answer   func(uint32) []byte
-		notTaken bool
+		name    string
+		answer  func(uint32) []byte
+		refused bool
 	}{
 		{"PROTOCOL_ERROR", reset(protocolError), false},
 		{"REFUSED_STREAM", reset(refusedStream), true},
 		{"GOAWAY", goAway, true},
 	} {
-		for _, shape := range requestShapes {
-			t.Run(fault.name+"/"+shape.name, func(t *testing.T) {
+		for _, body := range []string{"payload", ""} {
+			t.Run(fault.name+"/"+body, func(t *testing.T) {
 				server := &h2Server{answer: fault.answer}
-				for _, start := range []func(*testing.T) (string, *http.Client){server.startTLS, server.startCleartext} {
-					url, client := start(t)
-					req := shape.make(url)
-					_, err := fetch(client, req)
+				url, client := server.startTLS(t)
+				req := must(http.NewRequest("POST", url, strings.NewReader(body)))
+				_, err := fetch(client, withOptions(req, redial.Options{MaxAttempts: 1}))
 
-					// net/http tells why it would have sent again only of a request with a body.
-					notSent := fault.notTaken && req.Body != nil
-					reason, sends := redial.StopOutcomeUnknown, 1
-					if notSent || shape.idempotent {
-						reason, sends = redial.StopAttemptsExhausted, 3
-					}
-					equal(t, url+": MayHaveRun", stopOf(t, err, reason).MayHaveRun, !notSent)
-					equal(t, url+": arrivals", int(server.arrivals.Swap(0)), sends)
+				reason, arrivals := redial.StopOutcomeUnknown, 1
+				if fault.refused {
+					reason, arrivals = redial.StopAttemptsExhausted, 1+abi.MaxResends
 				}
+				equal(t, "MayHaveRun", stopOf(t, err, reason).MayHaveRun, !fault.refused)
+				equal(t, "arrivals", int(server.arrivals.Load()), arrivals)
 			})
 		}
+	}
+}
+
+func TestABodilessPostStatesItsLengthWhereItMust(t *testing.T) {
+	for protocol, want := range map[string]string{"HTTP/1.1": "[0]", "HTTP/2.0": "[] [0]"} {
+		lengths := make(chan []string, 2)
+		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			equal(t, "the protocol", req.Proto, protocol)
+			if lengths <- req.Header["Content-Length"]; req.Header["Content-Length"] == nil {
+				w.WriteHeader(http.StatusLengthRequired)
+			}
+		}))
+		server.EnableHTTP2 = protocol == "HTTP/2.0"
+		server.StartTLS()
+		req := bodiless("POST", server.URL)
+		_, err := fetch(clientOver(server.Client().Transport), req)
+		is(t, err, nil)
+		server.Close()
+		close(lengths)
+		var got []string
+		for length := range lengths {
+			got = append(got, fmt.Sprint(length))
+		}
+		equal(t, "the lengths", strings.Join(got, " "), want)
+		equal(t, "the caller's headers", len(req.Header), 0)
 	}
 }

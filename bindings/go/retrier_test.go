@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"redial"
+	"redial/internal/mock"
 )
 
 func TestUsage(t *testing.T) {
@@ -14,7 +15,7 @@ func TestUsage(t *testing.T) {
 	is(t, retrier.SetMonthCount(500, noon), nil)
 	stepAfter(t, retrier, retryAfter(429, "30"))
 	want := redial.Usage{
-		Sends: 1, Throttles: 1, PausedFor: 30 * time.Second,
+		Sends: 1, Throttles: 1, PausedFor: 30 * time.Second, HeldBy: redial.WaitPause,
 		Room: 59, HasRateLimit: true,
 		MonthCount: 501, MonthLimit: 10_000, HasQuota: true,
 		Tokens: 100, HasBudget: true,
@@ -22,7 +23,7 @@ func TestUsage(t *testing.T) {
 	equal(t, "paused", must(retrier.Usage(noon)), want)
 
 	is(t, retrier.LiftPause(), nil)
-	want.PausedFor = 0
+	want.PausedFor, want.HeldBy = 0, 0
 	equal(t, "lifted", must(retrier.Usage(noon)), want)
 }
 
@@ -33,12 +34,12 @@ func TestUsageWithABreakerAndNoOtherLimit(t *testing.T) {
 }
 
 func TestTheVersion1FixtureOpens(t *testing.T) {
-	fixture := string(must(os.ReadFile("../../tests/fixtures/state-v1.json")))
+	fixture := string(must(os.ReadFile(mock.Checkout("tests/fixtures/state-v1.json"))))
 	now := noon.Add(20 * time.Second)
 	for _, saved := range []string{fixture, "\uFEFF\r\n" + strings.ReplaceAll(fixture, ",", ",\r\n")} {
 		equal(t, "usage", must(must(redial.RestoreRetrier(nil, []byte(saved), now)).Usage(now)), redial.Usage{
-			PausedFor: 14 * time.Second,
-			Room:      57, HasRateLimit: true,
+			PausedFor: 14 * time.Second, HeldBy: redial.WaitPause,
+			Room: 57, HasRateLimit: true,
 			MonthCount: 9003, MonthLimit: 10_000, HasQuota: true,
 			Tokens: 98, HasBudget: true,
 		})
@@ -52,8 +53,9 @@ func TestTheLimitHoldsAcrossARestart(t *testing.T) {
 	}
 	saved, later := must(retrier.Save(noon)), noon.Add(30*time.Second)
 	call := must(must(redial.RestoreRetrier(nil, saved, later)).NewCall(redial.Options{}, later))
+	const wait = 30_600 * time.Millisecond
 	equal(t, "the step", must(call.Poll(later)),
-		redial.Step{Kind: redial.StepWait, Reason: redial.WaitRateLimit, Delay: 30_600 * time.Millisecond})
+		redial.Step{Kind: redial.StepWait, Reason: redial.WaitRateLimit, Delay: wait, Expected: wait, IsNew: true})
 }
 
 func TestABadStateNamesItsCause(t *testing.T) {

@@ -1,17 +1,17 @@
 package redial
 
-// #include <redial.h>
-import "C"
-
 import (
 	"errors"
 	"time"
-	"unsafe"
+
+	"redial/internal/abi"
 )
 
 // A Stop is the end of a call that was not done. [errors.Is] matches it with its Reason and its Err.
 type Stop struct {
 	Reason StopReason
+	// HeldBy is the limit that would have made the call wait too long, or zero.
+	HeldBy WaitReason
 	// Retryable says that a deliberate retry makes sense: always, but for StopRejected.
 	Retryable bool
 	// RetryIn is the least time to leave before one, if HasRetryIn.
@@ -19,8 +19,12 @@ type Stop struct {
 	HasRetryIn bool
 	// MayHaveRun says that an attempt may have run on the server, so a retry could do its work twice.
 	MayHaveRun bool
+	// ForbidsRetry says that a retry loop above must not send it again: redial has, or it may have run.
+	ForbidsRetry bool
 	// Attempts is how many sends were made.
 	Attempts int
+	// CallID is that of the call's events.
+	CallID uint64
 
 	// Status, Tag and Body are of the last response that any attempt brought, or zero. Body has at
 	// most MaxBody bytes. Tag and Body are the server's text: show them through [Printable].
@@ -57,20 +61,25 @@ func (s *Stop) Timeout() bool {
 		errors.As(s.Err, &cause) && cause.Timeout()
 }
 
-func takeStop(stop *C.redial_stop) *Stop {
-	defer C.redial_stop_free(stop)
+func newStop(stop *abi.Stop) *Stop {
+	if stop == nil {
+		return nil
+	}
 	return &Stop{
-		Reason:     StopReason(stop.reason),
-		Retryable:  bool(stop.retryable),
-		RetryIn:    duration(stop.retry_in_ns),
-		HasRetryIn: bool(stop.has_retry_in),
-		MayHaveRun: bool(stop.may_have_run),
-		Attempts:   int(stop.attempts),
-		Status:     int(stop.status),
-		Tag:        copyString(stop.tag),
-		Body:       C.GoBytes(unsafe.Pointer(stop.body.data), C.int(stop.body.len)),
-		Failure:    Failure(stop.failure),
-		message:    C.GoString(stop.message),
+		Reason:       StopReason(stop.Reason),
+		HeldBy:       WaitReason(stop.HeldBy),
+		Retryable:    stop.Retryable,
+		RetryIn:      duration(stop.RetryInNs),
+		HasRetryIn:   stop.HasRetryIn,
+		MayHaveRun:   stop.MayHaveRun,
+		ForbidsRetry: stop.ForbidsRetry,
+		Attempts:     int(stop.Attempts),
+		CallID:       stop.CallId,
+		Status:       int(stop.Status),
+		Tag:          stop.Tag,
+		Body:         []byte(stop.Body),
+		Failure:      Failure(stop.Failure),
+		message:      stop.Message,
 	}
 }
 
@@ -83,29 +92,27 @@ type StopReason int32
 
 const (
 	// StopRejected means that the same request would fail again.
-	StopRejected StopReason = C.REDIAL_STOP_REJECTED
+	StopRejected StopReason = abi.StopRejected
 	// StopOutcomeUnknown means that the request may have run. Send it again only on purpose.
-	StopOutcomeUnknown StopReason = C.REDIAL_STOP_OUTCOME_UNKNOWN
+	StopOutcomeUnknown StopReason = abi.StopOutcomeUnknown
 	// StopAttemptsExhausted means that the most sends allowed have been made.
-	StopAttemptsExhausted StopReason = C.REDIAL_STOP_ATTEMPTS_EXHAUSTED
+	StopAttemptsExhausted StopReason = abi.StopAttemptsExhausted
 	// StopDeadline means that the call's deadline leaves no time for another attempt.
-	StopDeadline StopReason = C.REDIAL_STOP_DEADLINE
+	StopDeadline StopReason = abi.StopDeadline
 	// StopWaitTooLong means that the wait would be longer than the policy's max_wait_ms.
-	StopWaitTooLong StopReason = C.REDIAL_STOP_WAIT_TOO_LONG
+	StopWaitTooLong StopReason = abi.StopWaitTooLong
 	// StopBudgetExhausted means that the key's retry budget is spent.
-	StopBudgetExhausted StopReason = C.REDIAL_STOP_BUDGET_EXHAUSTED
+	StopBudgetExhausted StopReason = abi.StopBudgetExhausted
 	// StopQuotaExhausted means that the month's or the account's allowance is spent.
-	StopQuotaExhausted StopReason = C.REDIAL_STOP_QUOTA_EXHAUSTED
+	StopQuotaExhausted StopReason = abi.StopQuotaExhausted
 	// StopCircuitOpen means that the breaker is open.
-	StopCircuitOpen StopReason = C.REDIAL_STOP_CIRCUIT_OPEN
+	StopCircuitOpen StopReason = abi.StopCircuitOpen
 	// StopCancelled means that the caller gave up.
-	StopCancelled StopReason = C.REDIAL_STOP_CANCELLED
+	StopCancelled StopReason = abi.StopCancelled
 )
 
 // String returns the name in JSON and logs, such as "outcome_unknown".
-func (r StopReason) String() string {
-	return nameOr(C.redial_stop_reason_name(C.redial_stop_reason(r)), int32(r))
-}
+func (r StopReason) String() string { return nameOf(r, abi.StopReasonName) }
 
 // Error returns the same as String.
 func (r StopReason) Error() string { return r.String() }

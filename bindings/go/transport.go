@@ -1,14 +1,10 @@
-//go:build cgo
-
 package redial
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
-	"strings"
 	"time"
 )
 
@@ -18,8 +14,8 @@ import (
 // body, whatever its status; [CheckResponse] tells whether it is the answer. Otherwise the error
 // is a [*Stop] that wraps the attempt's own error.
 //
-// The request's context bounds the whole call, and can carry [Options]. A request with a Body and
-// no GetBody is sent once.
+// The request's context bounds the whole call and the reading of its body, and can carry [Options].
+// A request whose Body has no GetBody and can't seek is sent once.
 type Transport struct {
 	// Retrier is the API key's. It must not be nil.
 	Retrier *Retrier
@@ -29,33 +25,16 @@ type Transport struct {
 	// that allows 10 s for a dial.
 	Base http.RoundTripper
 
-	// OnWait and OnStop, if not nil, are called before each wait and on each stop. They run on the
-	// request's goroutine, so several may run at once.
+	// Elsewhere takes the place of Base after a redirect to another origin, and must add no
+	// credentials. If it is nil, Base serves if it is an [*http.Transport], and else the default.
+	Elsewhere http.RoundTripper
+
+	// The hooks that are not nil run on the request's goroutine, so several may run at once.
+	OnSend func(*http.Request, Send)
 	OnWait func(*http.Request, Wait)
+	OnDone func(*http.Request, Done)
 	OnStop func(*http.Request, *Stop)
 }
-
-// A Wait is a wait that a [Transport] is about to make.
-type Wait struct {
-	Attempt int // the attempt that it waits to send
-	Reason  WaitReason
-	Delay   time.Duration
-	Status  int    // of the last attempt's response, or zero if it brought none
-	Tag     string // of that response; show it through [Printable]
-}
-
-// String returns one line that is safe to log.
-func (w Wait) String() string {
-	line := fmt.Sprintf("attempt %d waits %v (%v)", w.Attempt, w.Delay.Round(time.Millisecond), w.Reason)
-	if w.Status != 0 {
-		line += strings.TrimSuffix(fmt.Sprintf(" after %d %s", w.Status, Printable(w.Tag)), " ")
-	}
-	return line
-}
-
-// ErrRedirect is the refusal of a [Transport] to send a redirected request to another host, or
-// from HTTPS to HTTP. An [http.Client] would pass the API key on, unless it is in Authorization.
-var ErrRedirect = errors.New("redial: refused a redirect to another host or away from HTTPS")
 
 const connectTimeout = 10 * time.Second
 
@@ -75,75 +54,55 @@ func NewClient(retrier *Retrier) *http.Client {
 	return (&Transport{Retrier: retrier}).Client()
 }
 
-// Client returns a client that sends through t, and returns a redirect rather than follow it.
+// Client returns a client that sends through t, and follows safe redirects within an attempt.
 // Leave its Timeout at zero and give the request's context a deadline, so that errors keep their stop.
 func (t *Transport) Client() *http.Client {
 	return &http.Client{
-		Transport:     t,
+		Transport:     following{t},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 }
 
-// CloseIdleConnections closes those of Base, if it has such a method.
+// RoundTrip implements [http.RoundTripper], and so follows no redirect. If an [http.Client] does,
+// each hop is a call, and one that is not safe gives [ErrRedirect].
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) { return t.send(req, false) }
+
+type following struct{ *Transport }
+
+func (t following) RoundTrip(req *http.Request) (*http.Response, error) { return t.send(req, true) }
+
+func (t *Transport) send(req *http.Request, follows bool) (*http.Response, error) {
+	x := exchange{transport: t, req: req, follows: follows, payload: newPayload(req)}
+	defer x.close()
+	if t.Retrier == nil {
+		return nil, errors.New("redial: the Transport has no Retrier")
+	}
+	return x.run()
+}
+
+// CloseIdleConnections closes those of Base and Elsewhere, if they have such a method.
 func (t *Transport) CloseIdleConnections() {
-	if base, ok := t.base().(interface{ CloseIdleConnections() }); ok {
-		base.CloseIdleConnections()
+	for _, base := range []http.RoundTripper{t.base(false), t.base(true)} {
+		if base, ok := base.(interface{ CloseIdleConnections() }); ok {
+			base.CloseIdleConnections()
+		}
 	}
 }
 
-func (t *Transport) base() http.RoundTripper {
-	if t.Base == nil {
+func (t *Transport) base(elsewhere bool) http.RoundTripper {
+	_, standard := t.Base.(*http.Transport)
+	switch {
+	case elsewhere && t.Elsewhere != nil:
+		return t.Elsewhere
+	case t.Base == nil, elsewhere && !standard:
 		return defaultBase
 	}
 	return t.Base
 }
 
-// RoundTrip implements [http.RoundTripper].
-func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	x := exchange{transport: t, req: req}
-	defer x.close()
-	if t.Retrier == nil {
-		return nil, errors.New("redial: the Transport has no Retrier")
-	}
-	if leavesOrigin(req) {
-		return nil, ErrRedirect
-	}
-	return x.run()
-}
-
-func leavesOrigin(req *http.Request) bool {
-	if req.Response == nil || req.Response.Request == nil {
-		return false
-	}
-	from, to := req.Response.Request.URL, req.URL
-	return !strings.EqualFold(from.Host, to.Host) || from.Scheme == "https" && to.Scheme != "https"
-}
-
-type (
-	optionsKey struct{}
-	stopKey    struct{}
-)
+type optionsKey struct{}
 
 // WithOptions returns a context whose requests a [Transport] sends with these options.
 func WithOptions(ctx context.Context, options Options) context.Context {
 	return context.WithValue(ctx, optionsKey{}, options)
-}
-
-// CheckResponse returns the [*Stop] of the call that ended with this response, or nil if the
-// response is the answer. It leaves the body unread.
-//
-// A response that did not come through a [Transport] has no stop. From status 400 up it gives a
-// plain error, so that a failure can't pass for an answer.
-func CheckResponse(resp *http.Response) error {
-	if resp.Request != nil {
-		if stop, ours := resp.Request.Context().Value(stopKey{}).(*Stop); stop != nil {
-			return stop
-		} else if ours {
-			return nil
-		}
-	}
-	if resp.StatusCode >= http.StatusBadRequest {
-		return fmt.Errorf("redial: status %d, in a response that did not come through a Transport", resp.StatusCode)
-	}
-	return nil
 }

@@ -6,17 +6,13 @@
 //	}
 package expand
 
-// #cgo pkg-config: redial-static
-// #include <redial.h>
-import "C"
-
 import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"unsafe"
 
 	"redial"
+	"redial/internal/abi"
 )
 
 // An Error is an error response of the Expand API. Whatever the body is, it has its status and
@@ -59,17 +55,13 @@ func FromStop(stop *redial.Stop) (e *Error, ok bool) {
 	return e, true
 }
 
-// NewError reads a response of status 400 or more. It can't fail.
+// NewError reads a response. Under status 400 its Kind is [*FetchOriginError] or nil. It can't fail.
 func NewError(status int, body []byte) *Error {
-	// A copy, since cgo refuses a void pointer into an object that also holds pointers.
-	body = append([]byte(nil), body[:min(len(body), redial.MaxBody)]...)
-	data, size := unsafe.Pointer(unsafe.SliceData(body)), C.size_t(len(body))
+	body = body[:min(len(body), redial.MaxBody)]
+	e := &Error{Status: status, Text: text(body)}
 	// These refuse only what is no HTTP status, and then give no text.
-	var tag, message C.redial_text
-	C.redial_expand_tag(C.int32_t(status), data, size, &tag)
-	C.redial_expand_message(C.int32_t(status), data, size, &message)
-
-	e := &Error{Status: status, Tag: takeText(&tag), Text: text(body), message: takeText(&message)}
+	abi.ExpandTag(int32(status), body, &e.Tag)
+	abi.ExpandMessage(int32(status), body, &e.message)
 	if e.Tag == "" && status == http.StatusTooManyRequests {
 		e.Kind = readKind("TooManyRequests", readObject(e.Text))
 	} else {
@@ -78,20 +70,14 @@ func NewError(status int, body []byte) *Error {
 	return e
 }
 
-// readObject has the C library mend a body's text, which may break off, and then parses it.
+// readObject has the core mend a body's text, which may break off, and then parses it.
 func readObject(text string) (fields object) {
-	body := []byte(text)
-	var mended C.redial_text
-	C.redial_expand_fields(unsafe.Pointer(unsafe.SliceData(body)), C.size_t(len(body)), &mended)
-	if json.Unmarshal([]byte(takeText(&mended)), &fields) != nil {
+	var mended string
+	abi.ExpandFields([]byte(text), &mended)
+	if json.Unmarshal([]byte(mended), &fields) != nil {
 		return nil
 	}
 	return fields
-}
-
-func takeText(text *C.redial_text) string {
-	defer C.redial_text_free(text)
-	return C.GoStringN(text.data, C.int(text.len))
 }
 
 // Error returns one line that is safe to log: the meaning, status and tag, and the server's words.

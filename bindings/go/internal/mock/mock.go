@@ -3,11 +3,13 @@ package mock
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"io"
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -54,14 +56,8 @@ func Start(t testing.TB) *Server {
 // Script sets the steps of name, a JSON list, and returns the URL that plays them.
 func (s *Server) Script(name, steps string) string {
 	s.t.Helper()
-	s.ask(http.MethodPut, "/script/"+name, steps)
+	s.Ask(http.MethodPut, "/script/"+name, steps)
 	return s.URL + "/run/" + name
-}
-
-// Limit puts a sliding window in front of name.
-func (s *Server) Limit(name, window string) {
-	s.t.Helper()
-	s.ask(http.MethodPut, "/limit/"+name, window)
 }
 
 // An Arrival is a whole request, as the server saw it.
@@ -78,14 +74,15 @@ type Arrival struct {
 func (s *Server) Arrivals(name string, want int) []Arrival {
 	s.t.Helper()
 	var arrivals []Arrival
-	check(s.t, json.Unmarshal(s.ask(http.MethodGet, "/arrivals/"+name, ""), &arrivals))
+	check(s.t, json.Unmarshal(s.Ask(http.MethodGet, "/arrivals/"+name, ""), &arrivals))
 	if len(arrivals) != want {
 		s.t.Fatalf("%d requests arrived at %q, want %d", len(arrivals), name, want)
 	}
 	return arrivals
 }
 
-func (s *Server) ask(method, path, body string) []byte {
+// Ask makes a request of the mock with a bare client, and fails the test unless it succeeds.
+func (s *Server) Ask(method, path, body string) []byte {
 	s.t.Helper()
 	req, err := http.NewRequest(method, s.URL+path, strings.NewReader(body))
 	check(s.t, err)
@@ -99,6 +96,11 @@ func (s *Server) ask(method, path, body string) []byte {
 		s.t.Fatalf("%s %s: %s: %s", method, path, resp.Status, answer)
 	}
 	return answer
+}
+
+// Checkout returns the path of a file in redial's checkout.
+func Checkout(name string) string {
+	return filepath.Join(cmp.Or(os.Getenv("REDIAL_CHECKOUT"), "../.."), name)
 }
 
 func check(t testing.TB, err error) {

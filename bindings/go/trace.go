@@ -1,18 +1,25 @@
-//go:build cgo
-
 package redial
 
 import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
+	"net/http"
 	"net/http/httptrace"
 	"net/textproto"
 	"strings"
 	"sync/atomic"
 )
 
-var errResend = errors.New("the connection or stream was lost before the response")
+// A stoppedResend is the end of a request that net/http was about to send again, without saying why.
+type stoppedResend struct {
+	multiplexed bool
+	// Whether the connection that it had, and the one that it would have had, had been used before.
+	reused, nextReused bool
+}
+
+func (stoppedResend) Error() string { return "the connection or stream was lost before the response" }
 
 // A wireTrace follows one attempt through net/http, whose hooks run on several goroutines.
 //
@@ -23,6 +30,7 @@ type wireTrace struct {
 
 	dialed      atomic.Bool // a connection was asked for
 	connected   atomic.Bool // one was given
+	reused      atomic.Bool // it had served before
 	written     atomic.Bool // some of the request may have gone out on it
 	multiplexed atomic.Bool // over HTTP/2
 	// A request is written and has no response. A base transport that first fetches a token under
@@ -34,19 +42,16 @@ func (w *wireTrace) hooks() *httptrace.ClientTrace {
 	return &httptrace.ClientTrace{
 		GetConn: func(string) {
 			w.dialed.Store(true)
-			if w.unanswered.Load() {
-				w.abort(errResend)
+			if w.unanswered.Load() && !w.multiplexed.Load() {
+				w.abort(stoppedResend{})
 			}
 		},
 		GotConn: func(info httptrace.GotConnInfo) {
 			w.connected.Store(true)
 			if w.unanswered.Load() {
-				w.abort(errResend)
-				// HTTP/2 looks at the context before it writes, but HTTP/1 only afterwards.
-				if !w.isShared(info) {
-					info.Conn.Close()
-				}
+				w.stopResend(info)
 			}
+			w.reused.Store(info.Reused)
 		},
 		// Unlike WroteHeaders, this comes before the write.
 		WroteHeaderField: func(name string, _ []string) {
@@ -64,6 +69,14 @@ func (w *wireTrace) hooks() *httptrace.ClientTrace {
 	}
 }
 
+func (w *wireTrace) stopResend(next httptrace.GotConnInfo) {
+	w.abort(stoppedResend{w.multiplexed.Load(), w.reused.Load(), next.Reused})
+	// HTTP/2 looks at the context before it writes, but HTTP/1 only afterwards.
+	if !w.isShared(next) {
+		next.Conn.Close()
+	}
+}
+
 // isShared reports whether the connection speaks HTTP/2, and so carries other requests too.
 func (w *wireTrace) isShared(info httptrace.GotConnInfo) bool {
 	if conn, ok := info.Conn.(*tls.Conn); ok {
@@ -76,14 +89,16 @@ func (w *wireTrace) isShared(info httptrace.GotConnInfo) bool {
 // sort says which failure err is. Only of a standard transport is it known that it calls the hooks.
 func (w *wireTrace) sort(ctx context.Context, err error, standard bool) Failure {
 	var refusedCertificate *tls.CertificateVerificationError
+	_, timedOut := err.(timeoutError)
+	timedOut = timedOut || expired(ctx)
 	switch connected := w.connected.Load(); {
 	case !connected && errors.As(err, &refusedCertificate):
 		return FailurePermanent
-	case !connected && (w.dialed.Load() || standard && expired(ctx)):
+	case !connected && (w.dialed.Load() || standard && timedOut):
 		return FailureNotSent
 	case !connected && standard:
 		return FailurePermanent
-	case expired(ctx):
+	case timedOut:
 		return FailureTimedOut
 	// net/http has waited for its writer, unless the context has ended.
 	case standard && !w.written.Load() && ctx.Err() == nil, isRefusedStream(err):
@@ -97,4 +112,18 @@ func (w *wireTrace) sort(ctx context.Context, err error, standard bool) Failure 
 func isRefusedStream(err error) bool {
 	cause, ok := strings.CutPrefix(err.Error(), "http2: Transport: cannot retry err [")
 	return ok && (strings.Contains(cause, "REFUSED_STREAM") || strings.Contains(cause, "graceful shutdown GOAWAY"))
+}
+
+// hidesRefusals reports whether the request needs giveEmptyBody. Only of one with a body does
+// net/http tell a refused stream from a broken one. Other methods are idempotent, and get by without.
+func hidesRefusals(req *http.Request) bool {
+	return !hasBody(req) && (req.Method == http.MethodPost || req.Method == http.MethodPatch)
+}
+
+// giveEmptyBody changes nothing over HTTP/1, where net/http passes on a length in lower case. Over
+// HTTP/2 the request ends with an empty frame, in place of stating its length.
+func giveEmptyBody(req *http.Request) {
+	req.Body, req.TransferEncoding = io.NopCloser(strings.NewReader("")), []string{"identity"}
+	req.Header = copyHeader(req.Header, everyName)
+	req.Header["content-length"] = []string{"0"}
 }

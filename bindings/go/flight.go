@@ -1,0 +1,86 @@
+package redial
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
+	"time"
+)
+
+// timeouts are those of one attempt.
+type timeouts struct {
+	attempt time.Duration // until the last hop's head has come
+	ends    time.Time
+	idle    time.Duration // for each read of the body
+}
+
+// A timeoutError says which of redial's own timeouts ran out.
+type timeoutError string
+
+func (e timeoutError) Error() string      { return string(e) }
+func (timeoutError) Timeout() bool        { return true }
+func (timeoutError) Temporary() bool      { return true }
+func (timeoutError) Is(target error) bool { return target == context.DeadlineExceeded }
+
+// A flight is one request on the wire, from its dial to the end of its response's body.
+type flight struct {
+	ctx    context.Context
+	wire   wireTrace
+	limits timeouts
+	timer  *time.Timer // runs until the head has come, and then during each read
+	landed atomic.Bool // the head has come
+	body   responseBody
+}
+
+func (f *flight) timeOut() {
+	if f.landed.Load() {
+		f.wire.abort(timeoutError(fmt.Sprintf("redial: the body was silent for %v (body_idle_ms)", f.limits.idle)))
+	} else {
+		f.wire.abort(timeoutError(fmt.Sprintf("redial: the attempt's timeout of %v ran out", f.limits.attempt)))
+	}
+}
+
+func (f *flight) end() { f.wire.abort(nil) }
+
+// blame returns why the flight was aborted, if it was, since err may then be only context.Canceled.
+func (f *flight) blame(err error) error {
+	switch cause := context.Cause(f.ctx); cause.(type) {
+	case timeoutError, stoppedResend:
+		return cause
+	}
+	return err
+}
+
+// transfer puts the request on the wire at most once.
+func transfer(base http.RoundTripper, req *http.Request, limits timeouts) (*http.Response, Failure, error) {
+	f := &flight{limits: limits}
+	f.ctx, f.wire.abort = context.WithCancelCause(req.Context())
+	f.timer = time.AfterFunc(time.Until(limits.ends), f.timeOut)
+	resp, err := base.RoundTrip(req.WithContext(httptrace.WithClientTrace(f.ctx, f.wire.hooks())))
+	f.timer.Stop()
+
+	if err == nil && resp == nil {
+		err = errors.New("the base transport returned no response and no error")
+	}
+	if err != nil {
+		defer f.end()
+		_, standard := base.(*http.Transport)
+		err = f.blame(err)
+		return nil, f.wire.sort(f.ctx, err, standard), err
+	}
+	switch {
+	case resp.Body == nil || resp.Body == http.NoBody:
+		f.end()
+		resp.Body = http.NoBody
+	case resp.StatusCode == http.StatusSwitchingProtocols:
+		f.end() // The body is the connection, which is now the caller's.
+	default:
+		f.landed.Store(true)
+		f.body = responseBody{flight: f, rest: resp.Body}
+		resp.Body = &f.body
+	}
+	return resp, 0, nil
+}

@@ -1,0 +1,91 @@
+package main
+
+import "fmt"
+
+// cgoBackend writes the interface over the C library. internal/abi/cgo.go has its helpers.
+func (h *header) cgoBackend() *source {
+	s := new(source)
+	s.line("package abi\n\n/*")
+	for _, f := range h.functions {
+		s.line("#cgo noescape %s\n#cgo nocallback %[1]s", f.name)
+	}
+	s.line("#include <redial.h>\n*/\nimport \"C\"\n\nimport \"unsafe\"")
+	for _, f := range h.functions {
+		s.wrapper(f, "", cgoCrossing, "C."+f.name+"(%s)", fromC(f.result, "returned"))
+	}
+	for _, r := range h.records {
+		s.line("\nfunc (r *%s) fromC(c *C.%s) {", exported(r.name), r.name)
+		for _, field := range r.fields {
+			if field.kind == byValue {
+				s.line("r.%s.fromC(&c.%s)", exported(field.name), field.name)
+			} else {
+				s.line("r.%s = %s", exported(field.name), fromC(field, "c."+field.name))
+			}
+		}
+		s.line("}")
+		if r.readOnly() {
+			continue
+		}
+		s.line("\nfunc (r *%s) toC() C.%s {\nreturn C.%[2]s{", exported(r.name), r.name)
+		if r.growable {
+			s.line("size: C.sizeof_%s,", r.name)
+		}
+		for _, field := range r.fields {
+			s.line("%s: %s,", field.name, toC(field, "r."+exported(field.name)))
+		}
+		s.line("}\n}")
+	}
+	return s
+}
+
+func cgoCrossing(v value) crossing {
+	ctype := "C." + v.ctype
+	switch v.kind {
+	case numberOut:
+		return crossing{args: "(*" + ctype + ")($)"}
+	case numbersOut:
+		return crossing{args: "(*" + ctype + ")(unsafe.SliceData($)), C.size_t(len($))"}
+	case text:
+		return crossing{args: "chars($), C.size_t(len($))"}
+	case blob:
+		return crossing{before: "c_$ := indexable($)", args: "unsafe.Pointer(&c_$[0]), C.size_t(len($))"}
+	case cString:
+		return crossing{args: `chars($ + "\x00")`}
+	case textOut:
+		return crossing{"var c_$ C.redial_text", "&c_$", "*$ = takeText(&c_$)"}
+	case handle:
+		return crossing{args: "(*" + ctype + ")($.at)"}
+	case handleOut:
+		return crossing{"var c_$ *" + ctype, "&c_$", "$.at = address(c_$)"}
+	case recordIn:
+		return crossing{before: "c_$ := $.toC()", args: "&c_$"}
+	case recordOut:
+		return crossing{"c_$ := $.toC()", "&c_$", "$.fromC(&c_$)"}
+	case ownedOut:
+		take := fmt.Sprintf("if c_$ != nil {\n*$ = new(%s)\n(*$).fromC(c_$)\n%s_free(c_$)\n}", exported(v.ctype), ctype)
+		return crossing{"var c_$ *" + ctype, "&c_$", take}
+	}
+	return crossing{args: toC(v, "$")}
+}
+
+func toC(v value, expression string) string {
+	switch v.kind {
+	case byValue:
+		return expression + ".toC()"
+	case numbers:
+		return fmt.Sprintf("*(*[%d]C.%s)(unsafe.Pointer(&%s))", v.length, v.ctype, expression)
+	}
+	return "C." + v.ctype + "(" + expression + ")"
+}
+
+func fromC(v value, expression string) string {
+	switch v.kind {
+	case cString:
+		return "C.GoString(" + expression + ")"
+	case borrowed:
+		return "copyBytes(" + expression + ")"
+	case numbers:
+		return fmt.Sprintf("*(*%s)(unsafe.Pointer(&%s))", v.goType(), expression)
+	}
+	return v.goType() + "(" + expression + ")"
+}
