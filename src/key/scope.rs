@@ -70,7 +70,7 @@ impl Scope {
         if self.learner.probe_time().is_some() && load.calls > 1 {
             wait = Wait::both(wait, Wait::about(SECOND, WaitReason::Learned));
         }
-        if let Some(gap) = self.learner.gap().or(self.learner.is_probing().then_some(0)) {
+        if let Some(gap) = self.learner.gap().or(self.learner.has_met_limit().then_some(0)) {
             let turn = self.pacer.wait(load.calls, gap, now);
             wait = Wait::both(wait, Wait::about(turn, WaitReason::Learned));
         }
@@ -82,7 +82,7 @@ impl Scope {
 
     /// Whether its calls come back from a pause in good order, with no need of a spread.
     pub(super) fn is_orderly(&self) -> bool {
-        self.learner.lesson().is_some() || self.learner.is_probing() || !self.advertised.is_empty()
+        self.learner.has_met_limit() || !self.advertised.is_empty()
     }
 
     /// Whether dropping it would lose nothing that holds a call.

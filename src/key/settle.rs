@@ -54,25 +54,31 @@ impl Key {
             hint,
             told_cap: told_cap(advertised),
         };
-        let is_outage = self.judge_health(refusal, feedback, terms.scope, policy);
+        let is_shed = signal == Signal::Failed(Some(Strain::Down))
+            && failure.is_none()
+            && policy.learn.is_some()
+            && scope.learner.sheds(scope.outage.length(now).is_some(), policy.max_wait, now);
+        let is_outage = !is_shed && self.judge_health(refusal, feedback, terms.scope, policy);
         let is_free = match signal {
+            Signal::Throttled => {
+                self.tally.throttles += 1;
+                let is_excused = !permit.was_foreseen && is_spent(advertised, send.own);
+                self.take_refusal(ticket, refusal, is_excused, (terms.scope, feedback.whole_key), policy);
+                true
+            }
+            _ if is_shed => {
+                let refusal = Refusal { hint: hint.map(|hint| hint.min(policy.max_wait)), ..refusal };
+                self.take_refusal(ticket, refusal, false, (terms.scope, false), policy);
+                true
+            }
             Signal::Failed(Some(strain)) => {
-                self.take_strain(strain, refusal, feedback, terms.scope, policy)
+                let learner = &mut self.scopes.get(terms.scope).learner;
+                learner.excuse();
+                strain == Strain::Swamped && policy.learn.is_some() && learner.swamp(permit.stamp, now - sent, now)
             }
             Signal::Failed(None) | Signal::Rejected | Signal::Done => {
                 self.take_answer(ticket, permit, feedback, terms.scope);
                 false
-            }
-            Signal::Throttled => {
-                let is_excused = !permit.was_foreseen && is_spent(advertised, send.own);
-                self.take_throttle(
-                    ticket,
-                    refusal,
-                    is_excused,
-                    (terms.scope, feedback.whole_key),
-                    policy,
-                );
-                true
             }
             Signal::QuotaSpent => {
                 if let Some(length) = hint {
@@ -139,11 +145,12 @@ impl Key {
     fn take_answer(&mut self, ticket: &Ticket, permit: &Permit, feedback: Feedback, scope: u64) {
         let (scope, now) = (self.scopes.get(scope), self.now.tick);
         let success = (feedback.signal == Signal::Done).then_some(now - permit.sent.tick);
-        if feedback.failure.is_none() && scope.learner.answer(permit.stamp, success, now) {
+        if feedback.failure.is_none() && scope.learner.answer(permit.stamp, now) {
             scope.pacer.hasten(permit.sent.tick.saturating_add(scope.learner.gap().unwrap_or(0)));
         }
         let Some(took) = success else { return };
         self.ceiling.flights.note_success(took);
+        scope.learner.succeed(took, ticket.sends > 1);
         self.ceiling.pause.probe_done(permit.probes[0]);
         scope.pause.probe_done(permit.probes[1]);
         if let Some(budget) = &mut self.budget {
@@ -151,27 +158,7 @@ impl Key {
         }
     }
 
-    /// True if the failure is taken for a sign of too much load, and so costs no budget.
-    fn take_strain(
-        &mut self,
-        strain: Strain,
-        refusal: Refusal,
-        feedback: Feedback,
-        scope: u64,
-        policy: &Settings,
-    ) -> bool {
-        let (scope, now) = (self.scopes.get(scope), self.now.tick);
-        if policy.learn.is_none() || feedback.failure.is_some() {
-            scope.learner.excuse();
-            return false;
-        }
-        match strain {
-            Strain::Swamped => scope.learner.swamp(refusal.stamp, now - refusal.sent, now),
-            Strain::Down => scope.learner.fail(refusal, now),
-        }
-    }
-
-    fn take_throttle(
+    fn take_refusal(
         &mut self,
         ticket: &Ticket,
         refusal: Refusal,
@@ -179,15 +166,14 @@ impl Key {
         (id, whole_key): (u64, bool),
         policy: &Settings,
     ) {
-        self.tally.throttles += 1;
         let (scope, now) = (self.scopes.get(id), self.now.tick);
         // The pause grows with the key's refused probes, and not with one unlucky call's attempts.
         let (refusals, shut_for) = if policy.learn.is_none() || is_excused {
             scope.learner.excuse();
             (ticket.sends, 0)
         } else {
-            let (probes, shut_for) = scope.learner.refuse(refusal, now);
-            (probes.saturating_add(1), shut_for)
+            let closed = scope.learner.refuse(refusal, now);
+            (closed.refused_probes.saturating_add(1), closed.length)
         };
         let length = pause_length(refusal.hint, refusals, shut_for, policy);
         // A call with no scope may have gone anywhere.

@@ -1,35 +1,57 @@
 //! The cap on calls in flight: set to what the server was seen to hold, and raised while it binds.
 
-use crate::base::time::{NEVER, Nanos};
+use crate::base::time::{NEVER, Nanos, Tick};
 
 /// The sends at the cap before one more is tried. It halves each time that the trial succeeds.
 const PATIENCE: u32 = 64;
 /// A cap that the server named changes only with the plan.
 const PATIENCE_IF_TOLD: u32 = 512;
+/// A trial also waits so many times as long as the pause that the last refusal cost.
+const PAUSES: u64 = 12;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Cap {
     pub most: u32,
+    /// What it was last set to. Anything above is on trial.
+    proven: u32,
     patience: u32,
     sends: u32,
+    next_trial: Tick,
     /// Only a success quicker than this shows that there is room for more.
     quick: Nanos,
     is_quick: bool,
 }
 
 impl Cap {
-    pub(super) fn seen(most: u32) -> Self {
-        Self { most: most.max(1), patience: PATIENCE, sends: 0, quick: NEVER, is_quick: true }
+    pub(super) fn given(most: u32) -> Self {
+        let most = most.max(1);
+        Self { most, proven: most, patience: PATIENCE, sends: 0, next_trial: 0, quick: NEVER, is_quick: true }
+    }
+
+    /// After a refusal beside so many `others`, which cost a `pause`.
+    pub(super) fn seen(before: Option<Self>, others: u32, pause: Nanos, now: Tick) -> Self {
+        // A trial may have passed by luck, since a call in flight need not be at the server.
+        let on_trial = before.filter(|before| before.is_on_trial());
+        let most = on_trial.map_or(others, |before| others.min(before.proven.max(others - others / 8)));
+        Self { next_trial: now.saturating_add(pause.saturating_mul(PAUSES)), ..Self::given(most) }
     }
 
     pub(super) fn told(most: u32) -> Self {
-        Self { patience: PATIENCE_IF_TOLD, ..Self::seen(most) }
+        Self { patience: PATIENCE_IF_TOLD, ..Self::given(most) }
     }
 
     /// For a server that queues what it can't start, and that finished so many calls in the time
     /// that it took to give up on one. With half as many in flight, each takes half that time.
     pub(super) fn swamped(finished: u32, took: Nanos) -> Self {
-        Self { quick: took / 2, ..Self::seen(finished / 2) }
+        Self { quick: took / 2, ..Self::given(finished / 2) }
+    }
+
+    pub(super) fn is_swamped(&self) -> bool {
+        self.quick != NEVER
+    }
+
+    pub(super) fn is_on_trial(&self) -> bool {
+        self.most > self.proven
     }
 
     pub(super) fn note_success(&mut self, took: Nanos) {
@@ -37,9 +59,9 @@ impl Cap {
     }
 
     /// Takes a send that waited for this cap.
-    pub(super) fn raise(&mut self) {
-        self.sends += u32::from(self.is_quick);
-        if self.sends >= self.patience {
+    pub(super) fn raise(&mut self, now: Tick) {
+        self.sends = self.sends.saturating_add(self.is_quick.into());
+        if self.sends >= self.patience && now >= self.next_trial {
             self.most = self.most.saturating_add((self.most / 16).max(1));
             (self.sends, self.patience) = (0, (self.patience / 2).max(4));
         }

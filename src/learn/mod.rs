@@ -4,22 +4,23 @@
 //! *reopens*, the sends that it accepted measure its rate. `docs/crowds.md` explains the whole.
 
 mod cap;
+mod closing;
 mod pace;
+mod shedding;
 mod starts;
 
 use cap::Cap;
-use pace::{Pace, Reopening};
+use closing::{Closing, Limits};
+use pace::Pace;
+use shedding::Shedding;
 use starts::{Mark, Starts};
 
-use crate::base::time::{Nanos, SECOND, Tick, seconds};
+use crate::base::time::{Nanos, SECOND, Tick};
 
 /// A refusal is a stray, unless another call's came within so many sends of it.
 const COMPANY: u32 = 50;
-/// Failures of the whole server count as refusals once they are this share of the latest replies.
-const SHEDDING: f32 = 0.3;
-/// So many closings in a row, each after fewer accepted sends than refused ones, show that slowing
-/// down doesn't help.
-const IN_VAIN: u32 = 3;
+/// So many sends after a reopening are likelier than most to be refused.
+const FRESH_SENDS: u32 = 8;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Learner {
@@ -30,10 +31,24 @@ pub(crate) struct Learner {
     successes: u32,
     /// The most in flight since the server last reopened.
     peak: u32,
-    /// The share of the latest replies that were failures of the whole server.
-    strain: f32,
+    shedding: Shedding,
     /// Nothing, until the first refusal.
     learned: Option<Box<Learned>>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Learned {
+    limits: Limits,
+    closing: Option<Closing>,
+    /// The latest refusal's call, and how many sends had been made by then.
+    last_refused: Option<(u64, u32)>,
+    last_reply: Tick,
+    /// How long a refusal takes to come back, at most.
+    trip: Nanos,
+    /// When a refusal last came, or a limit last bound.
+    used: Tick,
+    /// The limits rest on failures that were taken for refusals.
+    is_from_failures: bool,
 }
 
 /// What the learner needs to know of a send when its reply comes.
@@ -45,8 +60,6 @@ pub(crate) struct Stamp {
     others: u32,
     /// No send since the last reopening had as many.
     is_record: bool,
-    /// It waited for the cap, and not for the pace.
-    at_cap: bool,
 }
 
 /// A send that the server did not take.
@@ -60,6 +73,13 @@ pub(crate) struct Refusal {
     pub told_cap: Option<u32>,
 }
 
+/// How long the server has been refusing.
+#[derive(Clone, Copy)]
+pub(crate) struct Closed {
+    pub refused_probes: u32,
+    pub length: Nanos,
+}
+
 /// What has been learned, to be saved or shared.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Lesson {
@@ -69,85 +89,37 @@ pub(crate) struct Lesson {
     pub at: Tick,
 }
 
-#[derive(Clone, Debug, Default)]
-struct Learned {
-    limits: Limits,
-    closing: Option<Closing>,
-    /// The latest refusal's call, and the number of its send.
-    last_refused: Option<(u64, u32)>,
-    last_reply: Tick,
-    /// How long a refusal takes to come back, at most.
-    trip: Nanos,
-    /// When a refusal last came, or a limit last bound.
-    used: Tick,
-    /// The limits rest on failures that were taken for refusals.
-    is_shedding: bool,
-    in_vain: u32,
-    /// Until then failures are not taken for refusals, since that proved wrong.
-    wary_until: Tick,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-struct Limits {
-    pace: Option<Pace>,
-    cap: Option<Cap>,
-    /// The last two reopenings, the latest first.
-    reopenings: [Option<Mark>; 2],
-    /// The longest that the server has been seen to count over. A shorter sample says little.
-    horizon: Nanos,
-    /// The most in flight that was accepted before the last closing.
-    peak: u32,
-}
-
-/// A spell of refusals. Those of sends made before it reopened are all the same news.
-#[derive(Clone, Copy, Debug)]
-struct Closing {
-    before: Limits,
-    first: Stamp,
-    at: Tick,
-    /// The server surely refused everything until then.
-    shut_until: Tick,
-    fewest_others: u32,
-    peak: u32,
-    told_cap: Option<u32>,
-    refused_probes: u32,
-    is_stray: bool,
-    /// The number of the first send after it. If that is refused too, the spell goes on.
-    probe: Option<u32>,
-}
-
-fn is_before(number: u32, other: u32) -> bool {
-    (number.wrapping_sub(other) as i32) < 0
-}
-
 impl Learner {
     /// The time to leave between sends.
     pub(crate) fn gap(&self) -> Option<Nanos> {
-        Some(self.learned.as_ref()?.limits.pace?.gap())
+        Some(self.learned.as_ref()?.limits.pace.as_ref()?.gap())
     }
 
     pub(crate) fn cap(&self) -> Option<u32> {
-        Some(self.learned.as_ref()?.limits.cap?.most)
+        Some(self.learned.as_ref()?.limits.cap.as_ref()?.most)
+    }
+
+    /// Whether more than a stray send has been refused.
+    pub(crate) fn has_met_limit(&self) -> bool {
+        self.closing().is_some() || self.lesson().is_some()
     }
 
     /// If the next send tests whether the server has reopened: how long to wait for its refusal.
     pub(crate) fn probe_time(&self) -> Option<Nanos> {
-        let learned = self.learned.as_ref()?;
-        let closing = learned.closing.as_ref()?;
-        (closing.probe.is_none() && !closing.is_stray).then_some(learned.trip + learned.trip / 4)
-    }
-
-    /// Whether more than a stray send has been refused.
-    pub(crate) fn is_probing(&self) -> bool {
-        self.learned.as_ref().and_then(|it| it.closing.as_ref()).is_some_and(|it| !it.is_stray)
+        let trip = self.learned.as_ref()?.trip;
+        self.closing()?.probe.is_none().then_some(trip + trip / 4)
     }
 
     /// Whether the next send is likelier than most to be refused.
     pub(crate) fn is_venturing(&self) -> bool {
-        let Some(learned) = &self.learned else { return false };
-        let probe = learned.closing.and_then(|closing| closing.probe);
-        probe.is_some_and(|probe| self.sends.wrapping_sub(probe) < 8)
-            || learned.limits.pace.is_some_and(|pace| pace.is_climbing()) && learned.limits.cap.is_none()
+        let Some(Learned { limits, .. }) = self.learned.as_deref() else { return false };
+        let probe = self.closing().and_then(|closing| closing.probe);
+        probe.is_some_and(|probe| self.sends.wrapping_sub(probe) < FRESH_SENDS)
+            || limits.cap.map_or(limits.pace.is_some_and(|it| it.is_climbing()), |it| it.is_on_trial())
+    }
+
+    fn closing(&self) -> Option<&Closing> {
+        self.learned.as_ref()?.closing.as_ref().filter(|closing| !closing.is_stray)
     }
 
     pub(crate) fn lesson(&self) -> Option<Lesson> {
@@ -159,7 +131,7 @@ impl Learner {
     pub(crate) fn adopt(&mut self, lesson: Lesson, now: Tick) {
         let learned = self.learned.get_or_insert_default();
         learned.limits.pace = lesson.rate.map(|rate| Pace::given(rate, now));
-        learned.limits.cap = lesson.cap.map(Cap::seen);
+        learned.limits.cap = lesson.cap.map(Cap::given);
         learned.used = lesson.at;
     }
 
@@ -172,27 +144,18 @@ impl Learner {
     pub(crate) fn send(&mut self, others: u32, waited: bool, paced: bool, now: Tick) -> Stamp {
         let mark = Mark { at: now, accepted: self.sends.wrapping_sub(self.refusals) };
         self.sends = self.sends.wrapping_add(1);
-        let is_probe = self.reopen(mark);
-        if let Some(learned) = self.learned.as_mut().filter(|_| others == 0 && !waited && !is_probe)
-        {
-            // Calls that come one by one, with idle time between, are no crowd.
-            learned.last_refused.take_if(|_| now.saturating_sub(learned.last_reply) > SECOND);
-        }
-        let mut at_cap = false;
-        if is_probe {
+        if self.reopen(mark) {
             self.starts.skip(now);
         } else {
             self.starts.note(mark);
-            if let Some(learned) = self.learned.as_mut().filter(|_| waited) {
-                at_cap = learned.raise(others, paced, now);
-            }
+            self.learned.iter_mut().for_each(|learned| learned.send(others, waited, paced, now));
         }
         let is_record = others >= self.peak;
         self.peak = self.peak.max(others + 1);
-        Stamp { number: self.sends, successes: self.successes, others, is_record, at_cap }
+        Stamp { number: self.sends, successes: self.successes, others, is_record }
     }
 
-    /// Sets the limits on the supposition that this send, if it is a probe, is accepted.
+    /// If this send is a probe, sets the limits on the supposition that it is accepted.
     fn reopen(&mut self, mark: Mark) -> bool {
         let Some(learned) = &mut self.learned else { return false };
         let Some(closing) = learned.closing.as_mut().filter(|it| it.probe.is_none()) else {
@@ -206,87 +169,58 @@ impl Learner {
         true
     }
 
-    /// Takes a response that is no refusal. True if it shows that the server has reopened.
-    pub(crate) fn answer(&mut self, stamp: Stamp, success: Option<Nanos>, now: Tick) -> bool {
-        self.successes = self.successes.wrapping_add(success.is_some().into());
-        self.strain -= if self.strain < 0.01 { self.strain } else { self.strain / 32.0 };
-        let Some(learned) = &mut self.learned else { return false };
-        learned.last_reply = now;
-        if let (Some(cap), Some(took)) = (&mut learned.limits.cap, success) {
+    /// Takes a success, which `took` so long.
+    pub(crate) fn succeed(&mut self, took: Nanos, is_retry: bool) {
+        self.successes = self.successes.wrapping_add(1);
+        self.shedding.succeed(is_retry);
+        if let Some(cap) = self.learned.as_mut().and_then(|it| it.limits.cap.as_mut()) {
             cap.note_success(took);
         }
-        learned.closing.is_some_and(|closing| closing.probe == Some(stamp.number))
-            && stamp.number == self.sends
     }
 
-    /// Takes a refusal. Returns how many probes in a row have been refused, and for how long.
-    pub(crate) fn refuse(&mut self, refusal: Refusal, now: Tick) -> (u32, Nanos) {
-        let Refusal { stamp, call, sent, hint, told_cap } = refusal;
-        self.refusals = self.refusals.wrapping_add(1);
+    /// Takes any response that is no refusal. True if a probe need be waited for no longer.
+    pub(crate) fn answer(&mut self, stamp: Stamp, now: Tick) -> bool {
+        let Some(learned) = &mut self.learned else { return false };
+        learned.last_reply = now;
+        stamp.number == self.sends && self.closing().is_some_and(|it| it.probe == Some(self.sends))
+    }
+
+    pub(crate) fn refuse(&mut self, refusal: Refusal, now: Tick) -> Closed {
+        self.excuse();
         let learned = self.learned.get_or_insert_default();
         (learned.used, learned.last_reply) = (now, now);
-        let took = now - sent;
-        learned.trip = took.max(learned.trip - learned.trip / 8);
-        let has_company =
-            learned.last_refused.replace((call, self.sends)).is_some_and(|(other, sends)| {
-                other != call && self.sends.wrapping_sub(sends) <= COMPANY
-            });
-        let closing = match &mut learned.closing {
-            Some(closing) if closing.probe.is_none_or(|probe| !is_before(probe, stamp.number)) => {
-                closing
-            }
-            closing => closing.insert(Closing {
-                before: learned.limits,
-                first: stamp,
-                at: sent,
-                shut_until: sent,
-                fewest_others: stamp.others,
-                peak: self.peak,
-                told_cap: None,
-                refused_probes: 0,
-                is_stray: learned.limits.pace.is_none() && learned.limits.cap.is_none(),
-                probe: None,
-            }),
-        };
-        closing.refused_probes +=
-            u32::from(closing.probe.take_if(|it| *it == stamp.number).is_some());
-        closing.is_stray &= !has_company && told_cap.is_none();
-        closing.told_cap = told_cap.or(closing.told_cap);
-        closing.fewest_others = closing.fewest_others.min(stamp.others);
-        // A hint may have been rounded up to a second.
-        closing.shut_until =
-            closing.shut_until.max(sent.saturating_add(hint.unwrap_or(0).saturating_sub(SECOND)));
-        (closing.refused_probes, now.saturating_sub(closing.at))
+        learned.trip = (now - refusal.sent).max(learned.trip - learned.trip / 8);
+        let has_company = learned.last_refused.replace((refusal.call, self.sends)).is_some_and(
+            |(other, sends)| other != refusal.call && self.sends.wrapping_sub(sends) <= COMPANY,
+        );
+        learned.closing.take_if(|closing| closing.has_reopened_before(refusal.stamp));
+        let closing =
+            learned.closing.get_or_insert_with(|| Closing::new(learned.limits, self.peak, refusal));
+        closing.is_stray &= !has_company;
+        closing.add(refusal, now)
     }
 
-    /// Takes a refusal that an advertised limit accounts for.
+    /// Takes a send that the server did not accept, and from which there is nothing to learn.
     pub(crate) fn excuse(&mut self) {
         self.refusals = self.refusals.wrapping_add(1);
     }
 
-    /// Takes a failure of the whole server. True if it is taken for the refusal of a server that
-    /// sheds load.
-    pub(crate) fn fail(&mut self, refusal: Refusal, now: Tick) -> bool {
-        self.strain += (1.0 - self.strain) / 32.0;
-        let learned = self.learned.as_deref();
-        let is_shedding = learned.is_some_and(|it| it.is_shedding)
-            || self.strain > SHEDDING && learned.is_none_or(|it| now >= it.wary_until);
-        if !is_shedding {
-            self.excuse();
-            return false;
+    /// Takes a failure of the whole server. True if it is to be taken for a refusal, since the
+    /// server is shedding load. That is given up once it has refused all for `longest`.
+    pub(crate) fn sheds(&mut self, is_outage: bool, longest: Nanos, now: Tick) -> bool {
+        let is_likely = self.shedding.fail(now) && !is_outage;
+        let Some(learned) = self.learned.as_mut().filter(|it| it.is_from_failures) else {
+            if is_likely {
+                self.learned.get_or_insert_default().is_from_failures = true;
+            }
+            return is_likely;
+        };
+        let is_stuck = learned.closing.is_some_and(|closing| closing.is_longer_than(longest, now));
+        let is_in_vain = learned.limits.is_in_vain();
+        if is_in_vain {
+            self.shedding.undo(now);
         }
-        let probe = learned.and_then(|it| it.closing?.probe);
-        self.refuse(refusal, now);
-        let learned = self.learned.get_or_insert_default();
-        learned.is_shedding = true;
-        if let Some(probe) = probe.filter(|&probe| !is_before(refusal.stamp.number, probe)) {
-            let accepted = refusal.stamp.number.wrapping_sub(probe);
-            learned.in_vain = if accepted == 0 { learned.in_vain + 1 } else { 0 };
-        }
-        if learned.in_vain >= IN_VAIN {
-            **learned = Learned { used: now, wary_until: now + 60 * SECOND, ..Learned::default() };
-        }
-        learned.is_shedding
+        self.learned.take_if(|_| is_in_vain || is_stuck).is_none()
     }
 
     /// Takes the failure of an attempt that a swamped server held for `took`. True if the server
@@ -301,71 +235,33 @@ impl Learner {
         if learned.limits.cap.is_none_or(|old| cap.most < old.most) {
             learned.limits.cap = Some(cap);
         }
-        (learned.used, learned.is_shedding) = (now, true);
+        learned.used = now;
         true
     }
 
-    /// Undoes what failures taught, since they were an outage and no limit.
+    /// Drops a cap that failures taught, since they were an outage.
     pub(crate) fn outage_ended(&mut self) {
-        self.strain = 0.0;
-        self.learned.take_if(|learned| learned.is_shedding);
+        if let Some(learned) = &mut self.learned {
+            learned.limits.cap.take_if(|cap| cap.is_swamped());
+        }
     }
 }
 
 impl Learned {
-    /// Raises whichever limit bound a send. True if that was the cap alone.
-    fn raise(&mut self, others: u32, paced: bool, now: Tick) -> bool {
-        let Limits { pace, cap, .. } = &mut self.limits;
-        if let Some(pace) = pace.as_mut().filter(|_| paced) {
+    /// Raises whichever limit bound the send.
+    fn send(&mut self, others: u32, waited: bool, paced: bool, now: Tick) {
+        if !waited {
+            // Calls that come one by one, with idle time between, are no crowd.
+            self.last_refused.take_if(|_| others == 0 && now.saturating_sub(self.last_reply) > SECOND);
+            return;
+        }
+        if let Some(pace) = self.limits.pace.as_mut().filter(|_| paced) {
             pace.raise(self.trip, now);
             self.used = now;
         }
-        let Some(cap) = cap.as_mut().filter(|cap| others + 1 >= cap.most) else { return false };
-        cap.raise();
-        self.used = now;
-        true
-    }
-}
-
-impl Closing {
-    fn limits_after(&self, reopened: Mark, starts: &Starts, trip: Nanos) -> Limits {
-        let Limits { pace, cap, reopenings: [latest, earlier], horizon, peak } = self.before;
-        let length = reopened.at - self.at;
-        // A spell that is long beside the time for which the server was open needs a longer view.
-        let young = reopened.at.saturating_sub(horizon).min(self.at);
-        let lookback = young.min(self.at.saturating_sub(2 * length));
-        let anchor = latest.filter(|mark| mark.at <= young).or(earlier);
-        let earliest = anchor.map_or(0, |anchor| lookback.min(anchor.at));
-        let best = |newest: Tick| {
-            (starts.marks().chain(latest).chain(earlier))
-                .filter(|mark| (earliest..=newest).contains(&{ mark.at }))
-                .filter_map(|mark| mark.until(reopened))
-                .max_by(|a, b| a.rate().total_cmp(&b.rate()))
-        };
-        let sample = best(young).or_else(|| best(self.at));
-
-        let mut after = self.before;
-        if latest.is_none_or(|mark| mark.at <= young) {
-            after.reopenings = [Some(reopened), latest];
+        if let Some(cap) = self.limits.cap.as_mut().filter(|cap| others + 1 >= cap.most) {
+            cap.raise(now);
+            self.used = now;
         }
-        after.peak = self.peak.min(sample.map_or(0, |sample| sample.accepted as u32));
-        let others = self.fewest_others;
-        let is_old_peak = (7 * peak..=13 * peak + 10).contains(&(10 * others)) && latest.is_some();
-        let is_cap = self.first.at_cap || self.first.is_record && is_old_peak;
-        if let Some(told) = self.told_cap {
-            after.cap = Some(Cap::told(told));
-        } else if is_cap && others > 0 && others >= self.first.others {
-            after.cap = Some(Cap::seen(cap.map_or(others, |cap| others.min(cap.most))));
-            after.pace.iter_mut().for_each(Pace::loosen);
-        } else {
-            let shut_until = self.shut_until.min(reopened.at);
-            let (shut, slack) = (shut_until - self.at, reopened.at - shut_until);
-            if sample.is_some_and(|sample| sample.rate() * seconds(shut) > 2.0) {
-                after.horizon = horizon.max(shut);
-            }
-            let reopening = Reopening { at: reopened.at, sample, horizon: after.horizon, slack, trip };
-            after.pace = Some(Pace::measured(pace, reopening));
-        }
-        after
     }
 }

@@ -13,15 +13,18 @@ const CLIMB_STEP: f64 = 0.03;
 const CLIMB_PER_TRIP: f64 = 0.3;
 /// A round of probing has at most this many sends.
 const ROUND: f64 = 60.0;
-/// After *r* rounds with no refusal, the pace has grown by e^(PROBING × r³).
-const PROBING: f64 = 0.011;
-const SLOWEST: f64 = 1e-6;
+/// After *r* rounds with no refusal, the pace has grown by e^(PROBING × r⁴).
+const PROBING: f64 = 0.008;
+/// Two measurements that differ by less than this share agree.
+const AGREEMENT: f64 = 0.1;
+const SLOWEST: f64 = 1.0 / 600.0;
 const FASTEST: f64 = 1e9;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Pace {
     /// Sends a second.
     pub rate: f64,
+    measured: f64,
     /// Below this the pace climbs, though not before `climbs_from`. Above it, it probes.
     top: f64,
     climbs_from: Tick,
@@ -52,7 +55,7 @@ impl Pace {
     pub(super) fn given(rate: f64, now: Tick) -> Self {
         let rate = rate.clamp(SLOWEST, FASTEST);
         let round = (ROUND / 4.0, SECOND);
-        Self { rate, top: 0.0, climbs_from: now, evidence: ROUND, round, rounds: 0.0, raised: now }
+        Self { rate, measured: rate, top: 0.0, climbs_from: now, evidence: ROUND, round, rounds: 0.0, raised: now }
     }
 
     /// The pace after a refusal that came under the pace `before`, if there was one.
@@ -71,18 +74,18 @@ impl Pace {
             // Others may have used the allowance before, so a first measurement is only a floor.
             None => (f64::INFINITY, at.saturating_add(shut)),
             Some(_) if is_window => (CLIMB_TO * at_most, at),
-            Some(before) if before.rate > before.top || before.top.is_infinite() => {
-                (CLIMB_TO * before.rate, at)
-            }
-            // The last climb went too far.
-            Some(_) => (0.0, at),
+            // A climb that ends as the last one did has found the rate. A bucket only hid it.
+            Some(before) if before.rate <= before.top && (rate / before.measured - 1.0).abs() < AGREEMENT => (0.0, at),
+            // A small bucket overflows in a pause, and then the measurement is too low.
+            Some(before) => (CLIMB_TO * before.rate, at),
         };
         Self {
             rate: (HEADROOM * rate).clamp(SLOWEST, FASTEST),
+            measured: rate,
             top,
             climbs_from,
             evidence: sample.accepted,
-            round: (sample.accepted.clamp(ROUND / 6.0, ROUND), (shut + slack).max(4 * trip)),
+            round: (sample.accepted.clamp(ROUND / 6.0, ROUND), (shut + slack).max(4 * trip).max(4 * slack.min(SECOND))),
             rounds: 0.0,
             raised: at,
         }
@@ -113,7 +116,7 @@ impl Pace {
         } else {
             let progress = (1.0 / self.round.0).min(elapsed / self.round.1.max(1) as f64);
             self.rounds += progress;
-            let slope = (3.0 * PROBING * self.rounds * self.rounds).min(CLIMB_STEP * ROUND);
+            let slope = (4.0 * PROBING * self.rounds.powi(3)).min(CLIMB_STEP * ROUND);
             self.rate * (1.0 + slope * progress)
         };
         self.rate = raised.min(FASTEST);

@@ -1,0 +1,147 @@
+//! A spell of refusals, and the limits that follow from it.
+
+use super::cap::Cap;
+use super::pace::{Pace, Reopening};
+use super::starts::{Mark, Sample, Starts};
+use super::{Closed, Refusal, Stamp};
+use crate::base::time::{Nanos, SECOND, Tick, seconds};
+
+/// A server that closes again before it has taken so many sends has not been helped by the last cut.
+const FEW: f64 = 16.0;
+/// So many such closings in a row show that slowing down is no help.
+const IN_VAIN: u32 = 6;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Limits {
+    pub pace: Option<Pace>,
+    pub cap: Option<Cap>,
+    /// The longest that the server has been seen to stay shut. It counts over at least that long,
+    /// so a shorter sample says little.
+    horizon: Nanos,
+    /// The last reopening, and two that lie at least a horizon apart, the later first.
+    reopened: Option<Mark>,
+    anchors: [Option<Mark>; 2],
+    /// The most in flight that was accepted before the last closing.
+    peak: u32,
+    in_vain: u32,
+}
+
+impl Limits {
+    pub(super) fn is_in_vain(&self) -> bool {
+        self.in_vain >= IN_VAIN
+    }
+}
+
+/// Refusals of sends that were made before the server reopened are all the same news.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Closing {
+    before: Limits,
+    first: Stamp,
+    at: Tick,
+    /// The server surely refused everything until then.
+    shut_until: Tick,
+    /// The fewest in flight beside a refused send, and the most beside any.
+    fewest_others: u32,
+    peak: u32,
+    told_cap: Option<u32>,
+    refused_probes: u32,
+    /// Only one call has been refused, on a key with no limits, so it teaches nothing.
+    pub is_stray: bool,
+    /// The number of the first send after it. If that is refused too, the spell goes on.
+    pub probe: Option<u32>,
+}
+
+impl Closing {
+    pub(super) fn new(before: Limits, peak: u32, first: Refusal) -> Self {
+        Self {
+            before,
+            first: first.stamp,
+            at: first.sent,
+            shut_until: first.sent,
+            fewest_others: first.stamp.others,
+            peak,
+            told_cap: None,
+            refused_probes: 0,
+            is_stray: before.pace.is_none() && before.cap.is_none(),
+            probe: None,
+        }
+    }
+
+    pub(super) fn has_reopened_before(&self, send: Stamp) -> bool {
+        self.probe.is_some_and(|probe| send.number.wrapping_sub(probe) as i32 > 0)
+    }
+
+    pub(super) fn is_longer_than(&self, length: Nanos, now: Tick) -> bool {
+        self.refused_probes > 0 && self.shut_until - self.at > length / 2 && now - self.at > length
+    }
+
+    pub(super) fn add(&mut self, refusal: Refusal, now: Tick) -> Closed {
+        let Refusal { stamp, sent, hint, told_cap, .. } = refusal;
+        self.refused_probes += u32::from(self.probe.take_if(|it| *it == stamp.number).is_some());
+        self.is_stray &= told_cap.is_none();
+        self.told_cap = told_cap.or(self.told_cap);
+        self.fewest_others = self.fewest_others.min(stamp.others);
+        // A hint may have been rounded up to a second.
+        let surely = hint.unwrap_or(0).saturating_sub(SECOND);
+        self.shut_until = self.shut_until.max(sent.saturating_add(surely));
+        Closed { refused_probes: self.refused_probes, length: now.saturating_sub(self.at) }
+    }
+
+    pub(super) fn limits_after(&self, reopened: Mark, starts: &Starts, trip: Nanos) -> Limits {
+        let (before, sample) = (&self.before, self.sample(reopened, starts));
+        let mut after = Limits { reopened: Some(reopened), ..*before };
+        if before.anchors[0].is_none_or(|mark| reopened.at - mark.at >= before.horizon) {
+            after.anchors = [Some(reopened), before.anchors[0]];
+        }
+        after.peak = self.peak.min(sample.map_or(0, |sample| sample.accepted as u32));
+        let since_last = before.reopened.and_then(|last| last.until(reopened));
+        let is_soon = since_last.is_none_or(|sample| sample.accepted < FEW);
+        after.in_vain = if is_soon { before.in_vain + 1 } else { 0 };
+
+        let length = reopened.at - self.at;
+        if let Some(told) = self.told_cap {
+            after.cap = Some(Cap::told(told));
+        } else if self.blames_cap() {
+            after.cap = Some(Cap::seen(before.cap, self.fewest_others, length, reopened.at));
+            after.pace.iter_mut().for_each(Pace::loosen);
+        } else {
+            let shut = (self.shut_until - self.at).min(length);
+            // A bucket is shut only for the time of one send.
+            if sample.is_some_and(|sample| sample.rate() * seconds(shut) > 2.0) && shut > 2 * trip {
+                after.horizon = before.horizon.max(shut);
+            }
+            let (at, horizon, slack) = (reopened.at, after.horizon, length - shut);
+            after.pace = Some(Pace::measured(before.pace, Reopening { at, sample, horizon, slack, trip }));
+        }
+        after
+    }
+
+    /// A rate and a cap look alike at first. It is a cap if the server refuses only at the number in
+    /// flight at which it did so before.
+    fn blames_cap(&self) -> bool {
+        let (others, peak) = (self.fewest_others, self.before.peak);
+        let is_at_cap = self.before.cap.is_some_and(|cap| others + 1 >= cap.most);
+        let is_at_peak = self.first.is_record
+            && others >= self.first.others
+            && self.before.reopened.is_some()
+            && (7 * peak..=13 * peak + 10).contains(&(10 * others));
+        others > 0 && (is_at_cap || is_at_peak)
+    }
+
+    /// The highest rate at which sends were accepted, up to the reopening.
+    fn sample(&self, reopened: Mark, starts: &Starts) -> Option<Sample> {
+        let Limits { anchors: [later, earlier], horizon, .. } = self.before;
+        let newest = reopened.at.saturating_sub(horizon).min(self.at);
+        // A spell that is long beside the time for which the server was open needs a longer view.
+        let lookback = newest.min(self.at.saturating_sub(2 * (reopened.at - self.at)));
+        let anchor = later.filter(|mark| mark.at <= newest).or(earlier);
+        let oldest = anchor.map_or(0, |anchor| lookback.min(anchor.at));
+        let best = |newest: Tick| {
+            (starts.marks().chain(later).chain(earlier))
+                .filter(|mark| (oldest..=newest).contains(&{ mark.at }))
+                .filter_map(|mark| mark.until(reopened))
+                .max_by(|a, b| a.rate().total_cmp(&b.rate()))
+        };
+        best(newest).or_else(|| best(self.at))
+    }
+}
