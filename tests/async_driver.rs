@@ -7,8 +7,8 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use redial::driver::{Driver, Event, Failed};
-use redial::{CallOptions, Failure, StopReason};
+use redial::driver::{AsReply, Driver, Event, Failed};
+use redial::{CallOptions, Failure, Policy, Reply, StopReason};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
@@ -97,4 +97,39 @@ async fn a_thousand_tasks_keep_the_rate_limit() {
     sends.sort();
     assert!(sends.windows(61).all(|run| run[60] - run[0] >= Duration::from_secs(60)));
     assert!(sends[999] < Duration::from_secs(980));
+}
+
+#[tokio::test(start_paused = true)]
+async fn usage_follows_the_paused_clock() {
+    let driver = Driver::default();
+    driver.run_async(CallOptions::new(), |_| ready(status(200))).await.unwrap();
+    assert_eq!(driver.usage().room, Some(59));
+    tokio::time::sleep(Duration::from_secs(61)).await;
+    assert_eq!(driver.usage().room, Some(60));
+}
+
+/// A success that says what it cost.
+struct Billed(u64);
+
+impl AsReply for Billed {
+    fn as_reply(&self) -> Reply<'_> {
+        Reply::status(200)
+    }
+
+    fn actual_cost(&self) -> Option<u64> {
+        Some(self.0)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_response_corrects_its_calls_cost() {
+    for (actual, seconds) in [(10, 0), (90, 60)] {
+        let policy = r#"{"rate_limit": {"cost": 100, "per_ms": 60000}}"#;
+        let (driver, started) = (Driver::new(Policy::from_json(policy).unwrap()), Instant::now());
+        for estimate in [100 - actual, 50] {
+            let send = |_| ready(Ok::<_, Failed<io::Error>>(Billed(actual)));
+            assert!(driver.run_async(CallOptions::new().cost(estimate), send).await.is_ok());
+        }
+        assert_eq!(started.elapsed().as_secs(), seconds);
+    }
 }

@@ -114,8 +114,8 @@ fn a_bad_url_is_not_retried() {
 fn the_key_follows_no_redirect() {
     let (mock, other) = (Mock::start(), Mock::start());
     let elsewhere = other.script("a", json!([]));
-    let url = mock.script("a", json!([{"status": 303, "headers": [["Location", elsewhere]]}]));
-    assert_eq!(send(&driver(), CallOptions::new(), &url).unwrap().0, 303);
+    let url = mock.script("a", json!([{"status": 307, "headers": [["Location", elsewhere]]}]));
+    assert_eq!(stop_of(&url).reason(), StopReason::Rejected);
     assert_eq!((mock.arrivals("a").len(), other.arrivals("a").len()), (1, 0));
 }
 
@@ -166,11 +166,12 @@ fn cancelling_from_another_thread_ends_a_wait_of_an_hour() {
     });
 
     let next_event = || heard.recv_timeout(Duration::from_secs(60)).unwrap();
-    assert!(next_event().starts_with("attempt 2 waits 1h"));
+    assert_eq!(next_event(), "call 1: attempt 1 is sent");
+    assert!(next_event().starts_with("call 1: attempt 2 waits 1h"));
     // Lets the call fall asleep, so that it has to be woken.
     thread::sleep(Duration::from_millis(100));
     cancel.cancel();
-    assert!(next_event().starts_with("stopped (cancelled)"));
+    assert!(next_event().starts_with("call 1: stopped (cancelled)"));
     assert_eq!(call.join().unwrap().reason(), StopReason::Cancelled);
     assert_eq!(mock.arrivals("a").len(), 1);
 }
@@ -198,6 +199,7 @@ fn the_hook_hears_each_wait_and_the_stop() {
                 format!("{attempt} after {} {}", status.unwrap(), tag.unwrap())
             }
             Event::Stop(stop) => stop.reason().as_str().into(),
+            Event::Send { .. } => return,
             _ => event.to_string(),
         };
         events.send(line).unwrap();

@@ -4,7 +4,6 @@ use redial::Stop;
 use redial::driver::Driver;
 use redial::driver::reqwest::{client_with, no_response};
 use redial::expand::ApiError;
-use reqwest::StatusCode;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, InvalidHeaderValue};
 use reqwest_middleware::{ClientWithMiddleware, RequestBuilder};
 use serde::Deserialize;
@@ -39,8 +38,6 @@ pub enum Error {
     /// The client could not be built, or a success could not be read to its end.
     #[error(transparent)]
     Http(#[from] reqwest::Error),
-    #[error("the API answered {0}, and redirects are not followed; check the base URL")]
-    Redirect(StatusCode),
     #[error("the API's answer has an unexpected shape")]
     Shape(#[from] serde_json::Error),
     #[error("the API key holds a character that no header can carry")]
@@ -93,9 +90,6 @@ async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Error> 
     let status = response.status();
     if let Some(stop) = response.extensions_mut().remove::<Stop>() {
         return Err(Error::Api { error: ApiError::new(status.as_u16(), stop.body()), stop });
-    }
-    if status.is_redirection() {
-        return Err(Error::Redirect(status));
     }
     Ok(serde_json::from_slice(&response.bytes().await?)?)
 }

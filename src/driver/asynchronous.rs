@@ -1,30 +1,17 @@
 //! The driver for tokio. The reqwest and tower drivers run on it.
 
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::ops::ControlFlow;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Poll, Wake, Waker};
 use std::time::Duration;
 
+use super::clock::tokio_now;
 use super::run::{Next, Run};
-use super::{AsReply, Attempt, Driver, Failed, Stopped, clock};
-use crate::{CallOptions, Now};
-
-pub(super) type Peek<'a> = Pin<Box<dyn Future<Output = ()> + Send + 'a>>;
-
-/// Hands in an attempt's outcome when dropped. So a 429 pauses the key even if the caller gives up
-/// while its body is being read.
-struct Arrival<'r, 'd, R: AsReply, E> {
-    outcome: Option<Result<R, Failed<E>>>,
-    run: &'r mut Run<'d, R, E>,
-}
-
-impl<R: AsReply, E> Drop for Arrival<'_, '_, R, E> {
-    fn drop(&mut self) {
-        self.run.answer(self.outcome.take());
-    }
-}
+use super::{AsReply, Attempt, Driver, Failed, Stopped};
+use crate::CallOptions;
 
 impl Driver {
     /// Runs one call on tokio: `send` makes a future for each attempt, which is dropped when the
@@ -54,45 +41,29 @@ impl Driver {
     where
         F: Future<Output = Result<R, Failed<E>>>,
     {
-        self.drive(
-            options,
-            |_| None,
-            |attempt| {
-                let timed = tokio::time::timeout(attempt.timeout, send(attempt));
-                async { timed.await.ok() }
-            },
-        )
-        .await
-    }
-
-    /// The loop, for a `send` that keeps to the timeout itself and yields `None` when it runs out.
-    /// `peek` reads whatever more of a response the decision needs.
-    pub(super) async fn drive<R: AsReply, E, F>(
-        &self,
-        options: CallOptions,
-        peek: fn(&mut R) -> Option<Peek<'_>>,
-        mut send: impl FnMut(Attempt) -> F,
-    ) -> Result<R, Stopped<R, E>>
-    where
-        F: Future<Output = Option<Result<R, Failed<E>>>>,
-    {
         let mut run = Run::new(self, options, tokio_now);
         loop {
-            match run.next() {
-                Next::Send(attempt) => {
-                    let mut arrival = Arrival { outcome: send(attempt).await, run: &mut run };
-                    if let Some(Ok(response)) = &mut arrival.outcome
-                        && let Some(reading) = peek(response)
-                    {
-                        reading.await;
-                    }
-                }
-                Next::Sleep(delay) => {
-                    sleep(delay, |waker| run.call.wake_with(waker)).await;
-                    run.woke();
-                }
-                Next::End(result) => return result,
-            }
+            let attempt = match run.turn().await {
+                ControlFlow::Continue(attempt) => attempt,
+                ControlFlow::Break(end) => return end,
+            };
+            let outcome = tokio::time::timeout(attempt.timeout, send(attempt)).await;
+            run.answer(outcome.ok());
+        }
+    }
+}
+
+impl<R: AsReply, E> Run<'_, R, E> {
+    /// Waits until the call may send, or has ended.
+    pub(super) async fn turn(&mut self) -> ControlFlow<Result<R, Stopped<R, E>>, Attempt> {
+        loop {
+            let delay = match self.next() {
+                Next::Send(attempt) => return ControlFlow::Continue(attempt),
+                Next::End(end) => return ControlFlow::Break(end),
+                Next::Sleep(delay) => delay,
+            };
+            sleep(delay, |waker| self.call.wake_with(waker)).await;
+            self.woke();
         }
     }
 }
@@ -126,8 +97,4 @@ async fn sleep(delay: Duration, mut register: impl FnMut(&Waker)) {
         timer.as_mut().poll(cx)
     })
     .await;
-}
-
-fn tokio_now() -> Now {
-    clock::at(tokio::time::Instant::now().into_std())
 }

@@ -15,13 +15,19 @@ thread_local! {
 }
 
 /// Reads the system's clocks. The monotonic one counts from the process's first reading.
-#[inline]
 pub fn now() -> Now {
     at(Instant::now())
 }
 
-#[inline(always)]
-pub(super) fn at(instant: Instant) -> Now {
+/// As [`now`], but on tokio's clock where there is one, since a test may have paused it.
+pub(super) fn tokio_now() -> Now {
+    #[cfg(feature = "tokio")]
+    return at(tokio::time::Instant::now().into_std());
+    #[cfg(not(feature = "tokio"))]
+    now()
+}
+
+fn at(instant: Instant) -> Now {
     let monotonic = nanos(instant.saturating_duration_since(*ORIGIN));
     if let Some(last) = LAST_FULL_READING.get()
         && let Some(elapsed @ ..MILLISECOND) = monotonic.checked_sub(last.monotonic_nanos())

@@ -22,11 +22,12 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use blocking::Cancel;
+use clock::tokio_now;
 pub use clock::{now, seed};
 pub use event::Event;
 pub use outcome::{AsReply, Attempt, Failed, Stopped};
 
-use crate::{Policy, Retrier, Usage};
+use crate::{Charge, Policy, Retrier, Usage};
 
 type Hook = Arc<dyn Fn(&Event<'_>) + Send + Sync>;
 
@@ -70,14 +71,31 @@ impl Driver {
         &self.retrier
     }
 
+    /// The driver of the key that [`CallOptions::key`](crate::CallOptions::key) names by `label`.
+    #[must_use]
+    pub fn key(&self, label: impl AsRef<[u8]>) -> Self {
+        Self { retrier: self.retrier.key(label), ..self.clone() }
+    }
+
     /// The key's counters and limits at present.
     pub fn usage(&self) -> Usage {
-        self.retrier.usage(now())
+        self.retrier.usage(tokio_now())
+    }
+
+    /// Takes the `rate_limit`, `max_in_flight` and `quota` of `limits`, for waiting calls too.
+    pub fn set_limits(&self, limits: &Policy) {
+        self.retrier.set_limits(limits, tokio_now());
+    }
+
+    /// Replaces a call's estimated cost with the `actual` one. The reqwest and tower drivers leave
+    /// the `charge` in the extensions of a success that had a cost.
+    pub fn correct_cost(&self, charge: Charge, actual: u64) {
+        self.retrier.correct_cost(charge, actual, tokio_now());
     }
 
     /// Sets this month's count, from the API's own usage figures for instance.
     pub fn set_month_count(&self, count: u64) {
-        self.retrier.set_month_count(count, now());
+        self.retrier.set_month_count(count, tokio_now());
     }
 
     /// Ends the key's pause.

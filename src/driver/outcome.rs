@@ -15,16 +15,24 @@ pub struct Attempt {
     pub number: u32,
     /// The time allowed for it.
     pub timeout: Duration,
+    /// For a success that is streamed to the caller: how long each read of its body may wait.
+    pub body_idle: Duration,
 }
 
 /// A response that a driver can look at.
 ///
 /// It is implemented for a tuple of status, headers and body and, with the `http` feature, for an
 /// `http::Response` whose body is in memory. To stream a success, implement it for a type of your
-/// own that reads the body only from status 400 up.
+/// own that reads the body only while [`Policy::needs_body`](crate::Policy::needs_body) says so.
 pub trait AsReply {
     /// The status, the headers and the start of the body.
     fn as_reply(&self) -> Reply<'_>;
+
+    /// What a success says that it cost, which then replaces the call's
+    /// [estimate](crate::CallOptions::cost).
+    fn actual_cost(&self) -> Option<u64> {
+        None
+    }
 }
 
 impl<H: Headers, B: AsRef<[u8]>> AsReply for (u16, H, B) {

@@ -42,11 +42,11 @@ impl<'d, R: AsReply, E> Run<'d, R, E> {
         let step = self.call.poll(self.now);
         let call = self.call.id();
         match step {
-            Step::Send { attempt, timeout, .. } => {
+            Step::Send { attempt, timeout, body_idle, .. } => {
                 // Closes the discarded response before its successor needs a connection.
                 self.last = None;
                 self.driver.report(&Event::Send { call, attempt });
-                Next::Send(Attempt { number: attempt, timeout })
+                Next::Send(Attempt { number: attempt, timeout, body_idle })
             }
             Step::Wait { delay, is_new: false, .. } => Next::Sleep(delay),
             Step::Wait { delay, reason, expected, .. } => {
@@ -70,7 +70,13 @@ impl<'d, R: AsReply, E> Run<'d, R, E> {
                     (self.call.attempts(), self.call.history().status.unwrap_or(0));
                 self.driver.report(&Event::Done { call, attempts, status });
                 let response = self.last.take().and_then(Result::ok);
-                Next::End(Ok(response.expect("no rule can make a failure done")))
+                let response = response.expect("no rule can make a failure done");
+                if let Some(charge) = self.call.charge()
+                    && let Some(actual) = response.actual_cost()
+                {
+                    self.driver.retrier.correct_cost(charge, actual, self.now);
+                }
+                Next::End(Ok(response))
             }
             Step::Stop(stop) => {
                 self.ended = true;

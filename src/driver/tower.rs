@@ -30,26 +30,30 @@
 //! # Ok(()) }
 //! ```
 
+use std::any::Any;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 use std::{fmt, mem};
 
 use bytes::Bytes;
+use http::request::Parts;
 use http::{Request, Response};
 use http_body::Body;
-use tokio::time::{Instant, timeout_at};
+use http_body_util::Full;
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::exchange::{BoxError, Received, Requests, conclude, receive};
+use super::exchange::{BoxError, Outcome, Resends, Transport, exchange, spent};
 pub use super::exchange::{NoResponse, ResponseBody, find_cause};
 use super::{Driver, Failed};
-use crate::{CallOptions, Failure};
+use crate::{CallOptions, Failure, Policy};
 
 /// Wraps a service in [`Redial`]. `B` is the request's body, and `E` the service's error.
 ///
-/// The service must make one request on the wire for each call, and follow no redirect.
+/// The service must make one request on the wire for each call, and follow no redirect. A policy
+/// that takes a call's cost or scope from its body can read a `Full<Bytes>` or a `String`.
 pub struct RedialLayer<B, E> {
     driver: Driver,
     sort: fn(&E) -> Failure,
@@ -138,42 +142,79 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let RedialLayer { driver, sort, replay } = self.layer.clone();
-        let options = request.extensions().get::<CallOptions>().copied().unwrap_or_default();
-        let mut options = options.for_request(request.method().as_str(), request.headers());
-        let copy =
-            move |(head, body): &(http::request::Parts, B)| Some((head.clone(), replay(body)?));
-        let mut requests = Requests::new(request.into_parts(), copy, &mut options);
-
-        // The first attempt takes the service that was made ready, with whatever it has reserved.
+        let (head, body) = request.into_parts();
+        let first_body = replay(&body);
+        let mut options = describe(driver.retrier().policy(), &head, &body);
+        if first_body.is_none() {
+            options = options.max_attempts(1);
+        }
+        let (body, original) = match first_body {
+            Some(copy) => (copy, Some(body)),
+            None => (body, None),
+        };
+        // The first send takes the service that was made ready, with whatever it has reserved.
         let spare = self.inner.clone();
-        let mut reserved = Some(mem::replace(&mut self.inner, spare.clone()));
-        Box::pin(async move {
-            let attempts = driver.drive(options, Received::peek, move |attempt| {
-                let mut service = reserved.take().unwrap_or_else(|| spare.clone());
-                let request = requests.take();
-                let timer = Box::pin(tokio::time::sleep(attempt.timeout));
-                async move {
-                    if let Err(error) = ready(&mut service, timer.deadline()).await {
-                        return Some(Err(Failed { failure: Failure::NotSent, error }));
-                    }
-                    let response = async move {
-                        let (head, body) = request?;
-                        let response = service.call(Request::from_parts(head, body)).await;
-                        response
-                            .map_err(|error| Failed { failure: sort(&error), error: error.into() })
-                    };
-                    receive(timer, response).await
-                }
-            });
-            Ok(conclude(attempts.await)?)
-        })
+        let first = Some((mem::replace(&mut self.inner, spare.clone()), body));
+        let mut sender = Sender { first, spare, head, original, sort, replay, is_ready: false };
+        Box::pin(async move { Ok(exchange(&driver, options, &mut sender).await?) })
     }
 }
 
-async fn ready<S, R>(service: &mut S, deadline: Instant) -> Result<(), BoxError>
+fn describe(policy: &Policy, head: &Parts, body: &dyn Any) -> CallOptions {
+    let full = body.downcast_ref::<Full<Bytes>>().and_then(|full| full.clone().into_inner());
+    let text = body.downcast_ref::<String>().map(String::as_bytes);
+    let request = crate::Request::from_uri(&head.method, &head.uri).headers(&head.headers);
+    let request = request.body(full.as_deref().or(text).unwrap_or_default());
+    head.extensions.get::<CallOptions>().copied().unwrap_or_default().describe(policy, &request)
+}
+
+/// One call's request, and the service for each send of it.
+struct Sender<S, B, E> {
+    first: Option<(S, B)>,
+    spare: S,
+    head: Parts,
+    /// `None` for a stream.
+    original: Option<B>,
+    sort: fn(&E) -> Failure,
+    replay: fn(&B) -> Option<B>,
+    /// Whether the latest send has found its service ready.
+    is_ready: bool,
+}
+
+impl<S, B, R> Transport for Sender<S, B, S::Error>
 where
-    S: Service<R, Error: Into<BoxError>>,
+    S: Service<Request<B>, Response = Response<R>> + Clone + Send,
+    S::Error: Into<BoxError>,
+    S::Future: Send,
+    B: Send,
+    R: Body<Data = Bytes, Error: Send> + Send,
 {
-    let ready = timeout_at(deadline, poll_fn(|cx| service.poll_ready(cx).map_err(Into::into)));
-    ready.await.map_err(|_| "the service was not ready within the attempt's timeout")?
+    type Body = R;
+
+    async fn attempt(&mut self, _redirected: impl FnMut(u16) + Send) -> Outcome<R> {
+        let mut resends = Resends::default();
+        loop {
+            let again = || Some((self.spare.clone(), (self.replay)(self.original.as_ref()?)?));
+            let (mut service, body) = self.first.take().or_else(again).ok_or_else(spent)?;
+            self.is_ready = false;
+            poll_fn(|cx| service.poll_ready(cx).map_err(not_sent)).await?;
+            self.is_ready = true;
+            let mut failed = match service.call(Request::from_parts(self.head.clone(), body)).await
+            {
+                Ok(response) => return Ok(response),
+                Err(error) => Failed { failure: (self.sort)(&error), error: error.into() },
+            };
+            if !resends.allow(&mut failed, self.original.is_some()) {
+                return Err(failed);
+            }
+        }
+    }
+
+    fn dropped(&self, _: Duration) -> Option<Failed<BoxError>> {
+        (!self.is_ready).then(|| not_sent("the service was not ready within the attempt's timeout"))
+    }
+}
+
+fn not_sent(error: impl Into<BoxError>) -> Failed<BoxError> {
+    Failed { failure: Failure::NotSent, error: error.into() }
 }

@@ -60,7 +60,7 @@ async fn rounds(load: Load, advertised: bool) -> Vec<[f64; 5]> {
     let (upload, download) = (chat(load.upload), chat(load.download));
     let address = server::start(download.clone(), advertised);
     let url: Rc<str> = format!("http://{address}/v1/chat/completions").into();
-    let policy = if advertised { Policy::builtin("openai").unwrap() } else { Policy::http() };
+    let policy = if advertised { Policy::openai() } else { Policy::http() };
     let clients = clients::all(&policy).map(Rc::new);
 
     let turn = async |client: &Rc<Client>| {

@@ -9,7 +9,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use tokio::net::TcpSocket;
+use tokio::net::{TcpListener, TcpSocket};
 
 /// OpenAI's headers, for limits that no client here can reach.
 const ADVERTISED: [(&str, &str); 6] = [
@@ -38,13 +38,13 @@ pub fn start(body: Bytes, advertises: bool) -> SocketAddr {
         }
     });
 
-    let runtime = crate::runtime();
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let listener = runtime.block_on(async { socket.listen(4096) }).unwrap();
+    let listener = socket.listen(4096).and_then(TcpListener::into_std).unwrap();
     let address = listener.local_addr().unwrap();
     std::thread::spawn(move || {
-        runtime.block_on(async {
+        crate::runtime().block_on(async {
+            let listener = TcpListener::from_std(listener).unwrap();
             loop {
                 let (stream, _) = listener.accept().await.unwrap();
                 stream.set_nodelay(true).unwrap();

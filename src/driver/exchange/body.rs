@@ -1,25 +1,26 @@
 //! A response's body, which redial can look into without taking anything from the caller.
 
+use std::future::poll_fn;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use std::{fmt, io};
 
 use bytes::{Bytes, BytesMut};
+use http::Response;
 use http_body::{Body, Frame, SizeHint};
-use http_body_util::BodyExt;
-use tokio::time::{Instant, Sleep, timeout_at};
+use tokio::time::{Instant, Sleep};
 
 use super::BoxError;
-use crate::MAX_BODY;
-
-/// How long an error's body may take to show its start. It nearly always comes with the head.
-const PEEK_TIMEOUT: Duration = Duration::from_secs(5);
+use crate::base::stop::Spoken;
+use crate::base::time::nanos;
+use crate::driver::clock::tokio_now;
+use crate::{BodySlot, CallOptions, MAX_BODY, MAX_BODY_WAIT, Policy};
 
 /// A response's whole body: what redial read of it, and then the rest.
 ///
-/// If the attempt's timeout runs out before the rest has been read, it fails with an `io::Error`
-/// of the kind `TimedOut`.
+/// A read that waits for the policy's `body_idle_ms` fails with an `io::Error` of the kind
+/// `TimedOut`. The time between reads doesn't count.
 pub struct ResponseBody<B: Body> {
     peeked: BytesMut,
     /// What ended the peek: data beyond [`MAX_BODY`], trailers or an error.
@@ -27,44 +28,74 @@ pub struct ResponseBody<B: Body> {
     /// `None` once it has ended.
     rest: Option<Pin<Box<B>>>,
     timer: Pin<Box<Sleep>>,
+    max_silence: Duration,
+    /// Whether a read is waiting, which the timer then measures.
+    waiting: bool,
+    slot: Option<BodySlot>,
 }
 
 // Whatever needs pinning is boxed.
 impl<B: Body> Unpin for ResponseBody<B> {}
 
+/// Reads as much of the body as the policy needs. What comes in time is kept, and decides.
+pub(super) async fn peek<B: Body<Data = Bytes>>(
+    response: &mut Response<ResponseBody<B>>,
+    policy: &Policy,
+    options: &CallOptions,
+) {
+    let needs_more = |response: &Response<ResponseBody<B>>| {
+        let (status, body) = (response.status().as_u16(), response.body());
+        policy.needs_body(options, status, response.headers(), &body.peeked)
+            && body.held.is_none()
+            && !body.has_ended()
+    };
+    if !needs_more(response) {
+        return;
+    }
+    let timer = &mut response.body_mut().timer;
+    let deadline = timer.deadline().min(Instant::now() + MAX_BODY_WAIT);
+    timer.as_mut().reset(deadline);
+    while poll_fn(|cx| response.body_mut().poll_peek(cx)).await && needs_more(response) {}
+}
+
 impl<B: Body> ResponseBody<B> {
-    pub(super) fn new(body: B, timer: Pin<Box<Sleep>>) -> Self {
-        Self { peeked: BytesMut::new(), held: None, rest: Some(Box::pin(body)), timer }
+    pub(super) fn new(body: B, timer: Pin<Box<Sleep>>, max_silence: Duration) -> Self {
+        let (peeked, rest) = (BytesMut::new(), Some(Box::pin(body)));
+        Self { peeked, held: None, rest, timer, max_silence, waiting: false, slot: None }
     }
 
     pub(super) fn peeked(&self) -> &[u8] {
         &self.peeked
     }
+
+    /// Counts the call as in flight while the rest is being read.
+    pub(super) fn occupy(&mut self, slot: Option<BodySlot>) {
+        self.slot = slot.filter(|_| !self.has_ended());
+    }
+
+    fn has_ended(&self) -> bool {
+        self.rest.as_ref().is_none_or(Body::is_end_stream)
+    }
 }
 
 impl<B: Body<Data = Bytes>> ResponseBody<B> {
-    /// Reads up to [`MAX_BODY`] bytes, for as long as they may take.
-    pub(super) async fn peek(&mut self) {
-        let deadline = self.timer.deadline().min(Instant::now() + PEEK_TIMEOUT);
-        // What came in time is kept, and decides.
-        let _ = timeout_at(deadline, self.fill()).await;
-    }
-
-    async fn fill(&mut self) {
-        while self.peeked.len() < MAX_BODY
-            && let Some(rest) = &mut self.rest
-        {
-            match rest.frame().await.map(|frame| frame.map(Frame::into_data)) {
-                Some(Ok(Ok(mut data))) => {
-                    let room = MAX_BODY - self.peeked.len();
-                    self.peeked.extend_from_slice(&data.split_to(room.min(data.len())));
-                    self.held = (!data.is_empty()).then(|| Ok(Frame::data(data)));
-                }
-                Some(Ok(Err(trailers))) => (self.held, self.rest) = (Some(Ok(trailers)), None),
-                Some(Err(error)) => (self.held, self.rest) = (Some(Err(error)), None),
-                None => self.rest = None,
+    /// Takes one frame. False if there is none to take, or no time left for it.
+    fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
+        let Some(rest) = &mut self.rest else { return Poll::Ready(false) };
+        let Poll::Ready(frame) = rest.as_mut().poll_frame(cx) else {
+            return self.timer.as_mut().poll(cx).map(|()| false);
+        };
+        match frame.map(|frame| frame.map(Frame::into_data)) {
+            Some(Ok(Ok(mut data))) => {
+                let room = MAX_BODY - self.peeked.len();
+                self.peeked.extend_from_slice(&data.split_to(room.min(data.len())));
+                self.held = (!data.is_empty()).then(|| Ok(Frame::data(data)));
             }
+            Some(Ok(Err(trailers))) => (self.held, self.rest) = (Some(Ok(trailers)), None),
+            Some(Err(error)) => (self.held, self.rest) = (Some(Err(error)), None),
+            None => self.rest = None,
         }
+        Poll::Ready(!self.timer.is_elapsed())
     }
 }
 
@@ -86,18 +117,32 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for ResponseBody<B> {
         let Some(rest) = this.rest.as_mut().filter(|rest| !rest.is_end_stream()) else {
             return Poll::Ready(None);
         };
-        if this.timer.as_mut().poll(cx).is_ready() {
-            this.rest = None;
-            let error = io::Error::new(io::ErrorKind::TimedOut, "the attempt's timeout ran out");
-            return Poll::Ready(Some(Err(error.into())));
+        if let Some(slot) = this.slot.as_mut().filter(|_| !this.waiting) {
+            slot.reading(true, tokio_now());
         }
-        rest.as_mut().poll_frame(cx).map_err(Into::into)
+        let frame = match rest.as_mut().poll_frame(cx).map_err(Into::into) {
+            Poll::Ready(frame) => frame,
+            Poll::Pending => {
+                if !std::mem::replace(&mut this.waiting, true) {
+                    this.timer.as_mut().reset(Instant::now() + this.max_silence);
+                }
+                ready!(this.timer.as_mut().poll(cx));
+                let silence = Spoken(nanos(this.max_silence));
+                let message = format!("the body was silent for {silence}, redial's body_idle_ms");
+                Some(Err(io::Error::new(io::ErrorKind::TimedOut, message).into()))
+            }
+        };
+        this.waiting = false;
+        if !matches!(frame, Some(Ok(_))) || this.has_ended() {
+            (this.rest, this.slot) = (None, None);
+        } else if let Some(slot) = &mut this.slot {
+            slot.reading(false, tokio_now());
+        }
+        Poll::Ready(frame)
     }
 
     fn is_end_stream(&self) -> bool {
-        self.peeked.is_empty()
-            && self.held.is_none()
-            && self.rest.as_ref().is_none_or(Body::is_end_stream)
+        self.peeked.is_empty() && self.held.is_none() && self.has_ended()
     }
 
     fn size_hint(&self) -> SizeHint {

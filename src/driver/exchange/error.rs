@@ -4,13 +4,14 @@ use std::error::Error;
 use std::{io, iter};
 
 use super::BoxError;
-use crate::Stop;
+use crate::{Failure, Stop};
 
 /// A call that stopped with no response: its last attempt failed, or nothing was sent.
 ///
-/// It prints as its stop does, and its `source` is the transport's error.
+/// It prints as its stop does, and after a timeout says whose that was. Its `source` is the
+/// transport's error.
 #[derive(Debug, thiserror::Error)]
-#[error("{stop}")]
+#[error("{stop}{}", self.whose_timeout())]
 #[non_exhaustive]
 pub struct NoResponse {
     /// Why the call stopped.
@@ -25,6 +26,16 @@ impl NoResponse {
     /// The transport's error, or the first of its causes, that is a `T`: a `reqwest::Error`, say.
     pub fn cause<T: Error + 'static>(&self) -> Option<&T> {
         find_cause(self.error.as_deref()?)
+    }
+
+    fn whose_timeout(&self) -> &'static str {
+        match (self.stop.failure(), &self.error) {
+            (Some(Failure::TimedOut), Some(_)) => " (the timeout was the HTTP client's own)",
+            (Some(Failure::TimedOut), None) => {
+                " (the timeout was redial's: the attempt's, or the call's deadline)"
+            }
+            _ => "",
+        }
     }
 }
 

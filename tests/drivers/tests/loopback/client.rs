@@ -4,16 +4,17 @@ use std::error::Error;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{Extensions, HeaderMap, Request, Response};
 use http_body_util::combinators::{BoxBody, UnsyncBoxBody};
 use http_body_util::{BodyExt, Either, Full};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::{self as hyper, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
 use redial::driver::Driver;
-use redial::driver::reqwest::client_with;
+use redial::driver::reqwest::client_parts;
 use redial::driver::tower::{NoResponse, Redial, RedialLayer, find_cause};
 use redial::{CallOptions, Failure, Policy, PolicyBuilder, Stop};
+use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, Middleware, Next};
 use rustls::crypto::aws_lc_rs::default_provider;
 use tower::{BoxError, Layer, Service, ServiceExt};
 
@@ -32,10 +33,19 @@ pub enum Stack {
     Tower,
 }
 
+#[derive(Default)]
+pub struct Setup {
+    /// Cleartext, with prior knowledge.
+    pub http2: bool,
+    /// Headers for every request.
+    pub key: HeaderMap,
+    pub key_in_middleware: bool,
+}
+
 #[derive(Clone)]
 pub enum Client {
-    Reqwest(reqwest_middleware::ClientWithMiddleware),
-    Tower(Box<Layered>),
+    Reqwest(ClientWithMiddleware),
+    Tower(Box<Layered>, HeaderMap),
 }
 
 /// `expand`, with a short backoff.
@@ -71,8 +81,12 @@ impl Stack {
     }
 
     pub fn client(self, driver: Driver) -> Client {
+        self.client_with(driver, Setup::default())
+    }
+
+    pub fn client_with(self, driver: Driver, setup: Setup) -> Client {
         match self {
-            Self::Reqwest => Client::Reqwest(client_with(driver, |it| it.no_proxy()).unwrap()),
+            Self::Reqwest => Client::Reqwest(reqwest_client(driver, setup)),
             Self::Tower => {
                 let tls = rustls::ClientConfig::builder_with_provider(default_provider().into())
                     .with_safe_default_protocol_versions()
@@ -81,10 +95,38 @@ impl Stack {
                     .with_no_client_auth();
                 let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
                 let hyper = hyper::Client::builder(TokioExecutor::new())
+                    .http2_only(setup.http2)
                     .build(connector.enable_http1().build());
-                Client::Tower(Box::new(RedialLayer::with_replay(driver, sort, replay).layer(hyper)))
+                let layered = RedialLayer::with_replay(driver, sort, replay).layer(hyper);
+                Client::Tower(Box::new(layered), setup.key)
             }
         }
+    }
+}
+
+fn reqwest_client(driver: Driver, setup: Setup) -> ClientWithMiddleware {
+    let (client, redial) = client_parts(driver, |builder| {
+        let builder = builder.no_proxy().tls_certs_only([]);
+        let builder = if setup.http2 { builder.http2_prior_knowledge() } else { builder };
+        if setup.key_in_middleware { builder } else { builder.default_headers(setup.key.clone()) }
+    })
+    .unwrap();
+    let client = ClientBuilder::new(client).with(redial);
+    if setup.key_in_middleware { client.with(AddKey(setup.key)) } else { client }.build()
+}
+
+struct AddKey(HeaderMap);
+
+#[async_trait::async_trait]
+impl Middleware for AddKey {
+    async fn handle(
+        &self,
+        mut request: reqwest::Request,
+        extensions: &mut Extensions,
+        next: Next<'_>,
+    ) -> reqwest_middleware::Result<reqwest::Response> {
+        request.headers_mut().extend(self.0.clone());
+        next.run(request, extensions).await
     }
 }
 
@@ -112,12 +154,15 @@ fn call(
 }
 
 impl Client {
-    pub async fn send(&self, request: Request<Payload>) -> Result<Answer, NoResponse> {
+    pub async fn send(&self, mut request: Request<Payload>) -> Result<Answer, NoResponse> {
         match self {
-            Self::Tower(service) => match call(service, request).await {
-                Ok(response) => Ok(response.map(BodyExt::boxed_unsync)),
-                Err(error) => Err(*error.downcast().unwrap()),
-            },
+            Self::Tower(service, key) => {
+                request.headers_mut().extend(key.clone());
+                match call(service, request).await {
+                    Ok(response) => Ok(response.map(BodyExt::boxed_unsync)),
+                    Err(error) => Err(*error.downcast().unwrap()),
+                }
+            }
             Self::Reqwest(client) => {
                 let (mut head, body) = request.into_parts();
                 let mut extensions = std::mem::take(&mut head.extensions);

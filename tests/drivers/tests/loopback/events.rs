@@ -12,7 +12,7 @@ use tracing::span::{Attributes, Id, Record};
 use crate::client::{PAYLOAD, Stack, driver, quick, request};
 use crate::servers::{ClosedPort, Server};
 
-on_both_drivers!(each_wait_and_stop_is_reported, no_secret_reaches_an_event_or_an_error);
+on_both_drivers!(each_step_is_reported, no_secret_reaches_an_event_or_an_error);
 
 thread_local! {
     /// redial's `tracing` events. A test's runtime has one thread.
@@ -57,26 +57,41 @@ fn watched() -> (Driver, Arc<Mutex<String>>) {
     (driver, heard)
 }
 
-async fn each_wait_and_stop_is_reported(stack: Stack) {
+async fn each_step_is_reported(stack: Stack) {
     let (mock, (driver, heard)) = (Mock::start(), watched());
     let step = |status, tag| json!({"status": status, "body": json!({"_tag": tag}).to_string()});
-    let url = mock.script("x", json!([step(408, "Slow"), step(403, "FetchBlocked")]));
-    stack.client(driver).send(request("POST", &url)).await.unwrap();
+    let url = mock.script("x", json!([step(408, "Slow"), step(403, "FetchBlocked"), {}]));
+    let client = stack.client(driver);
+    for _ in 0..2 {
+        client.send(request("POST", &url)).await.unwrap();
+    }
 
     assert_eq!(
         TRACED.take(),
-        "INFO message=waiting attempt=2 reason=\"backoff\" delay_ms=5 status=408 tag=Slow\n\
-         WARN message=stopped attempt=2 reason=\"rejected\" may_have_run=false status=403 \
-         tag=FetchBlocked\n"
+        "DEBUG message=sending call=1 attempt=1\n\
+         INFO message=waiting call=1 attempt=2 reason=\"backoff\" delay_ms=5 status=408 tag=Slow\n\
+         DEBUG message=sending call=1 attempt=2\n\
+         WARN message=stopped call=1 attempt=2 reason=\"rejected\" may_have_run=false status=403 \
+         tag=FetchBlocked\n\
+         DEBUG message=sending call=2 attempt=1\n\
+         DEBUG message=done call=2 attempt=1 status=200\n"
     );
     let heard = heard.lock().unwrap();
-    let [wait, stop] = heard.lines().collect::<Vec<_>>()[..] else { panic!("{heard}") };
-    assert!(wait.starts_with("attempt 2 waits 5ms (backoff) after 408 Slow |"), "{wait}");
-    assert!(stop.starts_with("stopped (rejected): "), "{stop}");
+    let starts = [
+        "call 1: attempt 1 is sent |",
+        "call 1: attempt 2 waits 5ms (backoff) after 408 Slow |",
+        "call 1: attempt 2 is sent |",
+        "call 1: stopped (rejected): ",
+        "call 2: attempt 1 is sent |",
+        "call 2: done with 200 on attempt 1 |",
+    ];
+    assert_eq!(heard.lines().count(), starts.len(), "{heard}");
+    assert!(heard.lines().zip(starts).all(|(line, start)| line.starts_with(start)), "{heard}");
 }
 
 async fn no_secret_reaches_an_event_or_an_error(stack: Stack) {
-    let (mock, port, tls) = (Mock::start(), ClosedPort::new(), Server::self_signed().await);
+    let (mock, port) = (Mock::start(), ClosedPort::new());
+    let (tls, _) = Server::tls_before(&mock).await;
     let echo = json!({"_tag": "Echo", "key": "s3cret", "request": PAYLOAD}).to_string();
     let urls = [
         mock.script("echo", json!([{"status": 408, "body": echo, "headers": [["k", "s3cret"]]}])),

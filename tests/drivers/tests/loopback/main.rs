@@ -17,11 +17,16 @@ macro_rules! on_both_drivers {
     )*};
 }
 
+mod apis;
 mod bodies;
 mod client;
 mod events;
 mod layer;
 mod middleware;
-mod resends;
+mod recipe;
+mod redirects;
+mod sdk;
 mod servers;
+mod streams;
 mod waits;
+mod wire;

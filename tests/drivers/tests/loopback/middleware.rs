@@ -1,12 +1,10 @@
 //! What only the reqwest driver does.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use http::Extensions;
-use redial::driver::reqwest::{Redial, client_parts, client_with, no_response};
-use redial::{Failure, Stop, StopReason};
+use redial::driver::reqwest::{client_parts, client_with, no_response};
+use redial::{CallOptions, Failure, Stop, StopReason};
 use redial_mock::Mock;
 use reqwest::{Request, Response};
 use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, Error, Middleware, Next};
@@ -15,19 +13,14 @@ use serde_json::json;
 use crate::client::{FOREVER, driver, quick};
 use crate::servers::{ClosedPort, Server};
 
-fn client(
+pub fn client(
     configure: impl FnOnce(reqwest::ClientBuilder) -> reqwest::ClientBuilder,
 ) -> ClientWithMiddleware {
     client_with(driver(quick()), |builder| configure(builder.no_proxy())).unwrap()
 }
 
-fn redirecting_client() -> ClientWithMiddleware {
-    let client = reqwest::Client::builder().no_proxy().build().unwrap();
-    ClientBuilder::new(client).with(Redial::new(driver(quick()))).build()
-}
-
 #[track_caller]
-fn stop_of(result: Result<Response, Error>) -> Stop {
+pub fn stop_of(result: Result<Response, Error>) -> Stop {
     no_response(&result.unwrap_err()).unwrap().stop.clone()
 }
 
@@ -55,50 +48,44 @@ async fn reqwests_own_error_is_reachable() {
 }
 
 #[tokio::test]
-async fn a_bad_url_is_rejected() {
-    let port = ClosedPort::new();
-    let stop = stop_of(client(|it| it).get(port.url().replace("http", "ftp")).send().await);
-    assert_eq!((stop.reason(), stop.attempts()), (StopReason::Rejected, 1));
-}
-
-#[tokio::test]
-async fn own_settings_apply_but_leave_redirects_and_retries_off() {
+async fn own_settings_apply_but_leave_reqwests_redirects_and_retries_off() {
     let mock = Mock::start();
     let moved = json!({"status": 302, "headers": [["location", "/run/x"]]});
     let url = mock.script("x", json!([moved, {}]));
     let eager = reqwest::retry::for_host("127.0.0.1").classify_fn(|it| it.retryable());
     let client = client(|it| it.user_agent("mine").redirect(Default::default()).retry(eager));
-    assert_eq!(client.get(url).send().await.unwrap().status(), 302);
+    assert_eq!(client.post(url).send().await.unwrap().status(), 302);
     let [arrival] = &mock.arrivals("x")[..] else { panic!("not one arrival") };
     assert_eq!(arrival.header("user-agent"), Some("mine"));
 }
 
 #[tokio::test]
-async fn behind_a_redirect_no_failure_clears_a_post() {
-    let (mock, port, tls) = (Mock::start(), ClosedPort::new(), Server::self_signed().await);
-    let bad_scheme = port.url().replace("http", "ftp");
-    for target in [port.url(), format!("https://{}/", tls.address), bad_scheme] {
-        let url = mock.script("x", json!([{"status": 303, "headers": [["location", target]]}]));
-        let stop = stop_of(redirecting_client().post(url).send().await);
-        assert_eq!((stop.reason(), stop.may_have_run()), (StopReason::OutcomeUnknown, true));
-        assert_eq!(mock.arrivals("x").len(), 1, "{target}");
+async fn a_timeouts_error_says_whose_it_is() {
+    let mock = Mock::start();
+    let url = mock.script("x", json!([{"fault": "hang"}]));
+    let short = Duration::from_millis(500);
+    for (request, whose) in [
+        (client(|it| it.timeout(short)).post(&url), "the HTTP client's own"),
+        (client(|it| it).post(&url).timeout(short), "the HTTP client's own"),
+        (
+            client(|it| it).post(&url).with_extension(CallOptions::new().attempt_timeout(short)),
+            "redial's",
+        ),
+    ] {
+        let error = request.send().await.unwrap_err();
+        assert_eq!(no_response(&error).unwrap().stop.failure(), Some(Failure::TimedOut));
+        assert!(error.to_string().contains(&format!("the timeout was {whose}")), "{error}");
     }
 }
 
 #[tokio::test]
-async fn any_client_retries_a_refused_get_but_not_a_refused_certificate() {
-    let (port, tls) = (ClosedPort::new(), Server::self_signed().await);
-    assert_eq!(stop_of(redirecting_client().get(port.url()).send().await).attempts(), 3);
-    let stop = stop_of(redirecting_client().get(format!("https://{}/", tls.address)).send().await);
-    assert_eq!((stop.reason(), tls.connections()), (StopReason::Rejected, 1));
-}
-
-#[tokio::test]
-async fn the_clients_timeout_does_not_cut_a_slow_reply() {
+async fn the_clients_timeout_covers_a_steady_body() {
     let mock = Mock::start();
-    let url = mock.script("x", json!([{"delay_ms": 200}]));
-    let client = client(|it| it.timeout(Duration::from_millis(1)));
-    assert_eq!(client.post(url).send().await.unwrap().status(), 200);
+    let steady = json!({"fill_to": 100_000, "drip": {"bytes": 10, "every_ms": 100}});
+    let client = client(|it| it.timeout(Duration::from_secs(3)));
+    let response = client.get(mock.script("x", json!([steady]))).send().await.unwrap();
+    let error = response.bytes().await.unwrap_err();
+    assert!(error.is_timeout() && !format!("{error:?}").contains("redial's"), "{error:?}");
 }
 
 #[tokio::test]
@@ -111,7 +98,7 @@ async fn a_requests_timeout_is_for_each_attempt() {
 
 #[tokio::test]
 async fn a_stalled_handshake_was_not_sent() {
-    let server = Server::start(|stream, _| async move {
+    let server = Server::start(|stream| async move {
         tokio::time::sleep(FOREVER).await;
         drop(stream);
     });
@@ -122,42 +109,6 @@ async fn a_stalled_handshake_was_not_sent() {
     let stop = stop_of(client.post(url).send().await);
     assert_eq!((stop.failure(), stop.attempts()), (Some(Failure::NotSent), 3));
     assert_eq!(started.elapsed().as_secs(), 30);
-}
-
-/// Sends a POST over HTTP/2 to a server that treats its first connection as `fate` says. Returns
-/// whether it succeeded, and how many requests the server took.
-async fn post_over_http2(fate: &'static str) -> (bool, usize) {
-    let taken = Arc::new(AtomicUsize::new(0));
-    let count = Arc::clone(&taken);
-    let server = Server::start(move |stream, number| {
-        let count = Arc::clone(&count);
-        async move {
-            let mut connection = h2::server::handshake(stream).await.unwrap();
-            while let Some(Ok((_, mut respond))) = connection.accept().await {
-                let first = (number, respond.stream_id().as_u32()) == (1, 1);
-                if first && fate == "refuse" {
-                    respond.send_reset(h2::Reason::REFUSED_STREAM);
-                    continue;
-                }
-                count.fetch_add(1, Ordering::SeqCst);
-                match fate {
-                    "go away after" if first => connection.abrupt_shutdown(h2::Reason::NO_ERROR),
-                    "reset" if first => respond.send_reset(h2::Reason::PROTOCOL_ERROR),
-                    _ => drop(respond.send_response(http::Response::new(()), true)),
-                }
-            }
-        }
-    });
-    let url = format!("http://{}/", server.await.address);
-    let result = client(|it| it.http2_prior_knowledge()).post(url).send().await;
-    (result.is_ok(), taken.load(Ordering::SeqCst))
-}
-
-#[tokio::test]
-async fn over_http2_only_a_refused_post_is_sent_again() {
-    assert_eq!(post_over_http2("refuse").await, (true, 1));
-    assert_eq!(post_over_http2("go away after").await, (false, 1));
-    assert_eq!(post_over_http2("reset").await, (false, 1));
 }
 
 /// Counts its runs in the extensions, and fails the third.
@@ -196,25 +147,4 @@ async fn later_middleware_runs_for_each_attempt_and_shares_the_extensions() {
 
     client.execute_with_extensions(request(), &mut extensions).await.unwrap();
     assert!(extensions.get::<Stop>().is_none());
-}
-
-#[tokio::test]
-async fn behind_a_redirect_no_response_clears_a_post() {
-    let mock = Mock::start();
-    let url = mock.script("x", json!([{"status": 303, "headers": [["location", "/run/y"]]}]));
-    for status in [529, 404] {
-        mock.script("y", json!([{"status": status, "headers": [["retry-after", "0"]]}, {}]));
-        let response = redirecting_client().post(&url).send().await.unwrap();
-        let stop: &Stop = response.extensions().get().unwrap();
-        assert_eq!((stop.reason(), stop.attempts()), (StopReason::OutcomeUnknown, 1));
-        assert_eq!(response.status(), status);
-    }
-    assert_eq!(mock.arrivals("x").len(), 2);
-
-    // With no redirect, or for a GET, the reply means what it says.
-    let busy = json!([{"status": 529, "headers": [["retry-after", "0"]]}, {}]);
-    let direct = mock.script("y", busy.clone());
-    assert_eq!(redirecting_client().post(direct).send().await.unwrap().status(), 200);
-    mock.script("y", busy);
-    assert_eq!(redirecting_client().get(url).send().await.unwrap().status(), 200);
 }
