@@ -54,6 +54,7 @@ pub fn draw(number: u64) -> Drawn {
     // The limit binds for ten of its windows, or more.
     let calls = [600.0, 10.0 * size, 15.0 * rate, 10.0 * latency * rate].into_iter();
     let calls = calls.fold(0.0, f64::max).round();
+    draw.tags.push(if calls <= 5_000.0 { "small" } else { "large" });
     let mut traffic = draw.traffic(calls, rate, latency);
     let (mut policy, mut processes, mut hidden) = ("http", 1, None);
     draw.manners(kind, &mut limit, &mut policy);

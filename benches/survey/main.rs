@@ -15,7 +15,7 @@ use targets::{ADVERTISED, BUCKETS, CAPS, NO_LIMIT, OUTAGES, Score, WINDOWS};
 
 const USAGE: &str = "\
 survey rows [SEEDS] [TEXT...]    the built-in crowds whose names hold any TEXT, against their targets
-survey random [COUNT] [TAG...]   those of the first COUNT drawn servers that have every TAG
+survey random [COUNT] [TAG...]   those of the first COUNT drawn servers that have every TAG; `small` is quick
 survey run WORKLOAD [SEEDS]      one workload: a built-in's name, a drawn server's number, or a file
 survey show WORKLOAD             its file
 survey trace WORKLOAD [SEED]     every send, reply, new wait and stop of one run";
