@@ -117,7 +117,9 @@ impl Key {
         let nap = waiting.nap(turn.expected, next_free, now).max(not_before.saturating_sub(now));
         let mut returns = now
             .saturating_add(nap.min(room).min(hold_left.filter(|&left| left > 0).unwrap_or(NEVER)));
-        if before.is_some_and(|waiter| waiter.is_watching) {
+        if waiting.naps <= 1 && before.is_none_or(|it| it.returns <= now)
+            || before.is_some_and(|it| it.is_watching)
+        {
             returns = returns.min(self.queue.first_lapse().unwrap_or(NEVER));
         }
         let watches = if self.queue.len() <= SHORT_QUEUE { MANY_WATCHES } else { 1 };
@@ -265,7 +267,8 @@ impl Key {
         let scope = self.scopes.get(lane.scope);
         let probes = scope.outage.probes().filter(|_| !lane.ignores_outage);
         // An outage may be one route's or one site's, whose calls came together.
-        let is_risky = scope.learner.probe_time().is_some() || is_last && scope.learner.is_venturing();
+        let is_risky =
+            scope.learner.probe_time().is_some() || is_last && scope.learner.is_venturing();
         let newest = probes.map(|probes| probes % 2 == 1).or(is_risky.then_some(false))?;
         let probe = self.queue.best_probe(lane, newest, self.now.tick)?;
         let (id, own) = (probe.place.id, Load::one(probe.cost));

@@ -151,7 +151,7 @@ impl Queue {
 
     /// Whether a call would take an offer in time.
     fn is_at_hand(&self, waiter: &Waiter, from: Tick) -> bool {
-        let is_overdue = waiter.returns.saturating_add(GRACE) < from;
+        let is_overdue = waiter.returns.saturating_add(GRACE) <= from;
         waiter.place.id == self.polling
             || !is_overdue && (waiter.is_wakeable || waiter.returns <= from + GRACE)
     }

@@ -63,18 +63,27 @@ impl Key {
             Signal::Throttled => {
                 self.tally.throttles += 1;
                 let is_excused = !permit.was_foreseen && is_spent(advertised, send.own);
-                self.take_refusal(ticket, refusal, is_excused, (terms.scope, feedback.whole_key), policy);
+                self.take_refusal(
+                    ticket,
+                    refusal,
+                    is_excused,
+                    (terms.scope, feedback.whole_key),
+                    policy,
+                );
                 true
             }
             _ if is_shed => {
-                let refusal = Refusal { hint: hint.map(|hint| hint.min(policy.max_wait)), ..refusal };
+                let refusal =
+                    Refusal { hint: hint.map(|hint| hint.min(policy.max_wait)), ..refusal };
                 self.take_refusal(ticket, refusal, false, (terms.scope, false), policy);
                 true
             }
             Signal::Failed(Some(strain)) => {
                 let learner = &mut self.scopes.get(terms.scope).learner;
                 learner.excuse();
-                strain == Strain::Swamped && policy.learn.is_some() && learner.swamp(permit.stamp, now - sent, now)
+                strain == Strain::Swamped
+                    && policy.learn.is_some()
+                    && learner.swamp(permit.stamp, now - sent, now)
             }
             Signal::Failed(None) | Signal::Rejected | Signal::Done => {
                 self.take_answer(ticket, permit, feedback, terms.scope);
@@ -168,23 +177,23 @@ impl Key {
     ) {
         let (scope, now) = (self.scopes.get(id), self.now.tick);
         // The pause grows with the key's refused probes, and not with one unlucky call's attempts.
-        let (refusals, shut_for) = if policy.learn.is_none() || is_excused {
+        let (refusals, least) = if policy.learn.is_none() || is_excused {
             scope.learner.excuse();
             (ticket.sends, 0)
         } else {
             let closed = scope.learner.refuse(refusal, now);
-            (closed.refused_probes.saturating_add(1), closed.length)
+            (closed.refused_probes.saturating_add(1), closed.pause)
         };
-        let length = pause_length(refusal.hint, refusals, shut_for, policy);
+        let length = pause_length(refusal.hint, refusals, least, policy);
         // A call with no scope may have gone anywhere.
         let pause = if whole_key || id == 0 { &mut self.ceiling.pause } else { &mut scope.pause };
         pause.throttle(length, now);
     }
 }
 
-fn pause_length(hint: Option<Nanos>, refusals: u32, shut_for: Nanos, policy: &Settings) -> Nanos {
+fn pause_length(hint: Option<Nanos>, refusals: u32, least: Nanos, policy: &Settings) -> Nanos {
     let backoff = policy.backoff.least(policy.backoff.before_retry(refusals));
-    hint.map_or(backoff.max((shut_for / 4).min(policy.max_wait)), |hint| hint.max(backoff))
+    hint.map_or(backoff.max(least.min(policy.max_wait)), |hint| hint.max(backoff))
 }
 
 fn told_cap(advertised: &[Advertised]) -> Option<u32> {

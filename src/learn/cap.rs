@@ -5,7 +5,7 @@ use crate::base::time::{NEVER, Nanos, Tick};
 /// The sends at the cap before one more is tried. It halves each time that the trial succeeds.
 const PATIENCE: u32 = 64;
 /// A cap that the server named changes only with the plan.
-const PATIENCE_IF_TOLD: u32 = 512;
+const PATIENCE_IF_TOLD: u32 = 1024;
 /// A trial also waits so many times as long as the pause that the last refusal cost.
 const PAUSES: u64 = 12;
 
@@ -25,14 +25,23 @@ pub(super) struct Cap {
 impl Cap {
     pub(super) fn given(most: u32) -> Self {
         let most = most.max(1);
-        Self { most, proven: most, patience: PATIENCE, sends: 0, next_trial: 0, quick: NEVER, is_quick: true }
+        Self {
+            most,
+            proven: most,
+            patience: PATIENCE,
+            sends: 0,
+            next_trial: 0,
+            quick: NEVER,
+            is_quick: true,
+        }
     }
 
     /// After a refusal beside so many `others`, which cost a `pause`.
     pub(super) fn seen(before: Option<Self>, others: u32, pause: Nanos, now: Tick) -> Self {
         // A trial may have passed by luck, since a call in flight need not be at the server.
         let on_trial = before.filter(|before| before.is_on_trial());
-        let most = on_trial.map_or(others, |before| others.min(before.proven.max(others - others / 8)));
+        let most =
+            on_trial.map_or(others, |before| others.min(before.proven.max(others - others / 8)));
         Self { next_trial: now.saturating_add(pause.saturating_mul(PAUSES)), ..Self::given(most) }
     }
 

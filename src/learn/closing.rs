@@ -17,16 +17,24 @@ pub(super) struct Limits {
     pub cap: Option<Cap>,
     /// The longest that the server has been seen to stay shut. It counts over at least that long,
     /// so a shorter sample says little.
-    horizon: Nanos,
-    /// The last reopening, and two that lie at least a horizon apart, the later first.
+    pub horizon: Nanos,
+    /// The last reopening, and two sends that lie at least a horizon apart, the later first.
     reopened: Option<Mark>,
     anchors: [Option<Mark>; 2],
     /// The most in flight that was accepted before the last closing.
     peak: u32,
+    /// The last closing came at that number in flight.
+    was_at_peak: bool,
     in_vain: u32,
 }
 
 impl Limits {
+    /// Keeps a send to measure from, once in each horizon.
+    pub(super) fn anchor(&mut self, send: Mark) {
+        if self.anchors[0].is_none_or(|last| send.at - last.at >= self.horizon) {
+            self.anchors = [Some(send), self.anchors[0]];
+        }
+    }
     pub(super) fn is_in_vain(&self) -> bool {
         self.in_vain >= IN_VAIN
     }
@@ -84,15 +92,19 @@ impl Closing {
         // A hint may have been rounded up to a second.
         let surely = hint.unwrap_or(0).saturating_sub(SECOND);
         self.shut_until = self.shut_until.max(sent.saturating_add(surely));
-        Closed { refused_probes: self.refused_probes, length: now.saturating_sub(self.at) }
+        // Probes are spaced by the time that the server has been shut, now or before.
+        let earlier = (self.before.horizon / 16) << self.refused_probes.min(2);
+        Closed {
+            refused_probes: self.refused_probes,
+            pause: earlier.max(now.saturating_sub(self.at) / 4),
+        }
     }
 
     pub(super) fn limits_after(&self, reopened: Mark, starts: &Starts, trip: Nanos) -> Limits {
         let (before, sample) = (&self.before, self.sample(reopened, starts));
         let mut after = Limits { reopened: Some(reopened), ..*before };
-        if before.anchors[0].is_none_or(|mark| reopened.at - mark.at >= before.horizon) {
-            after.anchors = [Some(reopened), before.anchors[0]];
-        }
+        after.anchor(reopened);
+        after.was_at_peak = self.is_at_peak() || before.reopened.is_none();
         after.peak = self.peak.min(sample.map_or(0, |sample| sample.accepted as u32));
         let since_last = before.reopened.and_then(|last| last.until(reopened));
         let is_soon = since_last.is_none_or(|sample| sample.accepted < FEW);
@@ -101,8 +113,15 @@ impl Closing {
         let length = reopened.at - self.at;
         if let Some(told) = self.told_cap {
             after.cap = Some(Cap::told(told));
-        } else if self.blames_cap() {
-            after.cap = Some(Cap::seen(before.cap, self.fewest_others, length, reopened.at));
+            return after;
+        }
+        let others = self.fewest_others;
+        let at_cap = before.cap.filter(|cap| others > 0 && others + 1 >= cap.most);
+        let is_cap_alone = at_cap.map_or_else(|| self.is_at_old_peak(), |cap| cap.is_on_trial());
+        if at_cap.is_some() || is_cap_alone {
+            after.cap = Some(Cap::seen(before.cap, others, length, reopened.at));
+        }
+        if is_cap_alone {
             after.pace.iter_mut().for_each(Pace::loosen);
         } else {
             let shut = (self.shut_until - self.at).min(length);
@@ -111,21 +130,23 @@ impl Closing {
                 after.horizon = before.horizon.max(shut);
             }
             let (at, horizon, slack) = (reopened.at, after.horizon, length - shut);
-            after.pace = Some(Pace::measured(before.pace, Reopening { at, sample, horizon, slack, trip }));
+            after.pace =
+                Some(Pace::measured(before.pace, Reopening { at, sample, horizon, slack, trip }));
         }
         after
     }
 
     /// A rate and a cap look alike at first. It is a cap if the server refuses only at the number in
     /// flight at which it did so before.
-    fn blames_cap(&self) -> bool {
-        let (others, peak) = (self.fewest_others, self.before.peak);
-        let is_at_cap = self.before.cap.is_some_and(|cap| others + 1 >= cap.most);
-        let is_at_peak = self.first.is_record
-            && others >= self.first.others
-            && self.before.reopened.is_some()
-            && (7 * peak..=13 * peak + 10).contains(&(10 * others));
-        others > 0 && (is_at_cap || is_at_peak)
+    fn is_at_old_peak(&self) -> bool {
+        let (others, peak) = (u64::from(self.fewest_others), u64::from(self.before.peak));
+        self.is_at_peak()
+            && self.before.was_at_peak
+            && (7 * peak..=13 * peak + 10).contains(&(10 * others))
+    }
+
+    fn is_at_peak(&self) -> bool {
+        self.first.is_record && self.fewest_others >= self.first.others.max(1)
     }
 
     /// The highest rate at which sends were accepted, up to the reopening.
@@ -137,8 +158,9 @@ impl Closing {
         let anchor = later.filter(|mark| mark.at <= newest).or(earlier);
         let oldest = anchor.map_or(0, |anchor| lookback.min(anchor.at));
         let best = |newest: Tick| {
-            (starts.marks().chain(later).chain(earlier))
-                .filter(|mark| (oldest..=newest).contains(&{ mark.at }))
+            (starts.marks().chain(later).chain(earlier).filter(|mark| mark.at >= oldest))
+                .chain(self.before.reopened)
+                .filter(|mark| mark.at <= newest)
                 .filter_map(|mark| mark.until(reopened))
                 .max_by(|a, b| a.rate().total_cmp(&b.rate()))
         };

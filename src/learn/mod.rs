@@ -77,7 +77,8 @@ pub(crate) struct Refusal {
 #[derive(Clone, Copy)]
 pub(crate) struct Closed {
     pub refused_probes: u32,
-    pub length: Nanos,
+    /// The least time to leave before the next probe, if the server gives no hint.
+    pub pause: Nanos,
 }
 
 /// What has been learned, to be saved or shared.
@@ -115,7 +116,9 @@ impl Learner {
         let Some(Learned { limits, .. }) = self.learned.as_deref() else { return false };
         let probe = self.closing().and_then(|closing| closing.probe);
         probe.is_some_and(|probe| self.sends.wrapping_sub(probe) < FRESH_SENDS)
-            || limits.cap.map_or(limits.pace.is_some_and(|it| it.is_climbing()), |it| it.is_on_trial())
+            || limits
+                .cap
+                .map_or(limits.pace.is_some_and(|it| it.is_climbing()), |it| it.is_on_trial())
     }
 
     fn closing(&self) -> Option<&Closing> {
@@ -148,7 +151,7 @@ impl Learner {
             self.starts.skip(now);
         } else {
             self.starts.note(mark);
-            self.learned.iter_mut().for_each(|learned| learned.send(others, waited, paced, now));
+            self.learned.iter_mut().for_each(|learned| learned.send(mark, others, waited, paced));
         }
         let is_record = others >= self.peak;
         self.peak = self.peak.max(others + 1);
@@ -249,10 +252,15 @@ impl Learner {
 
 impl Learned {
     /// Raises whichever limit bound the send.
-    fn send(&mut self, others: u32, waited: bool, paced: bool, now: Tick) {
+    fn send(&mut self, mark: Mark, others: u32, waited: bool, paced: bool) {
+        let now = mark.at;
+        if self.limits.horizon > 0 {
+            self.limits.anchor(mark);
+        }
         if !waited {
             // Calls that come one by one, with idle time between, are no crowd.
-            self.last_refused.take_if(|_| others == 0 && now.saturating_sub(self.last_reply) > SECOND);
+            self.last_refused
+                .take_if(|_| others == 0 && now.saturating_sub(self.last_reply) > SECOND);
             return;
         }
         if let Some(pace) = self.limits.pace.as_mut().filter(|_| paced) {

@@ -55,7 +55,16 @@ impl Pace {
     pub(super) fn given(rate: f64, now: Tick) -> Self {
         let rate = rate.clamp(SLOWEST, FASTEST);
         let round = (ROUND / 4.0, SECOND);
-        Self { rate, measured: rate, top: 0.0, climbs_from: now, evidence: ROUND, round, rounds: 0.0, raised: now }
+        Self {
+            rate,
+            measured: rate,
+            top: 0.0,
+            climbs_from: now,
+            evidence: ROUND,
+            round,
+            rounds: 0.0,
+            raised: now,
+        }
     }
 
     /// The pace after a refusal that came under the pace `before`, if there was one.
@@ -75,7 +84,12 @@ impl Pace {
             None => (f64::INFINITY, at.saturating_add(shut)),
             Some(_) if is_window => (CLIMB_TO * at_most, at),
             // A climb that ends as the last one did has found the rate. A bucket only hid it.
-            Some(before) if before.rate <= before.top && (rate / before.measured - 1.0).abs() < AGREEMENT => (0.0, at),
+            Some(before)
+                if before.rate <= before.top
+                    && (rate / before.measured - 1.0).abs() < AGREEMENT =>
+            {
+                (0.0, at)
+            }
             // A small bucket overflows in a pause, and then the measurement is too low.
             Some(before) => (CLIMB_TO * before.rate, at),
         };
@@ -85,7 +99,10 @@ impl Pace {
             top,
             climbs_from,
             evidence: sample.accepted,
-            round: (sample.accepted.clamp(ROUND / 6.0, ROUND), (shut + slack).max(4 * trip).max(4 * slack.min(SECOND))),
+            round: (
+                sample.accepted.clamp(ROUND / 6.0, ROUND),
+                (shut + slack).max(4 * trip).max(4 * slack.min(SECOND)),
+            ),
             rounds: 0.0,
             raised: at,
         }

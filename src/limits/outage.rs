@@ -13,8 +13,9 @@ const WARINESS: u32 = 3;
 const LONGEST_RUN: u32 = 48;
 /// Failures that lie further apart have nothing to do with each other.
 const QUIET: Nanos = 60 * SECOND;
-/// After an outage, the calls are all let go by this time.
-const RELEASE: Nanos = 12 * SECOND;
+/// After an outage, the calls that each answer lets go double in this time, until all are let go.
+const DOUBLING: Nanos = SECOND / 3;
+const RELEASE: Nanos = 18 * DOUBLING;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Outage {
@@ -88,8 +89,8 @@ impl Outage {
             }
             State::Recovering { since, sent, answers } => {
                 let elapsed = Some(now - since).filter(|&elapsed| elapsed < RELEASE)?;
-                let allowed = answers.saturating_mul(4 << (elapsed / SECOND));
-                Wait::about(SECOND - elapsed % SECOND, WaitReason::Outage)
+                let allowed = answers.saturating_mul(4 << (elapsed / DOUBLING));
+                Wait::about(DOUBLING - elapsed % DOUBLING, WaitReason::Outage)
                     .filter(|_| sent + sends > allowed)
             }
         }
