@@ -13,8 +13,8 @@ pub struct Response<'a> {
     pub status: u16,
     pub headers: Vec<(String, Vec<u8>)>,
     pub body: &'a [u8],
-    /// A 301, 302 or 303 came first, so the request may have run whatever this says.
-    pub follows_redirect: bool,
+    /// The status of a redirect that came first: of several, the surest sign that the request ran.
+    pub redirected: Option<u16>,
     /// It says `Connection established`: a proxy's answer to CONNECT.
     opens_tunnel: bool,
 }
@@ -39,6 +39,20 @@ pub enum Error {
     NoFinalResponse(u16),
 }
 
+/// What curl's exit status says of an exchange, if it failed.
+pub fn failure(exit_status: u8) -> Option<redial::Failure> {
+    use redial::Failure::{Interrupted, NotSent, Permanent, TimedOut};
+    Some(match exit_status {
+        0 => return None,
+        // A bad command line or URL, or a refused certificate.
+        1..=4 | 58 | 60 | 77 | 90 => Permanent,
+        // No address, no connection or no handshake.
+        5..=7 | 35 => NotSent,
+        28 => TimedOut,
+        _ => Interrupted,
+    })
+}
+
 pub fn parse(input: &[u8]) -> Result<Response<'_>, Error> {
     let mut rest = match input {
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => return Err(Error::Utf16),
@@ -47,10 +61,10 @@ pub fn parse(input: &[u8]) -> Result<Response<'_>, Error> {
     if rest.trim_ascii().is_empty() {
         return Err(Error::Empty);
     }
-    let mut follows_redirect = false;
+    let mut redirected = None;
     loop {
-        let response = Response { follows_redirect, ..Response::read(rest.trim_ascii_start())? };
-        follows_redirect |= matches!(response.status, 301..=303);
+        let response = Response { redirected, ..Response::read(rest.trim_ascii_start())? };
+        redirected = response.redirected_so_far();
         if input.len() - response.body.len() > MAX_HEADS {
             return Err(Error::TooLarge);
         }
@@ -100,7 +114,12 @@ impl<'a> Response<'a> {
             .map(|header| (header.name.into(), unfold(header.value)))
             .collect();
         let opens_tunnel = status < 300 && reason.eq_ignore_ascii_case(b"connection established");
-        Ok(Self { status, headers, body, follows_redirect: false, opens_tunnel })
+        Ok(Self { status, headers, body, redirected: None, opens_tunnel })
+    }
+
+    /// As `redirected`, for whatever comes after this response.
+    pub fn redirected_so_far(&self) -> Option<u16> {
+        [303, 302, 301, 307, 308].into_iter().find(|&it| it == self.status || Some(it) == self.redirected)
     }
 
     /// The rest of the input from the next response, unless all that follows this head is its body.

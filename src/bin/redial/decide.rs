@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use redial::{CallOptions, Decision, Failure, Reply, Situation, driver};
+use redial::{CallOptions, Decision, Failure, Policy, Reply, Request, Situation, driver};
 use serde::Serialize;
 
 use crate::{Result, curl, input, output};
@@ -31,6 +31,18 @@ pub struct Args {
     /// Sending the request twice is harmless
     #[arg(long)]
     idempotent: bool,
+    /// The request's method, which may show that it is idempotent
+    #[arg(long, value_name = "METHOD")]
+    method: Option<String>,
+    /// The request's URL or path, for the rules that ask about it
+    #[arg(long, value_name = "URL", requires = "method")]
+    url: Option<String>,
+    /// An earlier attempt may have run
+    #[arg(long)]
+    may_have_run: bool,
+    /// curl's exit status, so that a failed exchange is decided too
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    curl_exit: u8,
     /// Seed the jitter, to get the same wait each time
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -45,7 +57,7 @@ struct Report<'a> {
     wait_ms: Option<u128>,
     end: Option<&'static str>,
     retry_in_ms: Option<u128>,
-    status: u16,
+    status: Option<u16>,
     tag: Option<&'a str>,
     may_have_run: bool,
     message: String,
@@ -57,25 +69,30 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let policy = input::policy(&args.policy)?;
     let text = input::read(&args.file, curl::MAX_INPUT)?;
-    let response = curl::parse(&text).map_err(|error| input::about(&args.file, error))?;
+    let failure = curl::failure(args.curl_exit);
+    let response = match curl::parse(&text) {
+        Err(error) if failure.is_none() => return Err(input::about(&args.file, error).into()),
+        parsed => parsed.ok(),
+    };
 
     let seed = args.seed.unwrap_or_else(driver::seed);
     let mut situation = Situation::new(args.attempt, driver::now(), seed);
-    situation.options = CallOptions::new().idempotent(args.idempotent);
-    let is_in_doubt = response.follows_redirect && response.status >= 400 && !args.idempotent;
-    let reply = match is_in_doubt {
-        true => Failure::Interrupted.into(),
-        false => Reply::response(response.status, &response.headers, response.body),
+    situation.options = args.options(&policy);
+    situation.may_have_run = args.may_have_run;
+    // An error's head is an answer, even if its body broke off.
+    let answer = response.as_ref().filter(|response| failure.is_none() || response.status >= 400);
+    let reply = match answer {
+        Some(answer) => {
+            situation.redirected = answer.redirected;
+            Reply::response(answer.status, &answer.headers, answer.body)
+        }
+        None => {
+            situation.redirected = response.as_ref().and_then(curl::Response::redirected_so_far);
+            failure.unwrap_or(Failure::Interrupted).into()
+        }
     };
     let decision = redial::decide(&policy, reply, &situation)?;
-    let mut report = Report::new(&decision, response.status);
-    if is_in_doubt {
-        report.message = format!(
-            "the request may have run: status {} answers the redirect that followed it",
-            response.status
-        );
-    }
-    report.print(args.json)?;
+    Report::new(&decision, answer.map(|answer| answer.status)).print(args.json)?;
 
     if decision == Decision::Done && text.len() > curl::MAX_INPUT && input::is_stdin(&args.file) {
         // A closed pipe would fail curl, and cut short the copy that a `tee` is saving.
@@ -88,14 +105,24 @@ pub fn run(args: Args) -> Result<ExitCode> {
     })
 }
 
+impl Args {
+    fn options(&self, policy: &Policy) -> CallOptions {
+        let options = CallOptions::new();
+        let options = if self.idempotent { options.idempotent(true) } else { options };
+        let Some(method) = &self.method else { return options };
+        let url = self.url.as_deref().unwrap_or_default();
+        options.describe(policy, &Request::new(&method.to_ascii_uppercase(), url))
+    }
+}
+
 impl<'a> Report<'a> {
-    fn new(decision: &'a Decision, status: u16) -> Self {
+    fn new(decision: &'a Decision, status: Option<u16>) -> Self {
         let plain = Self { status, ..Self::default() };
         match decision {
             Decision::Done => Self {
                 step: "done",
                 end: Some("done"),
-                message: format!("the response is the answer (status {status})"),
+                message: format!("the response is the answer (status {})", status.unwrap_or_default()),
                 ..plain
             },
             Decision::Retry(retry) => Self {

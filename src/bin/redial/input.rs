@@ -3,11 +3,13 @@
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use redial::{Policy, Printable};
 
 use crate::Result;
+
+const MAX_POLICY_FILES: usize = 16;
 
 /// Opens a file, or standard input for `-`.
 pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {
@@ -29,14 +31,32 @@ pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
 
 /// The built-in policy of this name, or else the policy in this file.
 pub fn policy(source: &Path) -> Result<Policy> {
-    if let Some(name) = Policy::builtin_names().find(|name| source.as_os_str() == *name) {
-        return Ok(Policy::builtin(name)?);
+    match Policy::builtin_names().find(|name| source.as_os_str() == *name) {
+        Some(name) => Ok(Policy::builtin(name)?),
+        None => policy_file(source, &[]),
     }
-    let json = read(source, Policy::MAX_JSON).map_err(|error| {
+}
+
+/// `children` are the files that extend this one, by their canonical paths.
+fn policy_file(path: &Path, children: &[PathBuf]) -> Result<Policy> {
+    let json = read(path, Policy::MAX_JSON).map_err(|error| {
         let names: Vec<_> = Policy::builtin_names().collect();
         format!("{error}; expected a policy file or one of {}", names.join(", "))
     })?;
-    Ok(Policy::from_json(json).map_err(|error| about(source, error))?)
+    let canonical = path.canonicalize().unwrap_or_else(|_| path.into());
+    if children.contains(&canonical) {
+        return Err(about(path, "it extends itself").into());
+    }
+    if children.len() >= MAX_POLICY_FILES {
+        return Err(about(path, format_args!("over {MAX_POLICY_FILES} files extend one another")).into());
+    }
+    let policy = Policy::from_json_with(json, |name| {
+        // Never the bare `-`, which would wait on standard input.
+        let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let parent: PathBuf = folder.join(name).components().collect();
+        policy_file(&parent, &[children, &[canonical]].concat()).map_err(|error| error.to_string())
+    });
+    Ok(policy.map_err(|error| about(path, error))?)
 }
 
 /// A message that starts with the file's name.

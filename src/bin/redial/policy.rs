@@ -9,6 +9,11 @@ use serde_json::Value;
 
 use crate::{Result, input, output};
 
+/// Starts a line in the column of values.
+const NEXT_VALUE: &str = "\n                       ";
+/// Those of a rule's keys that are shown as they are written.
+const RULE_FACTS: [&str; 4] = ["may_have_run", "strain", "whole_key", "cost_spent"];
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Name the built-in policies
@@ -82,20 +87,23 @@ fn show(document: &Value, out: &mut impl Write) -> io::Result<()> {
     for (key, value) in entries(document) {
         let shown = match key {
             "$schema" | "description" | "extends" | "rules" => continue,
-            _ if value.is_null() => "none".into(),
-            "hints" => join(items(value).iter().map(hint_source), &format!("\n{:20}", "")),
-            _ if value.is_object() => {
-                join(entries(value).map(|(key, value)| format!("{key} {value}")), ", ")
-            }
-            _ => join(items(value).iter().map(text), ", else "),
+            "body_paths" | "idempotency_key_paths" if value.is_null() => "all".into(),
+            _ if items(value).is_empty() => "none".into(),
+            "hints" => join(items(value).iter().map(hint_source), NEXT_VALUE),
+            "tag" => join(items(value).iter().map(text), ", else "),
+            _ => join(items(value).iter().map(setting), NEXT_VALUE),
         };
-        writeln!(out, "{key:<20}{shown}")?;
+        writeln!(out, "{key:<23}{shown}")?;
     }
 
     writeln!(out, "\nThe first rule that fits decides.\n\nrule  action    reply")?;
     for (index, rule) in items(&document["rules"]).iter().enumerate() {
         writeln!(out, "{index:>4}  {:<10}{}", text(&rule["action"]), replies(rule))?;
-        let notes = (conditions(rule).map(|condition| format!("if {condition}")))
+        let notes = (about_the_call(rule).chain(conditions(rule)))
+            .map(|condition| format!("if {condition}"))
+            .chain(RULE_FACTS.iter().flat_map(|&key| {
+                items(&rule[key]).iter().map(move |fact| format!("{key}: {}", text(fact)))
+            }))
             .chain(
                 items(&rule["hints"]).iter().map(|source| format!("hint: {}", hint_source(source))),
             )
@@ -119,14 +127,20 @@ fn replies(rule: &Value) -> String {
     }
 }
 
+fn about_the_call(rule: &Value) -> impl Iterator<Item = String> {
+    let keys = ["method", "path", "idempotent", "earlier_may_have_run"].into_iter();
+    keys.filter(|&key| !rule[key].is_null())
+        .map(|key| format!("{key} is {}", join(items(&rule[key]).iter().map(text), " or ")))
+}
+
 fn conditions(rule: &Value) -> impl Iterator<Item = String> {
-    let tag = Some(("tag".to_owned(), &rule["tag"])).filter(|(_, wanted)| !wanted.is_null());
+    let whole = ["tag", "text"].map(|key| (key.to_owned(), &rule[key]));
     let places = [("header", &rule["headers"]), ("body", &rule["body"])].into_iter().flat_map(
         |(kind, all)| {
             entries(all).map(move |(at, wanted)| (format!("{kind} {}", Printable(at)), wanted))
         },
     );
-    tag.into_iter().chain(places).map(|(place, wanted)| {
+    whole.into_iter().filter(|(_, wanted)| !wanted.is_null()).chain(places).map(|(place, wanted)| {
         let alternatives = wanted.as_array().map_or(std::slice::from_ref(wanted), Vec::as_slice);
         format!("{place} {}", join(alternatives.iter().map(alternative), " or "))
     })
@@ -143,9 +157,27 @@ fn alternative(wanted: &Value) -> String {
 }
 
 fn hint_source(source: &Value) -> String {
-    let place = if source["header"].is_null() { "body" } else { "header" };
+    let part = |key: &str| items(&source[key]).first().map(|it| format!("{key} {}", text(it)));
+    let place = part("header").or(part("body")).unwrap_or("body".into());
+    let after = items(&source["after"]).first().map(|words| format!(" after \"{}\"", text(words)));
+    let rounding = if source["rounded_down"] == true { ", rounded down" } else { "" };
     let rank = if source["fallback"] == true { ", if no other gives one" } else { "" };
-    format!("{place} {} as {}{rank}", text(&source[place]), text(&source["format"]))
+    format!("{place}{} as {}{rounding}{rank}", after.unwrap_or_default(), text(&source["format"]))
+}
+
+fn setting(value: &Value) -> String {
+    if !value.is_object() {
+        return text(value);
+    }
+    join(entries(value).map(|(key, value)| format!("{} {}", Printable(key), nested(value))), ", ")
+}
+
+fn nested(value: &Value) -> String {
+    match value {
+        Value::Object(_) => format!("({})", setting(value)),
+        Value::Array(items) => join(items.iter().map(text), " "),
+        _ => text(value),
+    }
 }
 
 /// A string without its quotes, or other JSON.

@@ -11,7 +11,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     match curl::parse(&input[..input.len().min(curl::MAX_INPUT)]) {
         Ok(response) => {
             assert!((200..=999).contains(&response.status));
-            assert!(!response.follows_redirect || input.windows(2).any(|text| text == b"30"));
+            assert!(response.redirected.is_none() || input.windows(2).any(|text| text == b"30"));
             decided(&EXPAND, Reply::response(response.status, &response.headers, response.body));
         }
         Err(error) => assert_printable(&error),
