@@ -11,14 +11,16 @@ use crate::base::text::{Printable, json_text};
 
 pub(super) type Keys = Map<String, Value>;
 
+/// What a rate limit may count.
+const UNITS: [&str; 2] = ["requests", "cost"];
+
 pub(super) fn parse(file: &[u8]) -> Read<Keys> {
     if file.len() > Policy::MAX_JSON {
         return Err(PolicyError::new("", "the policy is over the limit of 1 MiB"));
     }
     let json = json_text(file).map_err(|cause| PolicyError::new("", cause))?;
-    let Unique(value) = serde_json::from_slice(json).map_err(|error| {
-        PolicyError::new("", format_args!("the policy is not valid JSON: {error}"))
-    })?;
+    let Unique(value) = serde_json::from_slice(json)
+        .map_err(|error| PolicyError::new("", format!("the policy is not valid JSON: {error}")))?;
     match value {
         Value::Object(keys) => Ok(keys),
         other => Err(PolicyError::new("", expected("a policy, which is a JSON object", &other))),
@@ -31,12 +33,10 @@ pub(super) fn inherit(inherited: &mut Keys, key: &str, mut own: Value) {
         ("rules" | "advertised", Value::Array(own), Some(Value::Array(rest))) => own.append(rest),
         // A limit counts one thing, so naming either replaces the other.
         ("rate_limit", Value::Object(own), Some(Value::Object(limit)))
-            if ["requests", "cost"]
-                .iter()
-                .any(|&unit| own.get(unit).is_some_and(Value::is_number)) =>
+            if UNITS.iter().any(|&unit| own.get(unit).is_some_and(Value::is_number)) =>
         {
-            limit.remove("requests");
-            limit.remove("cost");
+            let counts = limit.iter_mut().filter(|(key, _)| UNITS.contains(&key.as_str()));
+            counts.for_each(|(_, count)| *count = Value::Null);
         }
         _ => {}
     }
@@ -54,7 +54,7 @@ pub(super) fn merge(base: &mut Keys, key: &str, over: Value) {
 }
 
 /// Any JSON with no repeated key. [`Value`] would keep the last, and silently lose a user's rules.
-struct Unique(Value);
+pub(super) struct Unique(pub Value);
 
 impl<'a> Deserialize<'a> for Unique {
     fn deserialize<D: Deserializer<'a>>(json: D) -> Result<Self, D::Error> {

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use serde::de::{Expected, Unexpected};
 use serde_json::Value;
 
 use crate::base::text::Printable;
@@ -9,8 +10,11 @@ use crate::reply::body::Pointers;
 
 /// Why a policy was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{}{}{problem}", Printable(key), if key.is_empty() { "" } else { ": " })]
-pub struct PolicyError {
+#[error("{}{}{}", Printable(&.0.key), if .0.key.is_empty() { "" } else { ": " }, .0.problem)]
+pub struct PolicyError(Box<Fault>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Fault {
     key: String,
     problem: String,
 }
@@ -18,46 +22,58 @@ pub struct PolicyError {
 pub(super) type Read<T> = Result<T, PolicyError>;
 
 impl PolicyError {
-    pub(super) fn new(key: &str, problem: impl Display) -> Self {
-        Self { key: key.into(), problem: problem.to_string() }
+    pub(super) fn new(key: &str, problem: impl Into<String>) -> Self {
+        Self(Box::new(Fault { key: key.into(), problem: problem.into() }))
     }
 
     pub(super) fn bad_pointer(key: &str) -> Self {
-        Self::new(key, format_args!("expected {}", Pointers::ALLOWED))
+        Self::new(key, format!("expected {}", Pointers::ALLOWED))
     }
 
     /// The key at fault, such as `rules[2].status`, unless the fault is in the document as a whole.
     pub fn key(&self) -> Option<&str> {
-        Some(self.key.as_str()).filter(|key| !key.is_empty())
+        Some(self.0.key.as_str()).filter(|key| !key.is_empty())
     }
 
-    /// The same error, as the object or list that holds its key at `outer` would report it.
-    pub(super) fn inside(mut self, outer: &str) -> Self {
-        let joins = !outer.is_empty() && !self.key.is_empty() && !self.key.starts_with('[');
-        self.key = [outer, if joins { "." } else { "" }, &self.key].concat();
+    /// The same error, as the object that holds its value under `key` reports it.
+    pub(super) fn inside(mut self, key: &str) -> Self {
+        let joins = self.key().is_some_and(|inner| !inner.starts_with('['));
+        self.0.key = [key, if joins { "." } else { "" }, &self.0.key].concat();
         self
     }
 
-    /// Serde's errors are text, in which a missing key or a list's index is still to be found.
-    pub(super) fn from_serde(error: serde_path_to_error::Error<serde_json::Error>) -> Self {
-        let message = error.inner().to_string();
-        let missing = message.strip_prefix("missing field `").and_then(|it| it.split_once('`'));
-        let item = message.split_once(": ").filter(|(index, _)| index.starts_with('['));
-        let known =
-            message.strip_prefix("unknown field `").and_then(|it| it.rsplit_once("`, expected "));
-        let inner = match (missing, item, known) {
-            (Some((key, allowed)), ..) => Self::new(key, format_args!("missing{allowed}")),
-            (_, Some((index, problem)), _) => Self::new(index, problem),
-            (.., Some((_, keys))) => {
-                let keys = keys.trim_start_matches("one of ").replace('`', "");
-                Self::new("", format_args!("unknown key; the keys are {keys}"))
-            }
-            _ => {
-                Self::new("", Printable(&message.replace("expected a sequence", "expected a list")))
-            }
-        };
-        let path = error.path();
-        inner.inside(&path.iter().next().map_or(String::new(), |_| path.to_string()))
+    /// The same error, as the list that holds its value reports it.
+    pub(super) fn at(self, index: usize) -> Self {
+        self.inside(&format!("[{index}]"))
+    }
+
+    fn parse(message: &str) -> Self {
+        let keyed = message.split_once(": ").filter(|(key, _)| !key.contains(' '));
+        let (key, problem) = keyed.unwrap_or(("", message));
+        Self::new(key, problem)
+    }
+}
+
+impl serde::de::Error for PolicyError {
+    /// A type that is read can only pass text, which may start with a key as an error prints it.
+    fn custom<T: Display>(message: T) -> Self {
+        Self::parse(&message.to_string())
+    }
+
+    fn invalid_type(found: Unexpected<'_>, allowed: &dyn Expected) -> Self {
+        Self::new("", format!("expected {allowed}, found {}", Printable(&found.to_string())))
+    }
+
+    fn unknown_field(key: &str, keys: &'static [&'static str]) -> Self {
+        Self::new(key, format!("unknown key; the keys are {}", keys.join(", ")))
+    }
+
+    fn duplicate_field(key: &'static str) -> Self {
+        Self::new(key, "given twice")
+    }
+
+    fn missing_field(key: &'static str) -> Self {
+        Self::new(key, "missing")
     }
 }
 
@@ -68,13 +84,12 @@ pub(super) fn expected(allowed: &str, found: &Value) -> String {
 /// Converts each item of the list at `key`. An error gains the item's place.
 pub(super) fn each<T, U>(
     key: &str,
-    items: impl IntoIterator<Item = T>,
+    items: Option<Vec<T>>,
     mut convert: impl FnMut(T) -> Read<U>,
 ) -> Read<Vec<U>> {
     let mut converted = Vec::new();
-    for item in items {
-        let index = converted.len();
-        converted.push(convert(item).map_err(|error| error.inside(&format!("{key}[{index}]")))?);
+    for item in items.unwrap_or_default() {
+        converted.push(convert(item).map_err(|error| error.at(converted.len()).inside(key))?);
     }
     Ok(converted)
 }

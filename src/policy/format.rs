@@ -7,7 +7,7 @@ use super::kind::{
     Count, Flag, Method, Millis, Number, Path, Phrase, Pointer, Status, Test, Text, TextTest, Word,
 };
 use super::rule::Action;
-use super::shape::{Entries, Many, Object, Objects, One};
+use super::shape::{Entries, Many, Objects, One};
 use crate::reply::hint::Format;
 use crate::reply::{Failure, advertised};
 
@@ -50,29 +50,29 @@ objects! {
         /// How often one call is sent to test a pause that stops the others.
         pub probe_ms: Option<One<Millis<1>>>,
         /// The wait before a retry.
-        pub backoff: Option<Object<Backoff>>,
+        pub backoff: Option<Backoff>,
         /// The largest share of a hint that is added at random.
         pub hint_spread: One<Number<0, 10>>,
         /// How long the server works on a request.
-        pub server_deadline: Option<Object<ServerDeadline>>,
+        pub server_deadline: Option<ServerDeadline>,
         /// A limit on sends or on cost, or a list of limits that all hold.
         pub rate_limit: Option<Objects<RateLimit>>,
         /// The most calls in flight at once.
         pub max_in_flight: Option<One<Count<1, MILLION>>>,
         /// Learns the server's limits from its refusals.
-        pub learn: Option<Object<Learn>>,
+        pub learn: Option<Learn>,
         /// Holds calls while the server is down.
-        pub outage: Option<Object<Outage>>,
+        pub outage: Option<Outage>,
         /// The month's allowance.
-        pub quota: Option<Object<Quota>>,
+        pub quota: Option<Quota>,
         /// Keeps retries from multiplying an outage.
-        pub retry_budget: Option<Object<Budget>>,
+        pub retry_budget: Option<Budget>,
         /// Stops calls after failures in a row.
-        pub breaker: Option<Object<Breaker>>,
+        pub breaker: Option<Breaker>,
         /// What a refusal or an outage holds. The whole key if null.
-        pub scope: Option<Object<Scope>>,
+        pub scope: Option<Scope>,
         /// How a request's cost is estimated from its JSON body.
-        pub cost: Option<Object<Cost>>,
+        pub cost: Option<Cost>,
         /// The paths on which `scope` and `cost` read a request's body. All if null.
         pub body_paths: Option<Vec<One<Path>>>,
         /// The paths on which every request is idempotent.
@@ -82,11 +82,11 @@ objects! {
         /// Where a body names its error. Of a list, the first that holds a string.
         pub tag: Option<Many<Pointer>>,
         /// Where a response says how long to wait. These replace the inherited ones.
-        pub hints: Option<Vec<Object<Hint>>>,
+        pub hints: Option<Vec<Hint>>,
         /// Where a response advertises its limits. These come before the inherited ones.
-        pub advertised: Option<Vec<Object<advertised::Source>>>,
+        pub advertised: Option<Vec<advertised::Source>>,
         /// The first that fits a reply decides. These come before the inherited ones.
-        pub rules: Option<Vec<Object<Rule>>>,
+        pub rules: Option<Vec<Rule>>,
     }
 
     pub(super) struct Backoff {
@@ -224,7 +224,7 @@ objects! {
         /// The wait where the response has no hint.
         pub fallback_ms: Option<One<Millis<0>>>,
         /// Hint sources for this rule, beside the policy's.
-        pub hints: Option<Vec<Object<Hint>>>,
+        pub hints: Option<Vec<Hint>>,
         /// Free text.
         #[serde(rename = "why")]
         _why: Option<One<Text>>,

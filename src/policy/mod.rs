@@ -17,22 +17,25 @@ mod schema;
 mod settings;
 mod shape;
 mod table;
+mod tree;
 
 use std::fmt;
 use std::sync::Arc;
 
+use serde::Deserialize;
 use serde_json::Value;
 
 pub use builder::{PolicyBuilder, RuleBuilder};
 use document::Keys;
 pub use error::PolicyError;
 use error::Read;
+use format::Document;
 pub(crate) use meaning::{Context, Meaning};
 pub(crate) use route::Routes;
 pub use rule::Action;
 pub(crate) use rule::Strain;
 pub(crate) use settings::{Backoff, BreakerSettings, BudgetSettings, Quota, RateLimit, Settings};
-use shape::Object;
+use tree::Tree;
 
 /// What replies mean and how long to wait, as immutable data. Cloning is cheap.
 ///
@@ -127,8 +130,7 @@ impl Policy {
     fn extending(own: Keys, parent: Option<Self>) -> Read<Self> {
         let mut keys = Self::inherited(parent.as_ref(), &|key| Settings::rereads(key, &own));
         own.iter().for_each(|(key, value)| document::inherit(&mut keys, key, value.clone()));
-        let Object(document) = serde_path_to_error::deserialize(&Value::Object(keys))
-            .map_err(PolicyError::from_serde)?;
+        let document = Document::deserialize(Tree(&keys.into()))?;
         let settings = Settings::new(document, &own, parent.as_ref().map(Self::settings))?;
         Ok(Self(Arc::new(Loaded { settings, own, parent })))
     }
@@ -136,8 +138,8 @@ impl Policy {
     /// Those keys of a policy that are `wanted`, with all that it inherits.
     fn inherited(policy: Option<&Self>, wanted: &dyn Fn(&str) -> bool) -> Keys {
         let Some(Self(loaded)) = policy else { return Keys::new() };
-        let mut keys = Self::inherited(loaded.parent.as_ref(), wanted);
-        keys.remove("description");
+        let is_inherited = |key: &str| key != "description" && wanted(key);
+        let mut keys = Self::inherited(loaded.parent.as_ref(), &is_inherited);
         for (key, value) in loaded.own.iter().filter(|(key, _)| wanted(key)) {
             document::inherit(&mut keys, key, value.clone());
         }

@@ -10,7 +10,7 @@ use super::format::{self, Document, all, is_set};
 use super::kind::Path;
 use super::route::{Pattern, Routes, any_fits};
 use super::settings::Settings;
-use super::shape::{Object, One};
+use super::shape::One;
 use crate::reply::Request;
 use crate::reply::body::{FieldId, Fields, Pointers, Scalar};
 use crate::reply::strings::strings;
@@ -103,7 +103,7 @@ impl RequestReader {
             pointers.add(pointer).ok_or_else(|| PolicyError::bad_pointer(key))
         };
         let scope = match document.scope.take() {
-            Some(Object(format::Scope { origin, path, body })) => Scope {
+            Some(format::Scope { origin, path, body }) => Scope {
                 origin: is_set(origin),
                 paths: all(path),
                 body: body.map(|body| field("scope.body", &body.0)).transpose()?,
@@ -111,7 +111,7 @@ impl RequestReader {
             None => Scope::default(),
         };
         let cost = match document.cost.take() {
-            Some(Object(cost)) => Some(Cost {
+            Some(cost) => Some(Cost {
                 chars_per_unit: cost.chars_per_unit.0,
                 skip: all(cost.skip),
                 at_least: (all(cost.at_least).iter().map(|it| field("cost.at_least", it)))

@@ -6,7 +6,6 @@ use super::condition::Condition;
 use super::error::{PolicyError, Read, each};
 use super::format::{self, all, is_set};
 use super::route::{Route, Routes};
-use super::shape::Object;
 use super::table::Table;
 use crate::base::time::Nanos;
 use crate::reply::body::FieldId;
@@ -97,7 +96,7 @@ impl Rule {
     }
 
     /// Enters in the table the fields and the route that the rule asks about.
-    pub(super) fn new(Object(rule): Object<format::Rule>, table: &mut Table) -> Read<Self> {
+    pub(super) fn new(rule: format::Rule, table: &mut Table) -> Read<Self> {
         let action = rule.action.0;
         let is_in_doubt = matches!(action, Action::Unsure | Action::Unknown);
         let may_have_run = rule.may_have_run.map_or(is_in_doubt, |stated| stated.0);
@@ -133,7 +132,7 @@ impl Rule {
             whole_key: rule.whole_key.map_or(action == Action::Quota, |stated| stated.0),
             cost_spent: is_set(rule.cost_spent),
             fallback: rule.fallback_ms.map(|it| it.0),
-            hints: each("hints", rule.hints.unwrap_or_default(), |hint| table.source(hint))?,
+            hints: each("hints", rule.hints, |hint| table.source(hint))?,
         }
         .with_its_replies()
     }

@@ -8,7 +8,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use super::Policy;
 use super::format::Document;
 use super::kind::Kind;
-use super::shape::{Entries, Many, Object, Objects, One};
+use super::shape::{Entries, Many, Objects, One};
 
 impl Policy {
     /// The JSON Schema of a policy document, for editors.
@@ -56,7 +56,6 @@ inline!(One<K: Kind>, |_| Schema::try_from(K::schema()).unwrap_or_default());
 inline!(Many<K: Kind>, |_| {
     json_schema!({"anyOf": [K::schema(), {"type": "array", "items": K::schema(), "minItems": 1}]})
 });
-inline!(Object<T: JsonSchema>, |generator| generator.subschema_for::<T>());
 inline!(Objects<T: JsonSchema>, |generator| {
     let one = generator.subschema_for::<T>();
     json_schema!({"anyOf": [one, {"type": "array", "items": one}]})

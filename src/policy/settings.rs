@@ -6,7 +6,7 @@ use super::document::Keys;
 use super::error::{PolicyError, Read, each};
 use super::format::{self, Document, is_set};
 use super::request::RequestReader;
-use super::shape::{Object, Objects};
+use super::shape::Objects;
 use super::table::Table;
 use crate::base::time::{MILLISECOND, Nanos, scale};
 use crate::reply::advertised::Unit;
@@ -102,7 +102,7 @@ impl Settings {
     /// unless the policy's `own` keys change them.
     pub(super) fn rereads(key: &str, own: &Keys) -> bool {
         match key {
-            "rules" | "hints" | "tag" => false,
+            "description" | "rules" | "hints" | "tag" => false,
             "advertised" => own.contains_key(key),
             _ => !RequestReader::KEYS.contains(&key) || changes_requests(own),
         }
@@ -120,7 +120,7 @@ impl Settings {
             Some(Objects(mut one)) if one.len() == 1 => {
                 vec![RateLimit::new(one.remove(0)).map_err(|error| error.inside("rate_limit"))?]
             }
-            list => each("rate_limit", list.map_or(Vec::new(), |list| list.0), RateLimit::new)?,
+            list => each("rate_limit", list.map(|list| list.0), RateLimit::new)?,
         };
         Ok(Self {
             max_attempts: document.max_attempts.0,
@@ -129,33 +129,32 @@ impl Settings {
             deadline: document.deadline_ms.map(|it| it.0),
             max_wait: document.max_wait_ms.0,
             probe: document.probe_ms.map(|it| it.0),
-            backoff: document.backoff.map_or(Backoff::default(), |Object(it)| Backoff {
+            backoff: document.backoff.map_or(Backoff::default(), |it| Backoff {
                 initial: it.initial_ms.0,
                 factor: it.factor.0,
                 max: it.max_ms.0,
                 jitter: it.jitter.0,
             }),
             hint_spread: document.hint_spread.0,
-            server_deadline: document.server_deadline.map(|Object(it)| ServerDeadline {
+            server_deadline: document.server_deadline.map(|it| ServerDeadline {
                 work_ends: it.work_ms.0,
                 classification_ends: it.work_ms.0 + it.classification_ms.0,
             }),
             rate_limits,
             max_in_flight: document.max_in_flight.map(|it| it.0),
             body_idle: document.body_idle_ms.map(|it| it.0),
-            learn: document.learn.map(|Object(it)| LearnSettings { forget: it.forget_ms.0 }),
-            outage: document.outage.map(|Object(it)| OutageSettings { hold: it.hold_ms.0 }),
-            quota: document.quota.map(|Object(it)| Quota {
-                per_month: it.per_month.0.into(),
-                enforce: is_set(it.enforce),
-            }),
-            budget: document.retry_budget.map(|Object(it)| BudgetSettings {
+            learn: document.learn.map(|it| LearnSettings { forget: it.forget_ms.0 }),
+            outage: document.outage.map(|it| OutageSettings { hold: it.hold_ms.0 }),
+            quota: document
+                .quota
+                .map(|it| Quota { per_month: it.per_month.0.into(), enforce: is_set(it.enforce) }),
+            budget: document.retry_budget.map(|it| BudgetSettings {
                 retries: it.retries.0,
                 per_success: it.per_success.0,
                 refill: it.refill_ms.0,
             }),
             breaker: (document.breaker)
-                .map(|Object(it)| BreakerSettings { failures: it.failures.0, open: it.open_ms.0 }),
+                .map(|it| BreakerSettings { failures: it.failures.0, open: it.open_ms.0 }),
             requests,
             table,
         })
@@ -175,7 +174,7 @@ impl Backoff {
 }
 
 impl RateLimit {
-    fn new(Object(limit): Object<format::RateLimit>) -> Read<Self> {
+    fn new(limit: format::RateLimit) -> Read<Self> {
         let (amount, unit) = match (limit.requests, limit.cost) {
             (Some(requests), None) => (requests.0.into(), Unit::Requests),
             (None, Some(cost)) => (cost.0.into(), Unit::Cost),

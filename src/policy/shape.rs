@@ -1,6 +1,6 @@
-//! The shapes that a key's value may have: one, one or a list, an object, a map.
+//! The shapes that a key's value may have: one, one or a list, or a map.
 //!
-//! Serde's own would take a list for a struct, and `untagged` would not say what went wrong.
+//! Serde's `untagged` would not say what went wrong.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -9,6 +9,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
+use super::document::Unique;
 use super::error::expected;
 use super::kind::Kind;
 
@@ -18,89 +19,48 @@ pub(super) struct One<K: Kind>(pub K::Output);
 /// One value of a kind, or a list of at least one.
 pub(super) struct Many<K: Kind>(pub Vec<K::Output>);
 
-/// A struct, written as an object.
-pub(super) struct Object<T>(pub T);
-
 /// An object, or a list of them.
-pub(super) struct Objects<T>(pub Vec<Object<T>>);
+pub(super) struct Objects<T>(pub Vec<T>);
 
 /// An object whose keys are the user's to choose.
 pub(super) struct Entries<T>(pub Vec<(String, T)>);
 
-/// It fails only where the key is missing.
-fn value<'de, D: Deserializer<'de>>(json: D, allowed: fn() -> String) -> Result<Value, D::Error> {
-    Value::deserialize(json)
-        .map_err(|error| Error::custom(format!("{error}; expected {}", allowed())))
-}
-
-fn read<K: Kind>(value: &Value) -> Result<K::Output, String> {
-    K::read(value).ok_or_else(|| expected(&K::allowed(), value))
+/// Reads the value or, if `many`, each item of a list. `take` says whether one is `allowed`. This is
+/// not generic over the kind, so that its code is there only once.
+fn read<'de, D: Deserializer<'de>>(
+    json: D,
+    many: bool,
+    allowed: fn() -> String,
+    take: &mut dyn FnMut(&Value) -> bool,
+) -> Result<(), D::Error> {
+    let refuse =
+        |place: &str, found| Error::custom(format!("{place}{}", expected(&allowed(), found)));
+    let Unique(value) = Unique::deserialize(json)
+        .map_err(|missing| Error::custom(format!("{missing}; expected {}", allowed())))?;
+    match value.as_array().filter(|list| many && !list.is_empty()) {
+        Some(list) => (list.iter().position(|item| !take(item)))
+            .map_or(Ok(()), |index| Err(refuse(&format!("[{index}]: "), &list[index]))),
+        None if take(&value) => Ok(()),
+        None => Err(refuse("", &value)),
+    }
 }
 
 impl<'de, K: Kind> Deserialize<'de> for One<K> {
     fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
-        read::<K>(&value(json, K::allowed)?).map(Self).map_err(Error::custom)
+        let mut one = None;
+        read(json, false, K::allowed, &mut |value| {
+            one = K::read(value);
+            one.is_some()
+        })?;
+        Ok(Self(one.expect("a value that was allowed has been taken")))
     }
 }
 
 impl<'de, K: Kind> Deserialize<'de> for Many<K> {
     fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
-        let value = value(json, K::allowed)?;
-        let list = value.as_array().filter(|list| !list.is_empty());
         let mut all = Vec::new();
-        for item in list.map_or(std::slice::from_ref(&value), Vec::as_slice) {
-            all.push(read::<K>(item).map_err(|problem| match list {
-                Some(_) => Error::custom(format!("[{}]: {problem}", all.len())),
-                None => Error::custom(problem),
-            })?);
-        }
+        read(json, true, K::allowed, &mut |value| K::read(value).map(|it| all.push(it)).is_some())?;
         Ok(Self(all))
-    }
-}
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
-    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
-        T::deserialize(OnlyObject(json)).map(Self)
-    }
-}
-
-/// Offers a struct nothing but an object.
-struct OnlyObject<D>(D);
-
-/// Visits an object for a struct with these keys.
-struct Keyed<V>(&'static [&'static str], V);
-
-impl<'de, D: Deserializer<'de>> Deserializer<'de> for OnlyObject<D> {
-    type Error = D::Error;
-
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
-        self.deserialize_struct("", &[], visitor)
-    }
-
-    fn deserialize_struct<V: Visitor<'de>>(
-        self,
-        _: &str,
-        keys: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, D::Error> {
-        self.0.deserialize_map(Keyed(keys, visitor))
-    }
-
-    serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
-        unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
-    }
-}
-
-impl<'de, V: Visitor<'de>> Visitor<'de> for Keyed<V> {
-    type Value = V::Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "an object with {}", self.0.join(", "))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, object: A) -> Result<V::Value, A::Error> {
-        self.1.visit_map(object)
     }
 }
 
@@ -121,7 +81,7 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Making<Objects<T>> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, object: A) -> Result<Objects<T>, A::Error> {
-        Ok(Objects(vec![Object::deserialize(MapAccessDeserializer::new(object))?]))
+        Ok(Objects(vec![T::deserialize(MapAccessDeserializer::new(object))?]))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Objects<T>, A::Error> {

@@ -11,7 +11,6 @@ use super::error::{PolicyError, Read, each};
 use super::format::{self, Document, all, is_set};
 use super::route::{Route, Routes};
 use super::rule::{Action, Rule, header_part};
-use super::shape::Object;
 use crate::reply::advertised::Sources;
 use crate::reply::body::{FieldId, Pointers};
 use crate::reply::hint::{Place, Source};
@@ -51,25 +50,21 @@ impl Table {
             self.tag = places.iter().map(|it| self.field("tag", it)).collect::<Read<_>>()?;
         }
         if own.contains_key("hints") {
-            let hints = document.hints.take().unwrap_or_default();
+            let hints = document.hints.take();
             self.hints = each("hints", hints, |hint| self.source(hint))?.into();
         }
         if own.contains_key("advertised") {
             let mut sources = Sources::default();
-            each(
-                "advertised",
-                document.advertised.take().unwrap_or_default(),
-                |Object(source)| {
-                    (sources.add(&source, &mut |pointer| self.field("", pointer).ok()))
-                        .map_err(|problem| PolicyError::new("", crate::Printable(&problem)))
-                },
-            )?;
+            each("advertised", document.advertised.take(), |source| {
+                (sources.add(&source, &mut |pointer| self.field("", pointer).ok()))
+                    .map_err(|problem| PolicyError::new("", crate::Printable(&problem).to_string()))
+            })?;
             self.advertised = sources.into();
         }
         if own.get("rules").is_some_and(serde_json::Value::is_null) {
             (self.rules, self.routes) = Default::default();
         }
-        let mut rules = each("rules", document.rules.take().unwrap_or_default(), |rule| {
+        let mut rules = each("rules", document.rules.take(), |rule| {
             let rule = Rule::new(rule, &mut self)?;
             let first = rule.statuses.iter().map(|range| *range.start()).min().unwrap_or(0);
             let last = rule.statuses.iter().map(|range| *range.end()).max().unwrap_or(0);
@@ -107,7 +102,7 @@ impl Table {
         Routes::checked_shl(1, bit as u32).ok_or_else(|| PolicyError::new("path", problem))
     }
 
-    pub(super) fn source(&mut self, Object(hint): Object<format::Hint>) -> Read<Source> {
+    pub(super) fn source(&mut self, hint: format::Hint) -> Read<Source> {
         let place = match (hint.header, hint.body, &hint.after) {
             (Some(name), None, _) => Place::Header(header_part("header", &name.0)?),
             (None, Some(pointer), _) => Place::Field(self.field("body", &pointer.0)?),

@@ -119,7 +119,9 @@ impl<'a> Response<'a> {
 
     /// As `redirected`, for whatever comes after this response.
     pub fn redirected_so_far(&self) -> Option<u16> {
-        [303, 302, 301, 307, 308].into_iter().find(|&it| it == self.status || Some(it) == self.redirected)
+        [303, 302, 301, 307, 308]
+            .into_iter()
+            .find(|&it| it == self.status || Some(it) == self.redirected)
     }
 
     /// The rest of the input from the next response, unless all that follows this head is its body.

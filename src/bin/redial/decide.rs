@@ -122,7 +122,10 @@ impl<'a> Report<'a> {
             Decision::Done => Self {
                 step: "done",
                 end: Some("done"),
-                message: format!("the response is the answer (status {})", status.unwrap_or_default()),
+                message: format!(
+                    "the response is the answer (status {})",
+                    status.unwrap_or_default()
+                ),
                 ..plain
             },
             Decision::Retry(retry) => Self {

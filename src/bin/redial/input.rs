@@ -48,11 +48,14 @@ fn policy_file(path: &Path, children: &[PathBuf]) -> Result<Policy> {
         return Err(about(path, "it extends itself").into());
     }
     if children.len() >= MAX_POLICY_FILES {
-        return Err(about(path, format_args!("over {MAX_POLICY_FILES} files extend one another")).into());
+        return Err(
+            about(path, format_args!("over {MAX_POLICY_FILES} files extend one another")).into()
+        );
     }
     let policy = Policy::from_json_with(json, |name| {
         // Never the bare `-`, which would wait on standard input.
-        let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let folder =
+            path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let parent: PathBuf = folder.join(name).components().collect();
         policy_file(&parent, &[children, &[canonical]].concat()).map_err(|error| error.to_string())
     });

@@ -140,10 +140,13 @@ fn conditions(rule: &Value) -> impl Iterator<Item = String> {
             entries(all).map(move |(at, wanted)| (format!("{kind} {}", Printable(at)), wanted))
         },
     );
-    whole.into_iter().filter(|(_, wanted)| !wanted.is_null()).chain(places).map(|(place, wanted)| {
-        let alternatives = wanted.as_array().map_or(std::slice::from_ref(wanted), Vec::as_slice);
-        format!("{place} {}", join(alternatives.iter().map(alternative), " or "))
-    })
+    whole.into_iter().filter(|(_, wanted)| !wanted.is_null()).chain(places).map(
+        |(place, wanted)| {
+            let alternatives =
+                wanted.as_array().map_or(std::slice::from_ref(wanted), Vec::as_slice);
+            format!("{place} {}", join(alternatives.iter().map(alternative), " or "))
+        },
+    )
 }
 
 fn alternative(wanted: &Value) -> String {
