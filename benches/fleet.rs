@@ -1,13 +1,14 @@
-//! The fleet gate's added latency and greatest send rate, beside a bare `PING` to the same store.
+//! A fleet's added latency and greatest send rate, beside a bare `PING` to the same store.
 
 use std::time::{Duration, Instant};
 
 use redial::driver::{Driver, Event, Failed};
 use redial::{CallOptions, Policy};
-use redial_fleet_tests::Server;
+use redial_fleet_tests::{Server, distant};
 
 const SAMPLES: usize = 6_000;
 const THREADS: usize = 16;
+const MEMBERS: usize = 8;
 
 fn main() {
     let server = Server::start();
@@ -22,14 +23,18 @@ fn main() {
                 .rate_limit(per_minute as u32, Duration::from_secs(60))
                 .build()
                 .unwrap();
-            let driver = Driver::new(policy)
-                .on_event(|event: &Event<'_>| panic!("no call should be held: {event}"));
+            let driver = Driver::new(policy).on_event(|event: &Event<'_>| {
+                assert!(
+                    matches!(event, Event::Send { .. } | Event::Done { .. }),
+                    "a call was held: {event}"
+                );
+            });
             let driver = driver.fleet(&server.url(), &name).unwrap();
-            // Connects, before the timing starts.
+            // Joins, before the timing starts.
             driver.lift_pause();
             driver
         };
-        // Each round spends one minute's allowance of a new name as fast as the gate grants it.
+        // Each round spends one minute's allowance of a new name as fast as the store grants it.
         let rounds = || 0..SAMPLES / per_minute;
         let latency = median(rounds().flat_map(|round| {
             let driver = member(format!("latency-{per_minute}-{round}"));
@@ -38,10 +43,29 @@ fn main() {
         let burst = |round| in_parallel(&member(format!("rate-{per_minute}-{round}")), per_minute);
         let rate = SAMPLES as f64 / rounds().map(burst).sum::<Duration>().as_secs_f64();
         println!(
-            "gate at {per_minute} a minute: median {latency:.1?} ({:.1} PINGs); {rate:.0} sends a second from {THREADS} threads",
+            "fleet at {per_minute} a minute: median {latency:.1?} ({:.1} PINGs); {rate:.0} sends a second from {THREADS} threads",
             latency.as_secs_f64() / ping.as_secs_f64()
         );
     }
+
+    // Each has a connection of its own, as a process would.
+    let member = |_| {
+        let url = distant(&server, Duration::from_millis(20));
+        let policy = Policy::builder().rate_limit(1_000_000, Duration::from_secs(60));
+        Driver::new(policy.build().unwrap()).fleet(&url, "distant").unwrap()
+    };
+    let members: Vec<_> = (0..MEMBERS).map(member).collect();
+    let took = time(|| {
+        std::thread::scope(|scope| {
+            for member in &members {
+                scope.spawn(|| in_parallel(member, SAMPLES / MEMBERS));
+            }
+        });
+    });
+    let rate = SAMPLES as f64 / took.as_secs_f64();
+    println!(
+        "{MEMBERS} members 20 ms from the store: {rate:.0} sends a second from {THREADS} threads each"
+    );
 }
 
 fn call(driver: &Driver) {

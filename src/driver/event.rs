@@ -59,6 +59,13 @@ pub enum Event<'a> {
     /// The fleet's store answers again.
     #[cfg(feature = "fleet")]
     FleetUp,
+    /// The processes of a fleet do not agree. It is told once for each cause.
+    #[cfg(feature = "fleet")]
+    #[non_exhaustive]
+    FleetMismatch {
+        /// On what, and what comes of it.
+        cause: &'a str,
+    },
 }
 
 impl fmt::Display for Event<'_> {
@@ -85,6 +92,8 @@ impl fmt::Display for Event<'_> {
             Self::FleetDown { cause } => write!(f, "only the local limits hold: {cause}"),
             #[cfg(feature = "fleet")]
             Self::FleetUp => f.write_str("the fleet's limits hold again"),
+            #[cfg(feature = "fleet")]
+            Self::FleetMismatch { cause } => write!(f, "the fleet is mismatched: {cause}"),
         }
     }
 }
@@ -126,6 +135,10 @@ impl Event<'_> {
             Self::FleetDown { cause } => tracing::warn!(target: "redial", cause, "fleet down"),
             #[cfg(feature = "fleet")]
             Self::FleetUp => tracing::info!(target: "redial", "fleet up"),
+            #[cfg(feature = "fleet")]
+            Self::FleetMismatch { cause } => {
+                tracing::warn!(target: "redial", cause, "fleet mismatch")
+            }
         }
     }
 }

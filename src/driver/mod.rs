@@ -11,6 +11,8 @@ mod clock;
 mod event;
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 mod exchange;
+#[cfg(feature = "fleet")]
+mod fleet;
 mod outcome;
 #[cfg(feature = "reqwest")]
 pub mod reqwest;
@@ -25,6 +27,8 @@ pub use blocking::Cancel;
 use clock::tokio_now;
 pub use clock::{now, seed};
 pub use event::Event;
+#[cfg(feature = "fleet")]
+pub use fleet::FleetError;
 pub use outcome::{AsReply, Attempt, Failed, Stopped};
 
 use crate::{Charge, Policy, Retrier, Usage};
@@ -51,6 +55,8 @@ type Hook = Arc<dyn Fn(&Event<'_>) + Send + Sync>;
 pub struct Driver {
     retrier: Retrier,
     hook: Option<Hook>,
+    #[cfg(feature = "fleet")]
+    member: Option<Arc<fleet::Member>>,
 }
 
 impl Driver {
@@ -77,8 +83,11 @@ impl Driver {
         Self { retrier: self.retrier.key(label), ..self.clone() }
     }
 
-    /// The key's counters and limits at present.
+    /// The key's counters and limits at present. In a fleet it asks the store for the month's
+    /// count and the pause, and blocks for up to half a second.
     pub fn usage(&self) -> Usage {
+        #[cfg(feature = "fleet")]
+        self.catch_up_with_fleet();
         self.retrier.usage(tokio_now())
     }
 
@@ -93,17 +102,28 @@ impl Driver {
         self.retrier.correct_cost(charge, actual, tokio_now());
     }
 
-    /// Sets this month's count, from the API's own usage figures for instance.
+    /// Sets this month's count, from the API's own usage figures for instance. In a fleet it sets
+    /// the store's too, and blocks for up to half a second.
     pub fn set_month_count(&self, count: u64) {
         self.retrier.set_month_count(count, tokio_now());
+        #[cfg(feature = "fleet")]
+        self.catch_up_with_fleet();
     }
 
-    /// Ends the key's pause.
+    /// Ends the key's pause. In a fleet it ends the store's too, and blocks for up to half a second.
     pub fn lift_pause(&self) {
         self.retrier.lift_pause();
+        #[cfg(feature = "fleet")]
+        self.catch_up_with_fleet();
     }
 
     fn report(&self, event: &Event<'_>) {
+        #[cfg(feature = "fleet")]
+        self.report_fleet_changes();
+        self.emit(event);
+    }
+
+    fn emit(&self, event: &Event<'_>) {
         #[cfg(feature = "tracing")]
         event.trace();
         if let Some(hook) = &self.hook {
@@ -122,7 +142,12 @@ impl Default for Driver {
 /// Drives a retrier with a seed of your own, or a restored one. Its clock must be [`now`].
 impl From<Retrier> for Driver {
     fn from(retrier: Retrier) -> Self {
-        Self { retrier, hook: None }
+        Self {
+            retrier,
+            hook: None,
+            #[cfg(feature = "fleet")]
+            member: None,
+        }
     }
 }
 

@@ -36,8 +36,6 @@ pub(super) struct Shared {
     probing: Vec<(Tick, u64, Probe)>,
     /// When lessons were last reported.
     taught: Tick,
-    /// A report with news in it is on its way.
-    is_telling: bool,
 }
 
 /// What the store makes of a report.
@@ -155,7 +153,6 @@ impl Key {
             paused: pauses.filter(|&(_, until)| until > now.tick).map(|(id, _)| id).collect(),
             probing: Vec::new(),
             taught: 0,
-            is_telling: false,
         }));
         // A restored count may have been the fleet's own, so it is not added to that.
         self.ceiling.month.turn(now.unix);
@@ -177,11 +174,6 @@ impl Key {
         (in_scope, Wait::both(in_key, shared.allowance.wait(load, is_held, now)))
     }
 
-    /// Whether the fleet has yet to hear of something.
-    pub(crate) fn is_fleet_behind(&self) -> bool {
-        self.shared.as_ref().is_some_and(|shared| shared.has_news() || shared.is_telling)
-    }
-
     /// What to tell the store, if there is anything to tell or ask, or if a look is wanted.
     /// Follow it with [`hear`](Self::hear) or [`miss`](Self::miss).
     pub(crate) fn report(&mut self, look: bool, policy: &Settings) -> Option<Report> {
@@ -191,12 +183,12 @@ impl Key {
         shared.turn_month(now);
         let is_needed = shared.allowance.answer_bell();
         let gives_back = shared.allowance.keep_only(self.queue.offered(0).0, now.tick);
-        let is_due =
-            !shared.allowance.held_scopes.is_empty() && !shared.allowance.is_fresh(now.tick);
-        let is_refused = want.is_some() && shared.allowance.refusal(now.tick).is_some();
-        let asks = want.is_some() && !is_refused;
-        shared.is_telling = shared.has_news();
-        if !(look || is_needed || gives_back || is_due || asks || shared.is_telling) {
+        let allowance = &shared.allowance;
+        // A want that was refused is made again when it is due, or else withdrawn.
+        let asks = (want.is_some() || allowance.view.turn.is_some())
+            && allowance.refusal(now.tick).is_none();
+        let is_stale = !allowance.held_scopes.is_empty() && !allowance.is_fresh(now.tick);
+        if !(look || is_needed || gives_back || asks || is_stale || shared.has_news()) {
             return None;
         }
         let pauses = mem::take(&mut shared.paused).into_iter().map(|scope| {
@@ -221,7 +213,6 @@ impl Key {
         let now = self.now.tick;
         lessons.iter().for_each(|lesson| self.adopt(lesson, policy));
         let shared = self.shared.as_mut()?;
-        shared.is_telling = false;
         shared.allowance.hear(grant, view, health);
         self.reconsider(policy);
 
@@ -241,7 +232,6 @@ impl Key {
             shared.paused.extend(report.pauses.iter().map(|pause| pause.scope));
         }
         shared.news.put_back(report.news);
-        shared.is_telling = false;
         fault.into_iter().for_each(|cause| shared.allowance.fail(cause));
         self.reconsider(policy);
     }

@@ -1,28 +1,28 @@
-//! An outer gate that shares a key's rate limit, pause and monthly count among processes.
+//! Shares a key's limits among processes, through a log in Valkey or Redis.
 //!
-//! The local retrier decides first. A call that it would send then asks the store, through one
-//! thread that owns the connection, so that no call waits on a socket for longer than [`PATIENCE`].
+//! A process appends its key's report to the log, and reads all that has been appended since it last
+//! looked, in one round trip. Each replays the log into a [`ledger`] made of the core's own limits, and
+//! so all agree on who was granted what. Nothing is locked or raced for, and the store runs no rule.
 
-mod arrears;
-mod batch;
-mod entry;
-mod passage;
+mod earlier;
+mod health;
+mod ledger;
+mod limits;
+mod link;
+mod log;
+mod replica;
 mod store;
+mod turns;
 mod worker;
 
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Driver, Event, now};
-use crate::base::time::Nanos;
-use crate::decide::Ruling;
-use crate::limits::{Obstacle, Receipt};
-pub(super) use passage::Passage;
-use store::Store;
-use worker::{Request, Worker};
+use super::Driver;
+pub(super) use link::Member;
 
-/// The longest that a call waits for the store, each time it consults it.
-const PATIENCE: Duration = Duration::from_millis(500);
+/// The longest that the store may take over anything.
+const TIMEOUT: Duration = Duration::from_millis(500);
 const MAX_NAME: usize = 256;
 
 /// Why [`Driver::fleet`] refused. It never repeats the URL, which may hold a password.
@@ -38,58 +38,40 @@ pub enum FleetError {
     /// The name is empty or too long.
     #[error("the fleet's name must have 1 to {MAX_NAME} bytes")]
     Name,
-    /// The system would not start the gate's thread.
-    #[error("the fleet gate's thread could not start")]
+    /// The system would not start the fleet's thread.
+    #[error("the fleet's thread could not start")]
     Thread(#[source] std::io::Error),
-}
-
-/// Something to put to the store.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Job {
-    /// May a call be sent, which has so many of this process's calls ahead of it?
-    Ask {
-        ahead: usize,
+    /// The store turned down the password, the user, the database or a command.
+    #[error("the fleet's store refused ({code}); check the URL's user, password and database")]
+    #[non_exhaustive]
+    Refused {
+        /// The kind of refusal, such as `NOAUTH`.
+        code: String,
     },
-    Settle(Receipt, Ruling),
-    SetMonthCount(u64),
-    LiftPause,
-    /// Where does the key stand?
-    Look,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Answer {
-    Granted(Receipt),
-    Refused(Obstacle),
-    Noted,
-    Seen {
-        month_count: u64,
-        paused_for: Nanos,
-    },
-    /// The store gave no answer, so the local limits alone decide.
-    Unshared,
-}
-
-/// The store's answer, or what went wrong.
-type Outcome = Result<Answer, Arc<str>>;
-
-pub(super) struct Gate {
-    requests: mpsc::Sender<Request>,
-    /// The fault that was last reported, while it lasts.
-    fault: Mutex<Option<Arc<str>>>,
+    /// The store is part of a cluster, or is a sentinel.
+    #[error("the fleet's store is a cluster or a sentinel; give the URL of a single primary")]
+    Cluster,
+    /// The URL is `rediss://`, and rustls has no cryptography to use.
+    #[error(
+        "the fleet's TLS has no provider; turn on one of rustls's features ring and aws-lc-rs, \
+         or install a default CryptoProvider first"
+    )]
+    Tls,
 }
 
 impl Driver {
-    /// Shares the key's rate limit, pause and monthly count with every process that gives the same
-    /// Valkey or Redis `url` and the same `name`. `docs/fleet.md` has the details.
+    /// Shares the key's rate limits, pauses and monthly count with every process that gives the same
+    /// Valkey or Redis `url` and the same `name`. So it does for each labelled key. `docs/fleet.md`
+    /// has the details.
     ///
-    /// It connects on first use. While the store is down or slow, calls go on under the local
-    /// limits, and the hook hears [`Event::FleetDown`]. The name is stored, so don't use the API key.
+    /// The first driver to give a URL connects, and blocks until the store answers or proves too
+    /// slow. While the store is down, calls go on under the local limits, and the hook hears
+    /// [`Event::FleetDown`](super::Event::FleetDown). The name is stored, so don't use the API key.
     ///
     /// # Errors
-    /// If the URL or the name is invalid.
+    /// If the URL or the name is invalid, or if the store answers and will never be of use.
     ///
-    /// ```
+    /// ```no_run
     /// use redial::Policy;
     /// use redial::driver::Driver;
     ///
@@ -100,57 +82,21 @@ impl Driver {
         if !(1..=MAX_NAME).contains(&name.len()) {
             return Err(FleetError::Name);
         }
-        let store = Store::new(url, name).ok_or(FleetError::Url)?;
-        let month = self.retrier.lock().standing.month.clone();
-        let worker = Worker::new(store, self.retrier.policy().clone(), month);
-        let (requests, inbox) = mpsc::channel();
-        // The thread ends when the last clone of the driver drops the sender.
-        let thread = std::thread::Builder::new().name("redial-fleet".into());
-        thread.spawn(move || worker.serve(&inbox)).map_err(FleetError::Thread)?;
-        self.gate = Some(Arc::new(Gate { requests, fault: Mutex::default() }));
+        self.member = Some(Arc::new(Member::join(&self.retrier, url, name)?));
         Ok(self)
     }
 
-    pub(super) fn consult(&self, job: Job) -> Answer {
-        let Some(gate) = &self.gate else { return Answer::Unshared };
-        let (sender, outcome) = mpsc::sync_channel(1);
-        gate.submit(job, move |outcome| drop(sender.send(outcome)));
-        self.hear(gate, outcome.recv_timeout(PATIENCE).ok())
-    }
-
-    #[cfg(feature = "tokio")]
-    pub(super) async fn consult_async(&self, job: Job) -> Answer {
-        let Some(gate) = &self.gate else { return Answer::Unshared };
-        let (sender, outcome) = tokio::sync::oneshot::channel();
-        gate.submit(job, move |outcome| drop(sender.send(outcome)));
-        self.hear(gate, tokio::time::timeout(PATIENCE, outcome).await.ok().and_then(Result::ok))
-    }
-
-    /// For news that nobody is left to wait on.
-    pub(super) fn tell(&self, job: Job) {
-        if let Some(gate) = &self.gate {
-            gate.submit(job, drop);
+    /// Waits until the store has heard the key's news and said where the fleet stands.
+    pub(super) fn catch_up_with_fleet(&self) {
+        if let Some(member) = &self.member {
+            member.catch_up();
+            self.report_fleet_changes();
         }
     }
 
-    /// Reports a change in the store's health, once.
-    fn hear(&self, gate: &Gate, outcome: Option<Outcome>) -> Answer {
-        let outcome = outcome.unwrap_or_else(|| Err(store::TOO_SLOW.into()));
-        let fault = outcome.as_ref().err();
-        let before = std::mem::replace(
-            &mut *gate.fault.lock().unwrap_or_else(PoisonError::into_inner),
-            fault.cloned(),
-        );
-        if fault != before.as_ref() {
-            self.report(&fault.map_or(Event::FleetUp, |cause| Event::FleetDown { cause }));
+    pub(super) fn report_fleet_changes(&self) {
+        for change in self.member.iter().flat_map(|member| member.changes().take()) {
+            self.emit(&health::event(&change));
         }
-        outcome.unwrap_or(Answer::Unshared)
-    }
-}
-
-impl Gate {
-    fn submit(&self, job: Job, answer: impl FnOnce(Outcome) + Send + 'static) {
-        // If the thread is gone, `answer` is dropped and the call goes on unshared.
-        drop(self.requests.send(Request { job, at: now(), answer: Box::new(answer) }));
     }
 }

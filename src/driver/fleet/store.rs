@@ -1,149 +1,128 @@
-//! The commands that read and write one name's keys in Valkey or Redis.
+//! The connection to Valkey or Redis, and what can go wrong with it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{self, AssertUnwindSafe};
+use std::time::{Duration, Instant};
 
-use redis::{Client, Connection, FromRedisValue, Pipeline, RedisError, Value};
+use redis::{Client, Connection, Pipeline, RedisError, Value};
 
-use super::PATIENCE;
-use super::entry::{self, Entry, Micros};
+use super::{FleetError, TIMEOUT};
 use crate::base::text::Printable;
-use crate::base::time::{MILLISECOND, Now, Tick};
-use crate::key::saved::RestoreError;
-use crate::limits::Month;
-use crate::policy::RateLimit;
 
-pub(super) const TOO_SLOW: &str = "the store is too slow";
+/// How long a store that failed is left alone.
+pub(super) const REST: Duration = Duration::from_secs(1);
 
 /// None of these repeats the store's own words, which can echo a command, and so a password.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum Fault {
-    #[error("{TOO_SLOW}")]
+    #[error("the store is too slow")]
     TooSlow,
     #[error("the store can't be reached: {0}")]
     Disconnected(String),
+    #[error("the store is busy: {}", Printable(.0))]
+    Busy(String),
     #[error("the store refused: {}", Printable(.0))]
     Refused(String),
+    #[error("{}", FleetError::Tls)]
+    NoTlsProvider,
+    #[error("the store keeps losing the fleet's log")]
+    Forgetful,
     #[error("the store's entry is damaged, and is left as it is: {}", Printable(.0))]
     Damaged(String),
     #[error("the store's entry has the newer version {0}, and is left as it is; upgrade redial")]
     Newer(u64),
 }
 
+impl Fault {
+    pub(super) fn damaged(cause: impl ToString) -> Self {
+        Self::Damaged(cause.to_string())
+    }
+}
+
 impl From<RedisError> for Fault {
     fn from(error: RedisError) -> Self {
-        let refusals = error.clone().into_server_errors().unwrap_or_default();
-        match refusals.first().map(|(_, refusal)| refusal.code()) {
-            Some("WRONGTYPE") => Self::Damaged("a key holds the wrong type".into()),
-            Some(code) => Self::Refused(code.into()),
-            None if error.is_timeout() => Self::TooSlow,
-            None if error.is_io_error() => Self::Disconnected(error.to_string()),
-            None => Self::Refused(error.category().into()),
+        match error.code() {
+            _ if error.is_timeout() => Self::TooSlow,
+            _ if error.is_io_error() => Self::Disconnected(error.to_string()),
+            _ if error.to_string().contains("max number of clients") => {
+                Self::Busy("too many clients".into())
+            }
+            Some("WRONGTYPE") => Self::damaged("a key holds the wrong type"),
+            Some(code @ ("LOADING" | "BUSY" | "MASTERDOWN" | "TRYAGAIN")) => {
+                Self::Busy(code.into())
+            }
+            code => Self::Refused(code.unwrap_or(error.category()).into()),
         }
     }
-}
-
-impl From<RestoreError> for Fault {
-    fn from(error: RestoreError) -> Self {
-        match error {
-            RestoreError::Damaged { cause } => Self::Damaged(cause),
-            RestoreError::Newer { version } => Self::Newer(version),
-        }
-    }
-}
-
-pub(super) struct Snapshot {
-    pub entry: Entry,
-    pub now: Now,
-    /// By place in the log, counting back from the latest.
-    pub sends: BTreeMap<usize, Tick>,
 }
 
 pub(super) struct Store {
     client: Client,
     connection: Option<Connection>,
-    state_key: String,
-    sends_key: String,
+    resting: Option<(Instant, Fault)>,
 }
 
 impl Store {
-    pub(super) fn new(url: &str, name: &str) -> Option<Self> {
-        let (state_key, sends_key) =
-            (format!("redial:{name}:state"), format!("redial:{name}:sends"));
-        Some(Self { client: Client::open(url).ok()?, connection: None, state_key, sends_key })
+    /// Fails only on what waiting won't mend.
+    pub(super) fn open(url: &str, name: &str) -> Result<Self, FleetError> {
+        let client = Client::open(url).map_err(|_| FleetError::Url)?;
+        let mut store = Self { client, connection: None, resting: None };
+        let mut commands = redis::pipe();
+        commands.cmd("INFO").arg("server").cmd("XLEN").arg(super::log::key(name, &[]));
+        let checked = store.query(&mut commands).and_then(|replies| {
+            let mut replies = replies.into_iter();
+            // Some hosts forbid INFO.
+            let info: String = read(replies.next()).unwrap_or_default();
+            let is_single = !info.contains("_mode:cluster") && !info.contains("_mode:sentinel");
+            if is_single { read::<u64>(replies.next()).map(|_| true) } else { Ok(false) }
+        });
+        match checked {
+            Ok(false) => Err(FleetError::Cluster),
+            Err(Fault::Refused(code)) => {
+                Err(FleetError::Refused { code: Printable(&code).to_string() })
+            }
+            Err(Fault::NoTlsProvider) => Err(FleetError::Tls),
+            _ => Ok(store),
+        }
     }
 
-    /// Reads in one round trip, and watches the keys for [`write`](Self::write).
-    pub(super) fn read(
-        &mut self,
-        places: &BTreeSet<usize>,
-        month: &Month,
-    ) -> Result<Snapshot, Fault> {
-        let mut commands = redis::pipe();
-        commands
-            .cmd("UNWATCH")
-            .ignore()
-            .cmd("WATCH")
-            .arg(&self.state_key)
-            .arg(&self.sends_key)
-            .ignore();
-        for &place in places {
-            commands.lindex(&self.sends_key, -(place as isize));
+    /// One round trip. A command that fails leaves its error among the replies.
+    pub(super) fn query(&mut self, commands: &mut Pipeline) -> Result<Vec<Value>, Fault> {
+        if let Some((_, fault)) = self.resting.as_ref().filter(|(until, _)| Instant::now() < *until)
+        {
+            return Err(fault.clone());
         }
-        // The time comes last, so that nothing that was read is newer than it.
-        commands.get(&self.state_key).cmd("TIME");
-
-        let mut replies: Vec<Value> = self.query(&commands)?;
-        let last_two = Value::Array(replies.split_off(places.len().min(replies.len())));
-        let (json, (seconds, micros)): (Option<Vec<u8>>, (u32, u32)) =
-            FromRedisValue::from_redis_value(last_two).map_err(RedisError::from)?;
-        let store_time = Micros::from(seconds) * 1_000_000 + Micros::from(micros);
-        let (entry, now) = Entry::read(json.as_deref(), store_time, month)?;
-
-        let mut sends = BTreeMap::new();
-        for (&place, reply) in places.iter().zip(replies) {
-            let sent = Option::<Micros>::from_redis_value(reply).map_err(|_| {
-                Fault::Damaged("the log of sends holds something that is not a time".into())
-            })?;
-            sends.extend(sent.map(|sent| (place, entry::send_tick(sent, now))));
-        }
-        Ok(Snapshot { entry, now, sends })
-    }
-
-    /// Writes the entry and logs the granted sends. False if another process has written since the read.
-    pub(super) fn write(
-        &mut self,
-        entry: &Entry,
-        limit: Option<RateLimit>,
-        granted: usize,
-        now: Now,
-    ) -> Result<bool, Fault> {
-        let mut commands = redis::pipe();
-        commands.atomic().pset_ex(
-            &self.state_key,
-            entry.to_json(now),
-            entry.lifetime(now) / MILLISECOND,
-        );
-        if let Some(RateLimit { amount: requests, span, .. }) = limit.filter(|_| granted > 0) {
-            commands
-                .rpush(&self.sends_key, vec![entry.clock; granted])
-                .ltrim(&self.sends_key, -(requests as isize), -1)
-                .pexpire(&self.sends_key, span.div_ceil(MILLISECOND) as i64 + 1);
-        }
-        Ok(self.query::<Option<Value>>(&commands)?.is_some())
+        let was_connected = self.connection.is_some();
+        let replies = match self.query_once(commands.ignore_errors()) {
+            // A connection that was idle may have been closed by a store that is well.
+            Err(Fault::Disconnected(_)) if was_connected => self.query_once(commands),
+            replies => replies,
+        };
+        replies.inspect_err(|fault| self.resting = Some((Instant::now() + REST, fault.clone())))
     }
 
     /// After any error the connection is dropped, since replies may be left unread on it.
-    fn query<T: FromRedisValue>(&mut self, commands: &Pipeline) -> Result<T, Fault> {
+    fn query_once(&mut self, commands: &Pipeline) -> Result<Vec<Value>, Fault> {
         let mut connection = self.connection.take().map_or_else(|| self.connect(), Ok)?;
-        let reply = commands.query(&mut connection)?;
-        self.connection = Some(connection);
-        Ok(reply)
+        let replies: Vec<Value> = commands.query(&mut connection)?;
+        // After a failover, the same address leads to the new primary.
+        let is_demoted =
+            |reply: &Value| matches!(reply, Value::ServerError(it) if it.code() == "READONLY");
+        self.connection = (!replies.iter().any(is_demoted)).then_some(connection);
+        Ok(replies)
     }
 
-    fn connect(&self) -> Result<Connection, RedisError> {
-        let connection = self.client.get_connection_with_timeout(PATIENCE)?;
-        connection.set_read_timeout(Some(PATIENCE))?;
-        connection.set_write_timeout(Some(PATIENCE))?;
+    fn connect(&self) -> Result<Connection, Fault> {
+        // rustls panics if it has no provider, and the redis crate offers no way to ask first.
+        let connect = AssertUnwindSafe(|| self.client.get_connection_with_timeout(TIMEOUT));
+        let connection = panic::catch_unwind(connect).map_err(|_| Fault::NoTlsProvider)??;
+        connection.set_read_timeout(Some(TIMEOUT))?;
+        connection.set_write_timeout(Some(TIMEOUT))?;
         Ok(connection)
     }
+}
+
+/// One command's reply, as the type that it should have.
+pub(super) fn read<T: redis::FromRedisValue>(reply: Option<Value>) -> Result<T, Fault> {
+    let reply = reply.unwrap_or(Value::Nil).extract_error()?;
+    T::from_redis_value(reply).map_err(|_| Fault::damaged("a value has the wrong form"))
 }

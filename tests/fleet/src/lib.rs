@@ -1,8 +1,12 @@
 //! A real Valkey or Redis server on loopback, for the fleet's tests and its benchmark.
 
+mod proxy;
+
 use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
+
+pub use proxy::distant;
 
 /// Keeps nothing on disk, and is killed when dropped.
 pub struct Server {
@@ -12,15 +16,23 @@ pub struct Server {
 
 impl Server {
     pub fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    pub fn start_with(options: &[&str]) -> Self {
         // Another process can take a free port before the server does.
         let free_port = || TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        (0..5).find_map(|_| Self::start_on(free_port())).expect("the store did not start")
+        (0..5).find_map(|_| Self::spawn(free_port(), options)).expect("the store did not start")
     }
 
     pub fn start_on(port: u16) -> Option<Self> {
+        Self::spawn(port, &[])
+    }
+
+    fn spawn(port: u16, more: &[&str]) -> Option<Self> {
         let spawn = |program| {
             let options = ["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""];
-            Command::new(program).args(options).stdout(Stdio::null()).spawn().ok()
+            Command::new(program).args(options).args(more).stdout(Stdio::null()).spawn().ok()
         };
         let process = ["valkey-server", "redis-server"].into_iter().find_map(spawn);
         let mut server =

@@ -1,10 +1,10 @@
 //! One process of a fleet: `blocking|async CALLS URL POLICY [STORE]`.
 //!
-//! It prints each event and each call's end, and traces to standard error.
+//! It prints each wait, stop and change of health and each call's end, and traces to standard error.
 
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use redial::driver::{Attempt, Driver, Failed, Stopped};
+use redial::driver::{Attempt, Driver, Event, Failed, Stopped};
 use redial::{CallOptions, Policy};
 
 const THREADS: usize = 16;
@@ -19,8 +19,11 @@ fn main() {
     let calls: i64 = calls.parse().unwrap();
     tracing_subscriber::fmt().with_writer(std::io::stderr).init();
 
-    let mut driver =
-        Driver::new(Policy::from_json(policy).unwrap()).on_event(|event| println!("{event}"));
+    let mut driver = Driver::new(Policy::from_json(policy).unwrap()).on_event(|event| {
+        if !matches!(event, Event::Send { .. } | Event::Done { .. }) {
+            println!("{event}");
+        }
+    });
     if let [store] = store {
         driver = driver.fleet(store, "crawler").unwrap();
     }

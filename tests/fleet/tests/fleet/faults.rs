@@ -1,16 +1,14 @@
 //! Stores that are down, slow or damaged, and passwords.
 
-use std::io::{self, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::thread;
 use std::time::Duration;
 
-use redial::StopReason;
-use redial::driver::Driver;
-use redial_fleet_tests::Server;
-use redis::Commands;
+use redial::driver::{Driver, FleetError};
+use redial::{FleetHealth, StopReason};
+use redial_fleet_tests::{Server, distant};
 
-use crate::{Member, SENDS, STATE, wait_until};
+use crate::{LOG, Member, SENDS, STATE, wait_until};
 
 #[test]
 fn a_store_that_never_answers_leaves_the_local_limits() {
@@ -25,7 +23,7 @@ fn a_store_that_never_answers_leaves_the_local_limits() {
 fn a_store_that_comes_back_empty_gets_the_count_and_the_sends_it_missed() {
     let server = Server::start();
     let (port, member) = (server.port, Member::new(&server.url(), r#"{"rate_limit": null}"#));
-    Member::new(&server.url(), "{}").driver.set_month_count(500);
+    Member::new(&server.url(), r#"{"rate_limit": null}"#).driver.set_month_count(500);
     member.succeed().unwrap();
     drop(server);
     member.succeed().unwrap();
@@ -42,39 +40,38 @@ fn a_connection_that_the_store_closed_is_replaced_quietly() {
     let server = Server::start();
     let member = Member::new(&server.url(), "{}");
     member.succeed().unwrap();
+    assert_eq!(member.driver.usage().month_count, 1);
     let killed: u32 =
         redis::cmd("CLIENT").arg(&["KILL", "TYPE", "normal"]).query(&mut server.connect()).unwrap();
     member.succeed().unwrap();
     assert!(killed >= 1);
-    assert_eq!((member.said(), server.connect().llen(SENDS)), (vec![], Ok(2)));
+    assert_eq!((member.driver.usage().month_count, member.said()), (2, vec![]));
 }
 
 #[test]
 fn a_damaged_or_newer_entry_is_reported_and_left_alone() {
     let server = Server::start();
-    for (command, key, value, cause) in [
-        ("SET", STATE, r#"{"version": 2}"#, "newer version 2"),
-        ("SET", STATE, r#"{"version": 1, "clo"#, "damaged"),
-        ("RPUSH", STATE, "a list", "wrong type"),
-        ("SET", SENDS, "no list", "wrong type"),
-        ("RPUSH", SENDS, "noon", "not a time"),
+    for (command, cause) in [
+        (&["XADD", LOG, "*", "version", "3", "other", "{}"][..], "newer version 3"),
+        (&["XADD", LOG, "*", "version", "2", "start", r#"{"lim"#], "damaged"),
+        (&["XADD", LOG, "*", "a", "b"], "damaged"),
+        (&["SET", LOG, "no stream"], "wrong type"),
+        (&["SET", STATE, r#"{"version": 7}"#], "newer version 7"),
+        (&["SET", STATE, r#"{"version": 1, "clo"#], "damaged"),
+        (&["RPUSH", STATE, "a list"], "wrong type"),
+        (&["SET", SENDS, "no list"], "wrong type"),
+        (&["RPUSH", SENDS, "noon"], "not a time"),
     ] {
         let mut store = server.connect();
-        let () = redis::pipe()
-            .flushall()
-            .ignore()
-            .cmd(command)
-            .arg(key)
-            .arg(value)
-            .ignore()
-            .query(&mut store)
-            .unwrap();
+        redis::pipe().flushall().cmd(command[0]).arg(&command[1..]).exec(&mut store).unwrap();
         let mut dump = || {
             redis::pipe()
                 .cmd("DUMP")
                 .arg(STATE)
                 .cmd("DUMP")
                 .arg(SENDS)
+                .cmd("DUMP")
+                .arg(LOG)
                 .query::<redis::Value>(&mut store)
         };
         let before = dump().unwrap();
@@ -92,22 +89,76 @@ fn a_damaged_or_newer_entry_is_reported_and_left_alone() {
 }
 
 #[test]
-fn a_password_works_and_is_never_repeated() {
+fn a_cluster_is_refused_at_the_start() {
+    let nodes = std::env::temp_dir().join(format!("redial-nodes-{}.conf", std::process::id()));
+    let bus = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
+    let server = Server::start_with(&[
+        "--cluster-enabled",
+        "yes",
+        "--cluster-port",
+        &bus,
+        "--cluster-config-file",
+        nodes.to_str().unwrap(),
+    ]);
+    let joined = Driver::default().fleet(&server.url(), "crawler");
+    std::fs::remove_file(nodes).unwrap();
+    assert!(matches!(joined, Err(FleetError::Cluster)));
+}
+
+#[test]
+fn tls_with_no_provider_is_refused_at_the_start() {
+    let server = Server::start();
+    let joined = Driver::default().fleet(&format!("rediss://127.0.0.1:{}", server.port), "crawler");
+    // A build of the whole workspace gives rustls a provider, and the handshake then stalls.
+    match joined {
+        Ok(driver) => wait_until(|| matches!(driver.usage().fleet, Some(FleetHealth::Down { .. }))),
+        Err(error) => assert!(error.to_string().contains("TLS"), "{error}"),
+    }
+}
+
+#[test]
+fn a_store_that_takes_no_writes_shows_in_the_usage() {
+    let server = Server::start();
+    let member = Member::new(&server.url(), "{}");
+    assert_eq!(
+        (member.driver.usage().fleet, Driver::default().usage().fleet),
+        (Some(FleetHealth::Shared), None)
+    );
+    let set_memory = |bytes| {
+        redis::cmd("CONFIG").arg(&["SET", "maxmemory", bytes]).exec(&mut server.connect()).unwrap()
+    };
+    set_memory("1");
+    member.succeed().unwrap();
+    let health = member.driver.usage().fleet;
+    assert!(
+        matches!(&health, Some(FleetHealth::Down { cause, .. }) if cause.contains("OOM")),
+        "{health:?}"
+    );
+    set_memory("0");
+    wait_until(|| member.driver.usage().fleet == Some(FleetHealth::Shared));
+    assert_eq!(Member::new(&server.url(), "{}").driver.usage().month_count, 1);
+}
+
+#[test]
+fn a_wrong_password_is_refused_at_the_start_and_none_is_repeated() {
     let server = Server::start();
     let () = redis::cmd("CONFIG")
         .arg(&["SET", "requirepass", "right-secret"])
         .query(&mut server.connect())
         .unwrap();
-    let said = |password, options| {
-        let member =
-            Member::new(&format!("redis://:{password}@127.0.0.1:{}{options}", server.port), "{}");
-        member.succeed().unwrap();
-        assert!(!format!("{:?} {:?}", member.driver, member.said()).contains("secret"));
-        member.said()
-    };
+    let url = |user, options| format!("redis://{user}127.0.0.1:{}{options}", server.port);
     for options in ["", "?protocol=resp3"] {
-        assert_eq!(said("right-secret", options), [""; 0]);
-        assert!(said("wrong-secret", options)[0].contains("the store refused"));
+        let member = Member::new(&url(":right-secret@", options), "{}");
+        member.succeed().unwrap();
+        assert_eq!(member.said(), [""; 0]);
+        assert!(!format!("{:?} {:?}", member.driver, member.driver.usage()).contains("secret"));
+        for wrong in
+            [url(":wrong-secret@", options), url("", options), url(":right-secret@", "/99")]
+        {
+            let error = Driver::default().fleet(&wrong, "crawler").unwrap_err();
+            assert!(matches!(error, FleetError::Refused { .. }), "{error}");
+            assert!(!format!("{error} {error:?}").contains("secret"));
+        }
     }
     for url in [
         "http://:secret@127.0.0.1",
@@ -135,32 +186,15 @@ fn a_pause_and_a_count_that_the_store_missed_reach_it_unasked() {
     assert_eq!(other.succeed().unwrap_err().reason(), StopReason::WaitTooLong);
 }
 
-/// Passes bytes on to the store, late.
-fn distant(server: &Server) -> String {
-    let (listener, port) = (TcpListener::bind("127.0.0.1:0").unwrap(), server.port);
-    let url = format!("redis://{}", listener.local_addr().unwrap());
-    thread::spawn(move || {
-        for mut near in listener.incoming().flatten() {
-            let mut far = TcpStream::connect(("127.0.0.1", port)).unwrap();
-            let mut back = (far.try_clone().unwrap(), near.try_clone().unwrap());
-            thread::spawn(move || io::copy(&mut back.0, &mut back.1));
-            thread::spawn(move || {
-                let mut buffer = [0; 4096];
-                while let Ok(length @ 1..) = near.read(&mut buffer) {
-                    thread::sleep(Duration::from_millis(10));
-                    far.write_all(&buffer[..length]).unwrap();
-                }
-            });
-        }
-    });
-    url
-}
-
 #[test]
-fn members_that_keep_losing_the_race_for_the_entry_keep_the_limit() {
+fn distant_members_that_all_ask_at_once_keep_the_limit() {
     let server = Server::start();
-    let url = distant(&server);
-    let members = [(); 12].map(|()| Member::new(&url, r#"{"rate_limit": {"per_ms": 3600000}}"#));
+    let members = [(); 12].map(|()| {
+        Member::new(
+            &distant(&server, Duration::from_millis(10)),
+            r#"{"rate_limit": {"per_ms": 3600000}}"#,
+        )
+    });
     thread::scope(|scope| {
         for member in &members {
             scope.spawn(|| while member.succeed().is_ok() {});

@@ -1,8 +1,10 @@
-//! The fleet gate against a real store.
+//! Fleets against a real store.
 
+mod crowds;
 mod faults;
 mod processes;
 mod sharing;
+mod versions;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -10,6 +12,8 @@ use std::time::Duration;
 use redial::driver::{Driver, Event, Failed};
 use redial::{CallOptions, Failure, Policy, Stop};
 
+const LOG: &str = "redial:crawler:log";
+/// The keys of the store's first version.
 const STATE: &str = "redial:crawler:state";
 const SENDS: &str = "redial:crawler:sends";
 
@@ -28,7 +32,10 @@ impl Member {
         let said = Arc::<Mutex<Vec<_>>>::default();
         let log = said.clone();
         let driver = Driver::new(Policy::from_json(policy).unwrap()).on_event(move |event| {
-            if matches!(event, Event::FleetDown { .. } | Event::FleetUp) {
+            if matches!(
+                event,
+                Event::FleetDown { .. } | Event::FleetUp | Event::FleetMismatch { .. }
+            ) {
                 log.lock().unwrap().push(event.to_string());
             }
         });
@@ -37,7 +44,15 @@ impl Member {
 
     /// One attempt, with a deadline that turns any long wait into a stop.
     fn call(&self, reply: Result<(u16, &str), Failure>) -> Result<(), Stop> {
-        let options = CallOptions::new().max_attempts(1).deadline(Duration::from_secs(30));
+        self.call_with(CallOptions::new(), reply)
+    }
+
+    fn call_with(
+        &self,
+        options: CallOptions,
+        reply: Result<(u16, &str), Failure>,
+    ) -> Result<(), Stop> {
+        let options = options.max_attempts(1).deadline(Duration::from_secs(30));
         let send = |_| match reply {
             Ok((status, hint)) => Ok((status, [("Retry-After", hint)], "")),
             Err(failure) => Err(Failed { failure, error: () }),
@@ -47,6 +62,11 @@ impl Member {
 
     fn succeed(&self) -> Result<(), Stop> {
         self.call(Ok((200, "")))
+    }
+
+    /// How many calls succeed before one stops.
+    fn count_successes(&self, options: CallOptions) -> usize {
+        (0..1000).take_while(|_| self.call_with(options, Ok((200, ""))).is_ok()).count()
     }
 
     fn said(&self) -> Vec<String> {

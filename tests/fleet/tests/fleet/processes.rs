@@ -3,12 +3,12 @@
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use redial_fleet_tests::Server;
+use redial_fleet_tests::{Server, distant};
 use redial_mock::Mock;
 use redis::Commands;
 use serde_json::json;
 
-use crate::{SENDS, wait_until};
+use crate::{LOG, Member, wait_until};
 
 const REQUESTS: usize = 40;
 const SPAN_MS: f64 = 1_600.0;
@@ -20,9 +20,13 @@ struct Process(Option<Child>);
 
 impl Process {
     fn start(mode: &str, calls: usize, mock: &Mock, store: Option<&str>) -> Self {
+        Self::under(POLICY, mode, calls, mock, store)
+    }
+
+    fn under(policy: &str, mode: &str, calls: usize, mock: &Mock, store: Option<&str>) -> Self {
         let mut command = Command::new(env!("CARGO_BIN_EXE_fleet-member"));
         command
-            .args([mode, &calls.to_string(), &format!("{}/run/api", mock.url()), POLICY])
+            .args([mode, &calls.to_string(), &format!("{}/run/api", mock.url()), policy])
             .args(store);
         Self(Some(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
     }
@@ -80,7 +84,7 @@ fn four_processes_finish_with_no_429_near_the_limit() {
 }
 
 #[test]
-fn without_the_gate_they_earn_429s() {
+fn without_a_fleet_they_earn_429s() {
     let (mock, processes) = fleet(CALLS_EACH, None);
     processes.into_iter().for_each(|process| drop(process.finish()));
     assert!(refusals(&mock) > 0);
@@ -106,7 +110,7 @@ fn every_call_ends_and_sharing_resumes_when_the_store_is_killed_and_restarted() 
     drop(server);
     wait_until(|| refusals(&mock) > 0);
     let server = Server::start_on(port).unwrap();
-    wait_until(|| server.connect().exists(SENDS).unwrap());
+    wait_until(|| server.connect().exists(LOG).unwrap());
 
     let outputs = std::thread::scope(|scope| {
         // Read side by side, since a full pipe would stall a process.
@@ -132,9 +136,8 @@ fn one_process_s_429_pauses_the_others() {
         json!([{"status": 429, "headers": [["Retry-After", "100"]]}, {"status": 200}]),
     );
     let throttled = Process::start("blocking", 1, &mock, Some(&server.url()));
-    let state =
-        || server.connect().get::<_, Option<String>>(crate::STATE).unwrap().unwrap_or_default();
-    wait_until(|| state().contains(r#""pausing_replies":1"#));
+    let watcher = Member::new(&server.url(), POLICY);
+    wait_until(|| watcher.driver.usage().paused_for.is_some());
     drop(throttled);
 
     for mode in ["blocking", "async"] {
@@ -143,9 +146,26 @@ fn one_process_s_429_pauses_the_others() {
         let mut heard = std::io::BufReader::new(other.0.as_mut().unwrap().stdout.as_mut().unwrap());
         std::io::BufRead::read_line(&mut heard, &mut first_line).unwrap();
         assert!(
-            first_line.starts_with("attempt 1 waits") && first_line.contains("(pause)"),
+            first_line.contains("attempt 1 waits") && first_line.contains("(pause)"),
             "{first_line}"
         );
     }
     assert_eq!(mock.arrivals("api").len(), 1);
+}
+
+#[test]
+fn eight_processes_20_ms_from_the_store_use_a_limit_of_200_a_second() {
+    const POLICY: &str =
+        r#"{"extends": "http", "rate_limit": {"requests": 200, "per_ms": 1000, "margin": 0.5}}"#;
+    let (server, mock) = (Server::start(), Mock::start());
+    mock.limit("api", 200, Duration::from_secs(1));
+    let store = distant(&server, Duration::from_millis(20));
+    let start = |mode| Process::under(POLICY, mode, 100, &mock, Some(&store));
+    for process in ["blocking", "async"].repeat(4).into_iter().map(start).collect::<Vec<_>>() {
+        assert_eq!(process.finish().0.matches("end: done").count(), 100);
+    }
+    let arrivals = mock.arrivals("api");
+    assert_eq!((arrivals.len(), refusals(&mock)), (800, 0));
+    // The limit allows 4.5 s. At one write for each round trip it would take 30.
+    assert!(arrivals[799].at_ms - arrivals[0].at_ms < 12_000);
 }

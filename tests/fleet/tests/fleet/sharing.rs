@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use redial::{Failure, StopReason};
+use redial::driver::{Driver, Failed, now};
+use redial::{CallOptions, Failure, FleetHealth, Policy, Retrier, Step, StopReason, WaitReason};
 use redial_fleet_tests::Server;
 use redis::Commands;
 
-use crate::{Member, SENDS, STATE, wait_until};
+use crate::{LOG, Member, wait_until};
 
 const TWO_AN_HOUR: &str = r#"{"rate_limit": {"requests": 2, "per_ms": 3600000, "margin": 0}}"#;
 
@@ -24,7 +25,7 @@ fn the_rate_limit_is_shared_by_name() {
         let other = member(name);
         assert_eq!((other.succeed(), other.said()), (Ok(()), vec![]));
     }
-    assert_eq!(server.connect().keys::<_, Vec<String>>("*").unwrap().len(), 8);
+    assert_eq!(server.connect().keys::<_, Vec<String>>("*").unwrap().len(), 4);
 }
 
 #[test]
@@ -61,39 +62,139 @@ fn a_long_pause_stops_every_member_until_it_is_lifted_or_probed() {
 }
 
 #[test]
-fn the_log_expires_after_a_span_and_the_count_after_its_month() {
+fn the_log_stays_short_and_expires_after_its_month() {
+    const POLICY: &str = r#"{"rate_limit": [{"requests": 1000, "per_ms": 3600000}, {"requests": 1, "per_ms": 3600000, "burst": 905}]}"#;
     let server = Server::start();
-    let member = Member::new(
-        &server.url(),
-        r#"{"rate_limit": {"per_ms": 200}, "quota": {"per_month": 1, "enforce": true}}"#,
-    );
-    member.succeed().unwrap();
-    wait_until(|| !server.connect().exists::<_, bool>(SENDS).unwrap());
+    let [idle, busy] = [(); 2].map(|()| Member::new(&server.url(), POLICY));
+    idle.succeed().unwrap();
+    (0..900).for_each(|_| busy.succeed().unwrap());
+    assert!(server.connect().exists::<_, bool>(LOG).unwrap());
+    assert!(redis::cmd("XLEN").arg(LOG).query::<usize>(&mut server.connect()).unwrap() < 500);
 
-    let month_left = member.succeed().unwrap_err().retry_in().unwrap();
-    let lifetime = Duration::from_millis(server.connect().pttl(STATE).unwrap());
-    assert!((month_left..month_left + Duration::from_secs(2 * 86_400)).contains(&lifetime));
+    // One that fell behind the log's start, and a newcomer, both go on from a summary.
+    idle.succeed().unwrap();
+    let newcomer = Member::new(&server.url(), POLICY);
+    assert_eq!(newcomer.count_successes(CallOptions::new()), 3);
+    assert_eq!((newcomer.driver.usage().month_count, idle.said()), (905, vec![]));
+    let lifetime = Duration::from_millis(server.connect().pttl(LOG).unwrap());
+    assert!((86_000..33 * 86_400).contains(&lifetime.as_secs()));
 }
 
-/// The fixture's clock is in 2100, so this also shows a store whose clock has stepped back.
 #[test]
-fn version_1_opens_whole_and_its_clock_runs_on() {
+fn a_restored_count_and_pause_join_the_fleet() {
     let server = Server::start();
-    let mut store = server.connect();
-    let () = store.set(STATE, include_str!("../../../fixtures/fleet-v1.json")).unwrap();
-    let () = store.rpush(SENDS, &[4_102_444_200_000_000_u64, 4_102_444_800_000_000]).unwrap();
+    let other = Member::new(&server.url(), "{}");
+    other.succeed().unwrap();
+    let before = Driver::default();
+    before.set_month_count(8_999);
+    let throttle = |_| Ok::<_, Failed<()>>((429, [("Retry-After", "86400")], ""));
+    before.run(CallOptions::new(), throttle).unwrap_err();
+    let saved = before.retrier().save(now());
 
+    for _ in 0..2 {
+        let restored = Retrier::restore(Policy::default(), 1, &saved, now()).unwrap();
+        let driver = Driver::from(restored).fleet(&server.url(), "crawler").unwrap();
+        assert_eq!(driver.usage().month_count, 9_000);
+    }
+    assert_eq!(other.succeed().unwrap_err().reason(), StopReason::WaitTooLong);
+}
+
+#[test]
+fn policies_that_differ_are_reported_and_the_stricter_holds() {
+    let server = Server::start();
+    let strict = Member::new(&server.url(), TWO_AN_HOUR);
+    strict.succeed().unwrap();
+    for policy in [r#"{"rate_limit": {"requests": 500}}"#, r#"{"rate_limit": null}"#] {
+        let lax = Member::new(&server.url(), policy);
+        assert!(lax.count_successes(CallOptions::new()) <= 1);
+        assert!(matches!(&lax.said()[..], [said] if said.contains("different limits")));
+    }
+    let usage = strict.driver.usage();
+    assert!(matches!(usage.fleet, Some(FleetHealth::Mismatched { .. })));
+    assert_eq!(usage.month_count, 2);
+}
+
+#[test]
+fn a_limit_that_is_changed_live_changes_for_the_fleet() {
+    let server = Server::start();
     let member = Member::new(&server.url(), TWO_AN_HOUR);
-    let paused = member.succeed().unwrap_err();
-    assert_eq!(
-        (paused.reason(), paused.retry_in()),
-        (StopReason::WaitTooLong, Some(Duration::from_secs(900)))
-    );
-    assert_eq!(member.driver.usage().month_count, 9_003);
-    wait_until(|| member.succeed().unwrap_err().retry_in() < paused.retry_in());
+    assert_eq!(member.count_successes(CallOptions::new()), 2);
+    let five = Policy::from_json(TWO_AN_HOUR.replace('2', "5")).unwrap();
+    member.driver.retrier().set_limits(&five, now());
+    assert_eq!((member.count_successes(CallOptions::new()), member.said()), (3, vec![]));
+}
 
-    member.driver.lift_pause();
-    let queued = member.succeed().unwrap_err();
-    assert!((2_900..3_000).contains(&queued.retry_in().unwrap().as_secs()), "{queued}");
-    assert_eq!(member.said(), [""; 0]);
+#[test]
+fn cost_is_shared_and_corrected() {
+    const TOKENS: &str = r#"{"rate_limit": {"cost": 1000, "per_ms": 3600000}}"#;
+    let server = Server::start();
+    let [one, two] = [(); 2].map(|()| Member::new(&server.url(), TOKENS));
+    let retrier = one.driver.retrier();
+    let mut call = retrier.call(CallOptions::new().cost(800), now());
+    wait_until(|| matches!(call.poll(now()), Step::Send { .. }));
+    call.handle_reply(1, redial::Reply::status(200), now()).unwrap();
+    assert_eq!(one.driver.usage().month_count, 1);
+    assert_eq!(two.count_successes(CallOptions::new().cost(100)), 2);
+
+    retrier.correct_cost(call.charge().unwrap(), 300, now());
+    assert_eq!(one.driver.usage().month_count, 3);
+    wait_until(|| two.driver.usage().held_by.is_none());
+    assert_eq!(two.count_successes(CallOptions::new().cost(100)), 5);
+}
+
+#[test]
+fn each_labelled_key_is_shared_apart_and_no_label_is_stored() {
+    let server = Server::start();
+    let [one, two] = [(); 2].map(|()| Member::new(&server.url(), TWO_AN_HOUR));
+    let key = |label| CallOptions::new().key(label);
+    one.call_with(key("secret-a"), Ok((200, ""))).unwrap();
+    assert_eq!(
+        [key("secret-a"), key("secret-b"), CallOptions::new()].map(|it| two.count_successes(it)),
+        [1, 2, 2]
+    );
+    let names = server.connect().keys::<_, Vec<String>>("*").unwrap();
+    assert!(names.len() == 3 && !names.concat().contains("secret"), "{names:?}");
+}
+
+#[test]
+fn a_scope_s_pause_holds_that_scope_alone_in_every_member() {
+    let server = Server::start();
+    let [one, two] = [(); 2].map(|()| Member::new(&server.url(), r#"{"extends": "http"}"#));
+    let scope = |label| CallOptions::new().scope(label);
+    one.call_with(scope("search"), Ok((429, "100"))).unwrap_err();
+    std::thread::scope(|threads| {
+        let stop = two.call_with(scope("search"), Ok((200, ""))).unwrap_err();
+        assert_eq!((stop.attempts(), stop.held_by()), (0, Some(WaitReason::Pause)));
+        let send = |_| Ok::<_, Failed<()>>((200, (), ""));
+        let (driver, held) = (&two.driver, scope("search").max_attempts(1));
+        let waiter = threads.spawn(move || driver.run(held, send).is_ok());
+        wait_until(|| two.driver.usage().waiting == 1);
+        two.call_with(scope("core"), Ok((200, ""))).unwrap();
+        assert!(!waiter.is_finished());
+        one.driver.lift_pause();
+        wait_until(|| waiter.is_finished());
+    });
+}
+
+#[test]
+fn a_newcomer_starts_from_what_another_has_learned_until_that_ages_out() {
+    const POLICY: &str = r#"{"rate_limit": null, "learn": {"forget_ms": 5000}}"#;
+    let server = Server::start();
+    let teacher = Member::new(&server.url(), POLICY);
+    let refusal = r#"{"_tag": "FetchConcurrencyLimitExceeded", "maxConcurrency": 2}"#;
+    let reply = |attempt: redial::driver::Attempt| {
+        let (status, body) = if attempt.number == 1 { (429, refusal) } else { (200, "") };
+        Ok::<_, Failed<()>>((status, [("Retry-After", "0")], body))
+    };
+    teacher.driver.run(CallOptions::new(), reply).unwrap();
+    assert_eq!(teacher.driver.usage().learned_in_flight, Some(2));
+    drop(teacher);
+
+    let newcomer_s_cap = || {
+        let newcomer = Member::new(&server.url(), POLICY);
+        newcomer.succeed().unwrap();
+        newcomer.driver.usage().learned_in_flight
+    };
+    assert_eq!(newcomer_s_cap(), Some(2));
+    wait_until(|| newcomer_s_cap().is_none());
 }

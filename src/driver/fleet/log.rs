@@ -1,0 +1,111 @@
+//! The log's key, and the form of its entries. `docs/fleet.md` describes them.
+
+use std::fmt::{self, Write};
+
+use redis::{Pipeline, Value};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::earlier::Earlier;
+use super::store::{Fault, read};
+use crate::base::time::{MILLISECOND, Tick};
+use crate::key::report::{Report, is_default};
+
+const VERSION: u64 = 2;
+/// The year 2200: no sound entry has a later time.
+pub(super) const LAST_TIME: Tick = 7_258_118_400_000 * MILLISECOND;
+
+pub(super) fn key(name: &str, labels: &[u64]) -> String {
+    let mut key = format!("redial:{name}:log");
+    labels.iter().for_each(|label| _ = write!(key, ":{label:016x}"));
+    key
+}
+
+/// What the store calls an entry: its clock in Unix milliseconds, and a number within those.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Id(u64, u64);
+
+impl Id {
+    pub(super) fn parse(text: &str) -> Result<Self, Fault> {
+        let id =
+            text.split_once('-').and_then(|(ms, n)| Some(Self(ms.parse().ok()?, n.parse().ok()?)));
+        let id = id.filter(|id| id.0 < LAST_TIME / MILLISECOND);
+        id.ok_or_else(|| Fault::damaged("an entry's id is no time before the year 2200"))
+    }
+
+    pub(super) fn time(self) -> Tick {
+        self.0 * MILLISECOND
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.0, self.1)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// The ledger that a log starts from. Where there are several, the first counts.
+    Start,
+    /// The ledger as it was after an earlier entry, so that those before that can go.
+    Summary,
+    Post,
+}
+
+impl Kind {
+    fn field(self) -> &'static str {
+        match self {
+            Self::Start => "start",
+            Self::Summary => "summary",
+            Self::Post => "post",
+        }
+    }
+}
+
+/// One process's report.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Post {
+    pub member: u64,
+    pub report: Report,
+    /// What processes of the store's first version have done meanwhile.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub earlier: Option<Earlier>,
+}
+
+pub(super) struct Entry {
+    pub id: Id,
+    pub kind: Kind,
+    pub json: String,
+}
+
+impl Entry {
+    pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, Fault> {
+        serde_json::from_str(&self.json).map_err(Fault::damaged)
+    }
+}
+
+pub(super) fn append(commands: &mut Pipeline, key: &str, kind: Kind, value: &impl Serialize) {
+    let json = serde_json::to_string(value).expect("numbers always serialize");
+    commands.cmd("XADD").arg(key).arg("*").arg("version").arg(VERSION).arg(kind.field()).arg(json);
+}
+
+/// From a reply to `XRANGE`.
+pub(super) fn entries(reply: Option<Value>) -> Result<Vec<Entry>, Fault> {
+    let entry = |value| {
+        let (id, fields): (String, Vec<String>) = read(Some(value))?;
+        let version =
+            fields.get(1).filter(|_| fields[0] == "version").and_then(|it| it.parse().ok());
+        match (version, <[String; 4]>::try_from(fields)) {
+            (Some(version), _) if version > VERSION => Err(Fault::Newer(version)),
+            (Some(VERSION), Ok([_, _, field, json])) => {
+                let mut kinds = [Kind::Start, Kind::Summary, Kind::Post].into_iter();
+                let kind = kinds.find(|kind| kind.field() == field);
+                let kind = kind.ok_or_else(|| Fault::damaged("it is of no known kind"))?;
+                Ok(Entry { id: Id::parse(&id)?, kind, json })
+            }
+            _ => Err(Fault::damaged("it is not a version and a value")),
+        }
+    };
+    read::<Vec<Value>>(reply)?.into_iter().map(entry).collect()
+}
