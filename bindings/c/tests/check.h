@@ -65,4 +65,10 @@ static inline redial_step poll_at(redial_call *call, uint64_t ns) {
     return step;
 }
 
+static inline redial_usage usage_of(const redial_retrier *retrier, redial_now now) {
+    redial_usage usage = {.size = sizeof usage};
+    OK(redial_retrier_usage(retrier, now, &usage));
+    return usage;
+}
+
 #endif

@@ -15,14 +15,17 @@ typedef struct {
 } mock;
 
 mock mock_start(const char *program);
-void mock_kill(mock *server);
+// The mock then stops the servers that it has started.
+void mock_stop(mock *server);
+// Has it play the model APIs under /v1.
+void mock_models(const mock *server);
+// Starts an nginx, and gives its base URL for HTTP/1.1.
+const char *mock_nginx(const mock *server);
 
 // Sets the steps, as JSON in which ' stands for " and ` for \", and forgets earlier arrivals.
 void mock_script(const mock *server, const char *steps);
 int mock_count(const mock *server);
 // The arrivals as JSON, until the next call.
 const char *mock_arrivals(const mock *server);
-// A number, such as "at_ms" or "connection", of the arrival with this index.
-long mock_number(const mock *server, int index, const char *key);
 
 #endif

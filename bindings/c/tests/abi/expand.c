@@ -1,6 +1,6 @@
 // The Expand API's errors and capture timeline.
 
-#include "check.h"
+#include "../check.h"
 
 static redial_capture capture_at(redial_timeline *timeline, uint64_t ns) {
     redial_capture capture = {.size = sizeof capture};

@@ -1,6 +1,6 @@
 // A wrong argument gives a result code, and changes nothing.
 
-#include "check.h"
+#include "../check.h"
 
 #define REFUSES(code, call) CHECK((call) == REDIAL_ERR_##code)
 
@@ -48,6 +48,18 @@ static void a_null_input_is_refused_and_clears_the_output(void) {
     REFUSES(NULL, redial_timeline_handle(NULL, REDIAL_EVENT_RESULT, at(0)));
     REFUSES(NULL, redial_timeline_poll(NULL, at(0), &capture));
     REFUSES(NULL, redial_timeline_body(NULL, TEXT("u"), &text));
+    REFUSES(NULL, redial_retrier_key(NULL, 1, &new_retrier));
+    REFUSES(NULL, redial_retrier_policy(NULL, &new_policy));
+    REFUSES(NULL, redial_retrier_set_limits(retrier, NULL, at(0)));
+    REFUSES(NULL, redial_retrier_correct_cost(retrier, NULL, 1, at(0)));
+    REFUSES(NULL, redial_options_describe(&options, NULL, TEXT("GET"), TEXT("/"), NULL, 0, NULL, 0));
+    REFUSES(NULL, redial_call_respond(NULL, 1, 200, NULL, 0, NULL, 0, true, at(0), &step));
+    REFUSES(NULL, redial_call_redirected(NULL, 303));
+    REFUSES(NULL, redial_call_reading(NULL, true, at(0)));
+    CHECK(!redial_retrier_take_woken(NULL, NULL, 1) && !redial_call_id(NULL) && !redial_label(NULL, 1));
+    CHECK(!redial_policy_needs_body(NULL, NULL, 500, NULL, 0, NULL, 0));
+    CHECK(!redial_policy_reads_request_body(NULL, NULL, 0, NULL, 0));
+    CHECK(!redial_redirect(307, NULL, 3, true, NULL, 1, NULL, 1, 0) && !redial_header_is_harmless(NULL, 6));
     CHECK(!redial_call_attempts(NULL) && !redial_call_status(NULL) && !redial_call_tag(NULL).data);
 
     redial_policy_free(NULL);
@@ -69,6 +81,10 @@ static void a_null_output_is_refused(void) {
     REFUSES(NULL, redial_retrier_usage(retrier, at(0), NULL));
     REFUSES(NULL, redial_call_new(retrier, NULL, at(0), NULL));
     REFUSES(NULL, redial_call_poll(call, at(0), NULL));
+    REFUSES(NULL, redial_call_respond(call, 1, 200, NULL, 0, NULL, 0, false, at(0), NULL));
+    uint64_t sends = usage_of(retrier, at(0)).sends;
+    REFUSES(NULL, redial_call_start(retrier, NULL, NULL, 0, NULL, 0, NULL, 0, NULL, 0, at(0), &new_call, NULL));
+    CHECK(!new_call && usage_of(retrier, at(0)).sends == sends);
     REFUSES(NULL, redial_call_stop(call, NULL));
     REFUSES(NULL, redial_decide_failure(policy, NULL, &situation, 1, NULL, &stop));
     REFUSES(NULL, redial_expand_tag(500, NULL, 0, NULL));
@@ -103,6 +119,7 @@ static void an_unknown_integer_is_refused(void) {
         CHECK(!redial_failure_name(code) && !redial_stop_reason_name(code));
     }
     REFUSES(ARGUMENT, redial_call_handle_response(call, 1, 65536 + 200, NULL, 0, NULL, 0, at(0)));
+    REFUSES(ARGUMENT, redial_retrier_key(retrier, 0, &new_retrier));
     REFUSES(ARGUMENT, redial_expand_message(-1, NULL, 0, &text));
 
     const char *unknown_result = redial_result_message(-1);
@@ -116,6 +133,7 @@ static void senseless_options_are_refused(void) {
         {.size = sizeof options, .flags = 1u << 31},
         {.size = sizeof options, .flags = REDIAL_OPTION_IDEMPOTENT | REDIAL_OPTION_NOT_IDEMPOTENT},
         {.size = sizeof options, .deadline_ns = SECOND},
+        {.size = sizeof options, .cost = 1},
     };
     for (size_t i = 0; i < sizeof senseless / sizeof *senseless; i++) {
         REFUSES(ARGUMENT, redial_call_new(retrier, &senseless[i], at(0), &new_call));

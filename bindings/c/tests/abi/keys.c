@@ -2,13 +2,7 @@
 
 #include <pthread.h>
 
-#include "check.h"
-
-static redial_usage usage_of(const redial_retrier *retrier, redial_now now) {
-    redial_usage usage = {.size = sizeof usage};
-    OK(redial_retrier_usage(retrier, now, &usage));
-    return usage;
-}
+#include "../check.h"
 
 static void answer_a_call(redial_retrier *retrier, int status, const char *headers) {
     redial_call *call = call_on(retrier, NULL);

@@ -2,12 +2,14 @@
 
 #include <time.h>
 
-#include "check.h"
+#include "../check.h"
 
 void test_calls(void);
 void test_expand(void);
 void test_keys(void);
 void test_misuse(void);
+void test_queue(void);
+void test_requests(void);
 
 static void the_library_matches_its_header_and_pc_file(void) {
     CHECK(redial_abi_version() == REDIAL_ABI_VERSION);
@@ -38,6 +40,8 @@ int main(void) {
     RUN(a_servers_text_becomes_printable);
     test_calls();
     test_keys();
+    test_queue();
+    test_requests();
     test_expand();
     test_misuse();
 }

@@ -2,17 +2,16 @@
 // The API key, if any, comes from EXPAND_API_KEY.
 
 #include <curl/mprintf.h>
+#include <redial_curl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "redial_curl.h"
 
 static void log_wait(const redial_step *step, const redial_call *call, void *data) {
     (void)data;
     if (step->kind != REDIAL_STEP_WAIT) return;
     fprintf(stderr, "attempt %u waits %.1f s (%s)\n", redial_call_attempts(call) + 1,
-            (double)step->delay_ns / 1e9, redial_wait_reason_name(step->wait_reason));
+            (double)step->expected_ns / 1e9, redial_wait_reason_name(step->wait_reason));
 }
 
 static void explain(const redial_curl_response *response) {

@@ -1,6 +1,6 @@
 // Calls and stateless decisions, on a virtual clock.
 
-#include "check.h"
+#include "../check.h"
 
 // The linker sends the static library's allocations through these.
 static size_t allocations;
@@ -163,7 +163,7 @@ static void the_request_says_whether_it_is_idempotent(void) {
 
 static void decide_needs_no_retrier(void) {
     redial_policy *policy = policy_of("{}");
-    redial_situation situation = {sizeof situation, 1, 7, at(0), at(SECOND), at(6 * SECOND)};
+    redial_situation situation = {sizeof situation, 1, 7, at(0), at(SECOND), at(6 * SECOND), 0, 0};
     redial_decision decision = {.size = sizeof decision};
     redial_stop *stop;
 
