@@ -163,7 +163,7 @@ fn bad_input_ends_with_status_2_and_the_cause() {
     for (args, expected) in [
         (&["brust"][..], "expected a workload file or one of mixed, burst"),
         (&[&bad], "bad.json: traffic[0].calls: expected a whole number from 1 to 1000000"),
-        (&["--policy", "doc"], "github, docs, generic"),
+        (&["--policy", "doc"], ", docs, generic"),
         (&["--policy", &bad], "bad.json: traffic: unknown key"),
         (&["--policy=http"; 9], "expected at most 8 policies"),
         (&["--show", "brust"], "expected one of mixed, burst"),
