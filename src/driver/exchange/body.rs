@@ -45,9 +45,9 @@ pub(super) async fn peek<B: Body<Data = Bytes>>(
 ) {
     let needs_more = |response: &Response<ResponseBody<B>>| {
         let (status, body) = (response.status().as_u16(), response.body());
-        policy.needs_body(options, status, response.headers(), &body.peeked)
-            && body.held.is_none()
+        body.held.is_none()
             && !body.has_ended()
+            && policy.needs_body(options, status, response.headers(), &body.peeked)
     };
     if !needs_more(response) {
         return;
