@@ -263,11 +263,8 @@ impl fmt::Display for Spoken {
         match self.0.div_ceil(86_400 * SECOND) {
             36_526.. => f.write_str("over a century"),
             days @ 4.. => write!(f, "{days} days"),
-            _ => write!(
-                f,
-                "{:#}",
-                jiff::SignedDuration::from_millis(self.0.div_ceil(MILLISECOND) as i64)
-            ),
+            _ => humantime::format_duration(Duration::from_millis(self.0.div_ceil(MILLISECOND)))
+                .fmt(f),
         }
     }
 }

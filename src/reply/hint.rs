@@ -3,11 +3,12 @@
 use std::cell::OnceCell;
 use std::time::SystemTime;
 
-use jiff::fmt::{friendly, rfc2822, temporal};
+use time::OffsetDateTime;
+use time::format_description::well_known::{Rfc2822, Rfc3339};
 
 use super::body::{FieldId, Fields, Scalar};
 use super::{HeaderPart, Headers};
-use crate::base::time::{MILLISECOND, Nanos, SECOND};
+use crate::base::time::{MILLISECOND, Nanos, SECOND, nanos};
 
 /// A number in billionths, or an instant in nanoseconds since the Unix epoch.
 type Billionths = i128;
@@ -213,14 +214,33 @@ fn decimal(text: &[u8]) -> Option<Billionths> {
 }
 
 fn date(text: &[u8]) -> Option<Billionths> {
-    let relaxed = || {
-        let rfc2822 = rfc2822::DateTimeParser::new().relaxed_weekday(true).parse_timestamp(text);
-        let time = rfc2822.or_else(|_| temporal::DateTimeParser::new().parse_timestamp(text));
-        Some(time.ok()?.as_nanosecond())
-    };
     // Every form has a time of day, which spares a duration all these parsers.
-    let string = str::from_utf8(text).ok().filter(|_| text.contains(&b':'))?;
-    http_date(string).or_else(relaxed).or_else(|| old_date(string))
+    let text = str::from_utf8(text).ok().filter(|_| text.contains(&b':'))?;
+    http_date(text)
+        .or_else(|| mail_date(text))
+        .or_else(|| iso_date(text))
+        .or_else(|| old_date(text))
+}
+
+/// RFC 2822, whose name for UTC is `UT`.
+fn mail_date(text: &str) -> Option<Billionths> {
+    let is_utc =
+        text.as_bytes().last_chunk::<3>().is_some_and(|zone| zone.eq_ignore_ascii_case(b"UTC"));
+    let time = OffsetDateTime::parse(&text[..text.len() - usize::from(is_utc)], &Rfc2822);
+    Some(time.ok()?.unix_timestamp_nanos())
+}
+
+/// RFC 3339, or the same with the offset as `strftime` writes it: `+0200`.
+fn iso_date(text: &str) -> Option<Billionths> {
+    let parse =
+        |text: &str| Some(OffsetDateTime::parse(text, &Rfc3339).ok()?.unix_timestamp_nanos());
+    match text.as_bytes().last_chunk() {
+        Some([b'+' | b'-', _, _, b'0'..=b'9', b'0'..=b'9']) => {
+            let (start, minutes) = text.split_at(text.len() - 2);
+            parse(&[start, ":", minutes].concat())
+        }
+        _ => parse(text),
+    }
 }
 
 fn http_date(text: &str) -> Option<Billionths> {
@@ -239,23 +259,13 @@ fn old_date(text: &str) -> Option<Billionths> {
     })
 }
 
+/// With units, or as .NET writes one: `00:01:30`.
 fn duration(text: &[u8]) -> Option<Nanos> {
-    // The parser would take a sign, which no other form allows.
-    text.first().filter(|first| first.is_ascii_digit())?;
-    let span = friendly::SpanParser::new().parse_span(text).ok()?;
-    (!span.is_negative() && span.get_years() == 0 && span.get_months() == 0).then_some(())?;
-    // Adding up the units here keeps jiff's calendar arithmetic out of the C library.
-    let units = [
-        (7, span.get_days().into()),
-        (24, span.get_hours().into()),
-        (60, span.get_minutes()),
-        (60, span.get_seconds()),
-        (1000, span.get_milliseconds()),
-        (1000, span.get_microseconds()),
-        (1000, span.get_nanoseconds()),
-    ];
-    let finer = |sum: Billionths, (per, count): (i128, i64)| sum * per + Billionths::from(count);
-    Some(wait(units.into_iter().fold(span.get_weeks().into(), finer)))
+    if let [_, _, b':', _, _, b':', _, _, ..] = text {
+        let mut parts = text.splitn(3, |&byte| byte == b':');
+        return parts.try_fold(0, |sum, part| Some(sum * 60 + decimal(part)?)).map(wait);
+    }
+    humantime::parse_duration(str::from_utf8(text).ok()?).ok().map(nanos)
 }
 
 /// What follows the first `words` in the text, in any ASCII letter case. They are not empty.

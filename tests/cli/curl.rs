@@ -86,3 +86,28 @@ fn an_error_behind_a_303_does_not_show_that_the_post_did_not_run() {
     assert_eq!((run.code, &report["end"]), (1, &json!("outcome_unknown")), "{run:?}");
     assert_eq!((&report["status"], &report["may_have_run"]), (&json!(529), &json!(true)));
 }
+
+#[cfg(unix)]
+#[test]
+fn the_manuals_loop_retries_what_curl_would() {
+    let manual = include_str!("../../docs/cli.md");
+    let script = manual.split("```").find_map(|block| block.strip_prefix("sh\nattempt=1")).unwrap();
+    // These stand in for the installed tools, and make the waits take no time.
+    let tools = r#"set -e; redial() { "$REDIAL" "$@"; }; jq() { cat; }; sleep() { :; }
+        curl() { command curl -q --proxy "" "$@"; }"#;
+    let mock = Mock::start();
+    for (steps, code) in [
+        (json!([{"status": 500}, {"status": 504}, {"body": "fine"}]), 0),
+        (json!([{"fault": "reset"}, {"status": 502}, {"body": "fine"}]), 0),
+        (json!([{"status": 404}, {"body": "fine"}]), 1),
+        (json!([{"status": 500}, {"status": 500}, {"status": 500}, {"body": "fine"}]), 1),
+    ] {
+        let run = (Command::new("sh").args(["-c", &format!("{tools}\nattempt=1{script}")]))
+            .env("REDIAL", env!("CARGO_BIN_EXE_redial"))
+            .env("URL", mock.script("loop", steps.clone()))
+            .current_dir(env!("CARGO_TARGET_TMPDIR"))
+            .output()
+            .unwrap();
+        assert_eq!(run.status.code(), Some(code), "{steps}: {run:?}");
+    }
+}

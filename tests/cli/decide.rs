@@ -70,6 +70,47 @@ fn options_change_the_decision() {
 }
 
 #[test]
+fn the_request_and_earlier_attempts_change_it_too() {
+    let code = |args: &str, input| redial(&Vec::from_iter(args.split(' ')), input).code;
+    assert_eq!(code("decide --policy http --method get", "HTTP/2 500"), 75);
+    assert_eq!(code("decide --policy openai --method POST --url /v1/embeddings", "HTTP/2 500"), 75);
+    assert_eq!(code("decide --policy openai --method POST --url /v1/responses", "HTTP/2 500"), 1);
+    assert_eq!(code("decide --policy http --idempotent", "HTTP/2 409"), 1);
+    assert_eq!(code("decide --policy http --idempotent --may-have-run", "HTTP/2 409"), 75);
+    let limited = "HTTP/2 200\n\n{\"errors\":[{\"type\":\"RATE_LIMITED\"}]}";
+    assert_eq!(code("decide --policy github --method POST --url https://h/graphql", limited), 75);
+    redial(&["decide", "--url", "/a"], BUSY).assert_refused("--method");
+}
+
+#[test]
+fn redirects_and_curls_failures() {
+    for (curl_exit, input, step, end, status) in [
+        ("0", "HTTP/2 308\nlocation: /b\n\n", "stop", json!("rejected"), json!(308)),
+        ("0", "HTTP/2 302\nlocation: /b\n\n", "stop", json!("outcome_unknown"), json!(302)),
+        (
+            "0",
+            "HTTP/2 302\n\nHTTP/2 307\n\nHTTP/2 429\n\n",
+            "stop",
+            json!("outcome_unknown"),
+            json!(429),
+        ),
+        ("7", "", "retry", json!(null), json!(null)),
+        ("7", "HTTP/2 307\n\n", "retry", json!(null), json!(null)),
+        ("7", "HTTP/2 303\n\n", "stop", json!("outcome_unknown"), json!(null)),
+        ("60", "", "stop", json!("rejected"), json!(null)),
+        ("18", "HTTP/2 200\n\npart", "stop", json!("outcome_unknown"), json!(null)),
+        ("18", BUSY, "retry", json!(null), json!(529)),
+    ] {
+        let report = redial(&["decide", "--json", "--curl-exit", curl_exit], input).json();
+        assert_eq!(
+            [&report["step"], &report["end"], &report["status"]],
+            [&json!(step), &end, &status],
+            "{input}"
+        );
+    }
+}
+
+#[test]
 fn the_seed_is_fresh_unless_given() {
     let waits = |args| (0..5).map(|_| redial(args, BUSY).stdout).collect::<BTreeSet<_>>().len();
     assert_eq!(waits(&["decide", "--seed", "7"]), 1);

@@ -21,7 +21,7 @@ fn show_prints_the_merged_policy_and_its_rules() {
     let shown = redial(&["policy", "show", "-"], policy).stdout;
     for part in [
         r"a\u{1b}[2J",
-        "backoff             factor 3, initial_ms 500, jitter 0.5, max_ms 32000\n",
+        "backoff                factor 3, initial_ms 500, jitter 0.5, max_ms 32000\n",
         r#"
    0  retry     423, 5xx
                   if header x-lock is null
@@ -29,9 +29,10 @@ fn show_prints_the_merged_policy_and_its_rules() {
                   hint: body /wait as seconds, if no other gives one
                   with no hint: 20 ms
                   why: locked
-   1  done      200-399
+   1  unknown   301, 302
+                  if idempotent is false
 "#,
-        "   6  unsure    400 and up, any failure\n",
+        "  11  unsure    400 and up, any failure\n",
     ] {
         assert!(shown.contains(part), "no {part:?} in\n{shown}");
     }
@@ -79,7 +80,48 @@ fn an_endless_policy_is_refused() {
 }
 
 #[test]
-fn schema_prints_the_committed_file() {
-    let schema = std::fs::read_to_string("policies/policy.schema.json").unwrap();
-    assert_eq!(redial(&["policy", "schema"], "").stdout, schema);
+fn schema_prints_the_librarys() {
+    assert_eq!(redial(&["policy", "schema"], "").stdout.trim_end(), Policy::json_schema());
+}
+
+#[test]
+fn show_leaves_out_no_key() {
+    let policy = r#"{"extends": "openai", "rate_limit": [{"cost": 9, "per_ms": 5}, {"requests": 2, "per_ms": 5}],
+        "advertised": [{"body": {"/\u001b": "limit"}}], "rules": [
+        {"method": "POST", "path": ["/a", "/b"], "text": "busy", "action": "retry", "strain": "none",
+         "hints": [{"after": "in", "format": "seconds", "rounded_down": true}]}]}"#;
+    let shown = redial(&["policy", "show", "-"], policy).stdout;
+    for part in [
+        "cost 9, per_ms 5\n                       per_ms 5, requests 2\n",
+        r"body (/\u{1b} limit)",
+        r#"
+                  if method is POST
+                  if path is /a or /b
+                  if text is "busy"
+                  strain: none
+                  hint: body after "in" as seconds, rounded down
+"#,
+    ] {
+        assert!(shown.contains(part), "no {part:?} in\n{shown}");
+    }
+}
+
+#[test]
+fn a_file_extends_another_by_a_path_from_itself() {
+    saved("base.json", r#"{"extends": "http", "max_attempts": 7}"#);
+    let child = saved("child.json", r#"{"extends": "./cli-base.json", "max_wait_ms": 9}"#);
+    let shown = redial(&["policy", "show", "--json", &child], "").json();
+    assert!(shown["max_attempts"] == 7 && shown["max_wait_ms"] == 9 && shown["extends"].is_null());
+
+    let check = |name, json| redial(&["policy", "check", &saved(name, json)], "");
+    check("loop.json", r#"{"extends": "cli-loop.json"}"#).assert_refused("it extends itself");
+    check("orphan.json", r#"{"extends": "opnai"}"#).assert_refused("or one of expand, http");
+    saved("wrong.json", r#"{"max_attempts": 0}"#);
+    check("heir.json", r#"{"extends": "cli-wrong.json"}"#)
+        .assert_refused("wrong.json: max_attempts: ");
+    redial(&["policy", "check", "-"], r#"{"extends": "-"}"#).assert_refused("extends: ./-: ");
+    let chain =
+        |n: u32| saved(&format!("{n}.json"), format!(r#"{{"extends": "cli-{}.json"}}"#, n + 1));
+    redial(&["policy", "check", &Vec::from_iter((0..20).map(chain))[0]], "")
+        .assert_refused("over 16 files");
 }

@@ -64,10 +64,35 @@ fn it_refuses_what_json_refuses_in_the_same_words() {
         (builder().set("backoff.jiter", 1), r#"{"backoff": {"jiter": 1}}"#),
         (
             builder().rule(RuleBuilder::new(Action::Done).status(99)),
-            r#"{"rules": [{"status": [99]}]}"#,
+            r#"{"rules": [{"action": "done", "status": [99]}]}"#,
         ),
     ] {
         assert_eq!(built.build().unwrap_err().to_string(), refusal(json));
     }
     assert_eq!(builder().deadline(Duration::MAX).build().unwrap_err().key(), Some("deadline_ms"));
+}
+
+#[test]
+fn limits_learning_and_the_request_have_methods_too() {
+    let second = Duration::from_secs(1);
+    let (tokens, advert) =
+        (json!({"cost": 90, "per_ms": 10}), json!({"headers": {"x-left": "remaining"}}));
+    let rule = RuleBuilder::new(Action::Retry).method("POST").path("/a/*").text("busy");
+    let built = (Policy::builder().rate_limit(10, second).add_rate_limit(tokens.clone()))
+        .max_in_flight(4)
+        .body_idle(second)
+        .learn(None)
+        .outage(Some(second))
+        .advertised(advert.clone())
+        .rule(rule.may_have_run(true).whole_key(true).set("strain", "down"));
+    let written = json!({
+        "rate_limit": [{"requests": 10, "per_ms": 1000}, tokens], "max_in_flight": 4, "body_idle_ms": 1000,
+        "learn": null, "outage": {"hold_ms": 1000}, "advertised": [advert],
+        "rules": [{"method": ["POST"], "path": ["/a/*"], "text": "busy", "action": "retry",
+                   "may_have_run": true, "whole_key": true, "strain": "down"}],
+    });
+    assert_eq!(merged(&built.build().unwrap()), merged(&load(&written)));
+
+    let odd = RuleBuilder::new(Action::Retry).set("headers", 5).header("a", 1);
+    assert_eq!(Policy::builder().rule(odd).build().unwrap_err().key(), Some("rules[0].headers"));
 }

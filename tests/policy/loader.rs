@@ -7,7 +7,12 @@ use crate::{load, merged, refusal};
 
 #[test]
 fn an_error_names_the_key_and_what_is_allowed() {
-    let rule = |rule| json!({"rules": [{"action": "retry"}, rule]});
+    let rule = |mut rule: serde_json::Value| {
+        if rule["status"] != 429 && rule["action"].is_null() {
+            rule["action"] = "retry".into();
+        }
+        json!({"rules": [{"action": "retry"}, rule]})
+    };
     for (document, key, allowed) in [
         (
             json!({"max_atempts": 1}),
@@ -24,6 +29,34 @@ fn an_error_names_the_key_and_what_is_allowed() {
         (json!({"quota": {"enforce": "yes"}}), "quota.enforce", "true or false"),
         (json!({"tag": "error.code"}), "tag", "a JSON pointer, such as /error/code"),
         (json!({"tag": "/a".repeat(33)}), "tag", "at most 32 deep"),
+        (json!({"backoff": [1, 2, 3, 0]}), "backoff", "an object with initial_ms"),
+        (json!({"rate_limit": 5}), "rate_limit", "an object or a list"),
+        (json!({"rate_limit": {"per_ms": 0}}), "rate_limit.per_ms", "milliseconds from 1"),
+        (
+            json!({"rate_limit": [{"per_ms": 1}, {"per_ms": 1}]}),
+            "rate_limit[0]",
+            "either requests or cost",
+        ),
+        (
+            json!({"rate_limit": {"requests": 1, "cost": 1}}),
+            "rate_limit",
+            "either requests or cost",
+        ),
+        (json!({"scope": {"path": ["/a", "b"]}}), "scope.path[1]", "a path such as"),
+        (json!({"cost": {"skip": "url"}}), "cost.chars_per_unit", "missing; expected a number"),
+        (
+            json!({"advertised": [{"headers": {"x": "left"}}]}),
+            "advertised[0].headers.x",
+            "one of limit",
+        ),
+        (json!({"advertised": [{}]}), "advertised[0]", "headers or body"),
+        (rule(json!({"method": "*"})), "rules[1].method", "such as POST"),
+        (rule(json!({"action": {"retry": null}})), "rules[1].action", "one of done, retry"),
+        (
+            rule(json!({"action": "unsure", "may_have_run": false})),
+            "rules[1].may_have_run",
+            "use retry",
+        ),
         (json!({"rules": {}}), "rules", "a list"),
         (json!({"hints": [{"format": "seconds"}]}), "hints[0]", "either header or body"),
         (json!({"hints": [{"header": "x"}]}), "hints[0].format", "one of retry_after, seconds"),
@@ -46,10 +79,10 @@ fn an_error_names_the_key_and_what_is_allowed() {
         (rule(json!({"tag": true})), "rules[1].tag", r#"{"present": true}"#),
         (
             rule(json!({"body": {"/a": {"regex": "x"}}})),
-            "rules[1].body./a.regex",
-            "contains, present",
+            "rules[1].body./a",
+            r#"{"contains": "some text"}, {"present": true}"#,
         ),
-        (rule(json!({"body": {"/a": {"contains": ""}}})), "rules[1].body./a.contains", "some text"),
+        (rule(json!({"body": {"/a": {"contains": ""}}})), "rules[1].body./a", "some text"),
         (rule(json!({"body": {"/a": []}})), "rules[1].body./a", "a value"),
         (rule(json!({"headers": {"a b": 1}})), "rules[1].headers.a b", "a header name"),
     ] {
@@ -75,7 +108,12 @@ fn an_error_in_the_whole_document_has_no_key() {
 
 #[test]
 fn an_error_cannot_steer_the_terminal() {
-    for json in [r#"{"\u001b[2J": 1}"#, r#"{"extends": "\u009b2J"}"#, r#"{"\n": 1, "\n": 2}"#] {
+    for json in [
+        r#"{"\u001b[2J": 1}"#,
+        r#"{"extends": "\u009b2J"}"#,
+        r#"{"\n": 1, "\n": 2}"#,
+        r#"{"advertised": [{"window_ms": "\u009b"}]}"#,
+    ] {
         assert!(!refusal(json).contains(char::is_control), "{json}");
     }
     assert!(refusal(json!({"extends": "x".repeat(100_000)}).to_string()).len() < 1000);
@@ -99,8 +137,18 @@ fn size_and_nesting_are_limited() {
     assert!(Policy::from_json(padded(Policy::MAX_JSON)).is_ok());
     assert!(refusal(padded(Policy::MAX_JSON + 1)).contains("over the limit of 1 MiB"));
     assert!(refusal("[".repeat(1_000_000)).contains("recursion limit"));
-    let fields: Vec<_> = (0..1001).map(|n| format!("/{n}")).collect();
-    assert!(refusal(json!({"tag": fields}).to_string()).contains("at most 1000 fields"));
+    let fields: Vec<_> = (0..2001).map(|n| format!("/{n}")).collect();
+    assert!(refusal(json!({"tag": fields}).to_string()).contains("at most 2000 fields"));
+    // Each index holds all that its `*` sibling does.
+    let doubling: Vec<_> =
+        (0..32).map(|n| format!("{}/0{}", "/*".repeat(n), "/*".repeat(31 - n))).collect();
+    assert!(refusal(json!({"tag": doubling}).to_string()).contains("at most 2000 fields"));
+    let routes = |count| {
+        let rules = (0..count).map(|n| json!({"path": format!("/{n}"), "action": "retry"}));
+        Policy::from_json(json!({"rules": Vec::from_iter(rules)}).to_string())
+    };
+    assert!(routes(64).is_ok());
+    assert_eq!(routes(65).unwrap_err().key(), Some("rules[64].path"));
 }
 
 #[test]
@@ -146,5 +194,25 @@ fn to_json_reads_back_as_the_same_policy() {
 
 #[test]
 fn an_unknown_builtin_lists_the_known_ones() {
-    assert!(Policy::builtin("stripe").unwrap_err().to_string().contains("one of expand, http"));
+    assert!(Policy::builtin("strip").unwrap_err().to_string().contains("one of expand, http"));
+}
+
+#[test]
+fn a_limit_on_cost_replaces_an_inherited_one_on_requests() {
+    let limit = &merged(&load(&json!({"rate_limit": {"cost": 9}})))["rate_limit"];
+    assert_eq!(*limit, json!({"requests": null, "cost": 9, "per_ms": 60000}));
+}
+
+#[test]
+fn a_policy_extends_one_that_the_caller_finds() {
+    let rule = |status: u16| json!({"status": status, "action": "retry"});
+    let parent = load(&json!({"extends": "http", "max_attempts": 7, "rules": [rule(423)]}));
+    let json = json!({"extends": "base", "rules": [rule(425)]}).to_string();
+    let child = merged(&Policy::from_json_with(&json, |_| Ok(parent)).unwrap());
+    assert_eq!((&child["max_attempts"], &child["extends"]), (&json!(7), &json!(null)));
+    assert_eq!(child["rules"].as_array().unwrap()[..2], [rule(425), rule(423)]);
+
+    let error = Policy::from_json_with(&json, |name| Err(format!("no {name}"))).unwrap_err();
+    assert_eq!(error.to_string(), "extends: no base");
+    assert!(Policy::from_json_with(r#"{"extends": "http"}"#, |_| unreachable!()).is_ok());
 }

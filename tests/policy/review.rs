@@ -57,6 +57,9 @@ fn a_rule_behind_a_wider_one() {
             json!({"body": {"/a": {"contains": "per month"}}}),
         ),
         (json!({"body": {"/a": {"contains": "x"}}}), json!({"body": {"/a": "x"}})),
+        (json!({"status": 500}), json!({"status": 500, "path": "/a"})),
+        (json!({"method": "POST"}), json!({"method": "POST", "idempotent": true})),
+        (json!({"text": {"contains": "a"}}), json!({"text": {"contains": "ab"}})),
         (json!({"headers": {"A": 0}}), json!({"headers": {"a": 0, "b": 0}})),
     ] {
         let shadowed = "rules[1]: can never match: its replies all go to rules[0]";
@@ -75,16 +78,59 @@ fn a_rule_behind_several() {
 }
 
 #[test]
-fn a_rule_that_asks_for_what_is_never_read() {
-    let unread = ["rules[0]: can never match under status 400"];
-    assert_warns(with_rules(json!([{"status": 200, "body": {"/ok": false}}])), &unread);
-    assert_warns(with_rules(json!([{"status": [302, 429], "tag": "A"}])), &unread);
-    assert_warns(with_rules(json!([{"status": 202, "headers": {"x-pending": true}}])), &[]);
-
+fn a_rule_that_asks_for_a_tag_where_there_is_none() {
     let tagless =
         |tag: Value| json!({"extends": "http", "rules": [{"tag": tag, "action": "retry"}]});
     assert_warns(tagless(json!("A")), &["rules[0]: can never match: it tests the tag"]);
     assert_warns(tagless(json!({"present": false})), &[]);
+}
+
+#[test]
+fn a_star_that_is_no_wildcard() {
+    for rule in [
+        json!({"tag": "Fetch*"}),
+        json!({"headers": {"x-ratelimit-*": 0}}),
+        json!({"body": {"/error*/code": 1}}),
+        json!({"body": {"/message": {"contains": "rate*limit"}}}),
+        json!({"hints": [{"header": "x-*-reset", "format": "seconds"}]}),
+    ] {
+        assert_warns(with_rules(json!([rule])), &["rules[0]: the * in `"]);
+    }
+    assert_warns(json!({"tag": "/errors[*]/code"}), &["tag: the * in `/errors[*]/code`"]);
+    assert_warns(
+        with_rules(json!([{"path": "/a*", "body": {"/errors/*/code": 1}, "why": "*"}])),
+        &[],
+    );
+}
+
+#[test]
+fn a_wait_that_is_never_made() {
+    let hints = json!([{"header": "x", "format": "seconds"}]);
+    for (rule, warning) in [
+        (json!({"status": 403, "action": "reject", "hints": hints}), "its hints do nothing"),
+        (json!({"status": 202, "action": "done", "hints": hints}), "its hints do nothing"),
+        (json!({"failure": "not_sent", "action": "retry", "hints": hints}), "its hints do nothing"),
+        (json!({"action": "unknown", "fallback_ms": 5}), "its fallback_ms does nothing"),
+    ] {
+        assert_warns(json!({"rules": [rule]}), &[&format!("rules[0]: {warning}")]);
+    }
+    assert_warns(json!({"rules": [{"action": "unknown", "hints": hints}]}), &[]);
+}
+
+#[test]
+fn a_rule_that_resends_a_plain_success() {
+    for rule in [
+        json!({"status": "200-599"}),
+        json!({"status": 200, "method": "POST", "path": "/graphql"}),
+        json!({"status": "2xx", "body": {"/data": {"present": false}}}),
+    ] {
+        assert_warns(with_rules(json!([rule])), &["rules[0]: it sends a plain 200 again"]);
+    }
+    assert_warns(with_rules(json!([{"status": 200, "body": {"/ok": false}}])), &[]);
+    assert_warns(with_rules(json!([{"status": 202, "headers": {"x-pending": true}}])), &[]);
+    let behind =
+        json!([{"status": "2xx", "action": "done"}, {"status": "200-599", "action": "retry"}]);
+    assert_warns(json!({"rules": behind}), &[]);
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! Which replies a rule fits, and where hints are read.
 
-use redial::{Decision, Failure, Now, Reply, Situation, StopReason, decide};
+use redial::{CallOptions, Decision, Failure, Now, Reply, Situation, StopReason, decide};
 use serde_json::{Value, json};
 
-use crate::load;
+use crate::{load, verdict};
 
 type Headers<'a> = &'a [(&'a str, &'a str)];
 
@@ -67,7 +67,51 @@ fn body_conditions() {
         let fitted = fits(json!({"body": conditions}), Reply::response(400, &(), body));
         assert_eq!(fitted, expected, "{conditions}");
     }
-    assert!(!fits(json!({"status": 200, "body": {"/n": 1}}), Reply::response(200, &(), body)));
+}
+
+#[test]
+fn a_star_is_any_element_of_a_list() {
+    let body =
+        br#"{"l": [{"c": 1}, {"c": null}, {"c": 3, "m": [[], ["x"]]}], "o": {"k": 1, "*": 2}}"#;
+    for (conditions, expected) in [
+        (json!({"/l/*/c": 3}), true),
+        (json!({"/l/*/c": 2}), false),
+        (json!({"/l/*/c": null}), true),
+        (json!({"/l/*/m/*/*": "x"}), true),
+        (json!({"/l/*/c": 1, "/l/0/c": 1, "/l/2/c": 3}), true),
+        (json!({"/l/*/c": 3, "/l/2/m": {"present": true}}), true),
+        (json!({"/l/*/c": {"present": false}}), false),
+        (json!({"/l/*/d": {"present": false}}), true),
+        (json!({"/o/*": 1}), false),
+        (json!({"/o/*": 2}), true),
+    ] {
+        let fitted = fits(json!({"body": conditions}), Reply::response(400, &(), body));
+        assert_eq!(fitted, expected, "{conditions}");
+    }
+    // Here the index is known before the star is.
+    let policy =
+        load(&json!({"tag": "/l/2/c", "rules": [{"body": {"/l/*/c": 3}, "action": "retry"}]}));
+    assert_eq!(verdict(&policy, CallOptions::new(), Reply::response(400, &(), body)), "retry");
+}
+
+#[test]
+fn of_a_repeated_key_the_first_counts() {
+    let reply = Reply::response(400, &(), br#"{"a": 1, "a": 2}"#);
+    assert!(fits(json!({"body": {"/a": 1}}), reply) && !fits(json!({"body": {"/a": 2}}), reply));
+}
+
+#[test]
+fn text_conditions() {
+    for (condition, body, expected) in [
+        (json!({"contains": "<code>slowdown"}), &b"\xff<Code>SlowDown</Code>"[..], true),
+        (json!({"contains": "slow down"}), b"<Code>SlowDown</Code>", false),
+        (json!("busy"), b"busy\r\n", true),
+        (json!("busy"), b"not busy", false),
+        (json!({"present": false}), b" ", true),
+    ] {
+        let fitted = fits(json!({"text": condition}), Reply::response(400, &(), body));
+        assert_eq!(fitted, expected, "{condition}");
+    }
 }
 
 #[test]
@@ -78,12 +122,18 @@ fn header_conditions() {
         ("via", "a, Edge"),
         ("via", "c"),
         ("blank", ""),
+        ("quota", r#""min";r=7, "a;r=1";R=0"#),
+        ("left", "0;w=21600"),
     ];
     for (conditions, expected) in [
         (json!({"x-left": 0, "X-Retry": false}), true),
         (json!({"x-left": "0"}), false),
         (json!({"via": "edge"}), true),
         (json!({"via": "c"}), true),
+        (json!({"quota;r": 0, "left;w": 21600, "left;": 0, "quota;": "min"}), true),
+        (json!({"quota;r": 1}), false),
+        (json!({"left": 0}), false),
+        (json!({"left;r": {"present": false}}), true),
         (json!({"via": "edg"}), false),
         (json!({"via": {"contains": "edg"}}), true),
         (json!({"blank": {"present": true}, "missing": {"present": false}}), true),

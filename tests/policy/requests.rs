@@ -1,0 +1,191 @@
+//! What a policy makes of a request: its routes, idempotence, scope and cost.
+
+use std::time::Duration;
+
+use redial::{CallOptions, Now, Policy, Reply, Request, Retrier, Step};
+use serde_json::{Value, json};
+
+use crate::{described, load, merged, verdict};
+
+fn posting(policy: &Policy, url: &str, body: &Value) -> CallOptions {
+    let body = body.to_string();
+    CallOptions::new().describe(policy, &Request::new("POST", url).body(body.as_bytes()))
+}
+
+#[test]
+fn paths_fit_patterns() {
+    for (pattern, fitting, others) in [
+        (
+            "/a/b",
+            &["/a/b", "/a/b/", "/a/b?c=/d", "https://u:p@h:1/a/b#c"][..],
+            &["/a", "/a/bc", "/x/a/b", "/A/b", ""][..],
+        ),
+        ("/", &["/", "https://h", "https://h?a=/b"], &["/a", ""]),
+        ("/a/*/c", &["/a/b/c", "/a/é/c"], &["/a/c", "/a/b/b/c"]),
+        ("**/b", &["/b", "/a/b", "/b/b", "/é/b"], &["/ab", "/b/c", "/a?/b", "é"]),
+        ("/a/**", &["/a", "/a/b/c"], &["/ab"]),
+        ("/*.json", &["/a.b.json"], &["/a/b.json", "/a.jsonl"]),
+        ("**/m/{name}:*", &["/v1/m/x:go"], &["/v1/m/x", "/m/x/y:go"]),
+    ] {
+        let policy = load(&json!({"rules": [{"path": pattern, "action": "retry"}]}));
+        let fits =
+            |url| verdict(&policy, described(&policy, "POST", url), Reply::status(400)) == "retry";
+        assert!(fitting.iter().all(|url| fits(url)), "{pattern}");
+        assert_eq!(others.iter().find(|url| fits(url)), None, "{pattern}");
+    }
+    for bad in ["a", "*", "/a/**/b", "/a?b=1", "/{a", "/a}", "/*{a}", "https://h/a"] {
+        let policy = json!({"rules": [{"path": bad, "action": "retry"}]});
+        assert_eq!(Policy::from_json(policy.to_string()).unwrap_err().key(), Some("rules[0].path"));
+    }
+}
+
+#[test]
+fn a_call_that_was_not_described_fits_no_rule_about_its_request() {
+    let policy = load(&json!({"rules": [{"method": ["put", "POST"], "action": "retry"}]}));
+    let judge = |options| verdict(&policy, options, Reply::status(400));
+    assert_eq!(judge(described(&policy, "PUT", "")), "retry");
+    assert_eq!(judge(described(&policy, "GET", "/")), "rejected");
+    assert_eq!(judge(CallOptions::new()), "rejected");
+}
+
+#[test]
+fn a_key_counts_only_where_the_api_takes_one() {
+    let keyed = |policy: Policy, url| {
+        let request = Request::new("POST", url).headers(&[("X-Idempotency-Key", "7")]);
+        CallOptions::new().describe(&policy, &request).is_idempotent()
+    };
+    assert!(keyed(Policy::http(), "/v1/fetch") && keyed(Policy::expand(), "/v1/fetch/batched"));
+    assert!(!keyed(Policy::expand(), "/v1/fetch") && !keyed(Policy::google(), "/v1/a"));
+    let unkeyed = |url| described(&Policy::expand(), "POST", url).is_idempotent();
+    assert!(unkeyed("/v1/fetch/batched/7/cancel") && !unkeyed("/v1/fetch/batched"));
+}
+
+#[test]
+fn what_the_caller_set_stays() {
+    let set = CallOptions::new().idempotent(false).scope("mine").cost(3);
+    let request = Request::new("PUT", "https://h/v1/responses").body(br#"{"model": "m"}"#);
+    assert_eq!(set.describe(&Policy::openai(), &request), set);
+}
+
+/// Whether this response to the first call makes the second wait.
+fn holds(policy: &Policy, first: CallOptions, reply: Reply<'_>, second: CallOptions) -> bool {
+    let (retrier, now) = (Retrier::new(policy.clone(), 1), Now::from_nanos(0, 0));
+    let mut call = retrier.call(first, now);
+    call.poll(now);
+    call.handle_reply(1, reply, now).unwrap();
+    let later = now + Duration::from_secs(1);
+    !matches!(retrier.call(second, later).poll(later), Step::Send { .. })
+}
+
+#[test]
+fn a_throttle_holds_its_own_scope() {
+    let limited =
+        Reply::response(429, &[("retry-after", "9"), ("x-ratelimit-remaining", "0")], b"");
+    let (none, big, small) = (&json!({}), &json!({"model": "big"}), &json!({"model": "small"}));
+    let chat = "https://h/v1/chat/completions";
+    for (name, first, second, expected) in [
+        ("http", ("https://a/x", none), ("HTTPS://user@A:443/y", none), true),
+        ("http", ("https://a/x", none), ("https://b/x", none), false),
+        ("http", ("https://a/x", none), ("https://a:444/x", none), false),
+        ("http", ("http://[::1]:1/", none), ("http://[::1]:2/", none), false),
+        ("http", (chat, big), (chat, small), true),
+        ("openai", (chat, big), (chat, small), false),
+        ("openai", (chat, big), ("https://h/v1/responses", big), true),
+        (
+            "openai",
+            ("/openai/deployments/a/embeddings", none),
+            ("/openai/deployments/b/embeddings", none),
+            false,
+        ),
+        ("anthropic", ("/v1/messages", big), ("/v1/messages", small), false),
+        (
+            "google",
+            ("/v1/models/a:generateContent", none),
+            ("/v1/models/b:generateContent", none),
+            false,
+        ),
+        (
+            "google",
+            ("/v1/models/a:generateContent", none),
+            ("/v1/models/a:streamGenerateContent", none),
+            true,
+        ),
+        ("github", ("https://h/repos/a/b", none), ("https://h/search/issues", none), false),
+        ("github", ("https://h/repos/a/b", none), ("https://h/repos/a/search/issues", none), true),
+        ("github", ("https://h/search/users", none), ("https://h/search/issues", none), true),
+        ("github", ("https://h/search/code", none), ("https://h/search/issues", none), false),
+    ] {
+        let policy = Policy::builtin(name).unwrap();
+        let [one, other] = [first, second].map(|(url, body)| posting(&policy, url, body));
+        assert_eq!(holds(&policy, one, limited, other), expected, "{name}: {first:?}, {second:?}");
+    }
+}
+
+#[test]
+fn a_secondary_limit_and_spent_credit_hold_every_scope() {
+    let (github, openai) = (Policy::github(), Policy::openai());
+    let [core, search] =
+        ["https://h/user", "https://h/search/issues"].map(|url| described(&github, "GET", url));
+    let secondary = Reply::response(403, &(), br#"{"message": "a secondary rate limit"}"#);
+    assert!(holds(&github, core, secondary, search));
+
+    let [big, small] =
+        ["big", "small"].map(|model| posting(&openai, "/v1/responses", &json!({"model": model})));
+    let spent = br#"{"error": {"type": "usage_limit_reached", "resets_in_seconds": 900}}"#;
+    assert!(holds(&openai, big, Reply::response(429, &(), spent), small));
+}
+
+/// The cost that a sent call is charged, found from the least limit that lets it through.
+fn cost(name: &str, url: &str, body: &Value) -> u64 {
+    let fits = |&limit: &u64| {
+        let policy = load(&json!({"extends": name, "rate_limit": {"cost": limit, "per_ms": 1000}}));
+        let (options, now) = (posting(&policy, url, body), Now::from_nanos(0, 0));
+        matches!(Retrier::new(policy, 1).call(options, now).poll(now), Step::Send { .. })
+    };
+    Vec::from_iter(1..5000).partition_point(|limit| !fits(limit)) as u64 + 1
+}
+
+#[test]
+fn openai_charges_the_larger_of_the_prompt_and_the_answer() {
+    let cost = |body| cost("openai", "/v1/chat/completions", &body);
+    let prompt = "é\n\u{1}\"".repeat(100);
+    assert_eq!(cost(json!({"messages": [{"content": prompt}], "max_tokens": 20})), 100);
+    assert_eq!(cost(json!({"messages": [{"content": prompt}], "max_completion_tokens": 700})), 700);
+    let image = json!({"image_url": {"url": "A".repeat(100_000)}});
+    assert_eq!(cost(json!({"messages": [{"content": [image, {"text": prompt}]}]})), 100);
+}
+
+#[test]
+fn anthropic_charges_only_a_prompt_that_is_not_cached() {
+    let cost = |body| cost("anthropic", "/v1/messages", &body);
+    let text = "word".repeat(300);
+    assert_eq!(cost(json!({"system": text, "max_tokens": 4000})), 300);
+    assert_eq!(cost(json!({"system": [{"text": text, "cache_control": {}}]})), 1);
+    assert_eq!(cost(json!({"system": r#""cache_control": 000"#})), 5);
+}
+
+#[test]
+fn a_body_is_read_only_on_the_paths_that_have_a_model() {
+    assert_eq!(cost("openai", "/v1/assistants", &json!({"name": "x".repeat(999)})), 1);
+    assert!(!Policy::http().reads_any_request_body() && Policy::openai().reads_any_request_body());
+    assert!(!Policy::openai().reads_request_body(&Request::new("GET", "/v1/chat/completions")));
+}
+
+#[test]
+fn a_broken_body_is_harmless() {
+    let policy = Policy::openai();
+    let whole = br#"{"model": "m", "input": "a\u00e9\\", "max_tokens": 1e300}"#;
+    for end in 0..=whole.len() {
+        let request = Request::new("POST", "/v1/embeddings").body(&whole[..end]);
+        let options = CallOptions::new().describe(&policy, &request);
+        assert_eq!(verdict(&policy, options, Reply::status(500)), "retry?");
+    }
+}
+
+#[test]
+fn a_policy_that_changes_one_key_about_requests_keeps_the_others() {
+    let policy = load(&json!({"extends": "openai", "scope": {"origin": false}}));
+    assert_eq!(merged(&policy)["scope"]["body"], "/model");
+    let options = |url| posting(&policy, url, &json!({"model": "m", "max_tokens": 9}));
+    assert_eq!(options("https://a/v1/responses"), options("https://b/v1/responses").cost(9));
+}
