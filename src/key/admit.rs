@@ -267,9 +267,8 @@ impl Key {
         let scope = self.scopes.get(lane.scope);
         let probes = scope.outage.probes().filter(|_| !lane.ignores_outage);
         // An outage may be one route's or one site's, whose calls came together.
-        let is_risky =
-            scope.learner.probe_time().is_some() || is_last && scope.learner.is_venturing();
-        let newest = probes.map(|probes| probes % 2 == 1).or(is_risky.then_some(false))?;
+        let venture = (is_last && scope.learner.is_venturing()).then_some(0);
+        let newest = probes.or(scope.learner.refused_probes()).or(venture)? % 2 == 1;
         let probe = self.queue.best_probe(lane, newest, self.now.tick)?;
         let (id, own) = (probe.place.id, Load::one(probe.cost));
         self.wait(lane, own, Load::default(), policy).is_none().then_some(id)
@@ -328,13 +327,14 @@ impl Key {
         let (ceiling, scope) = (&mut self.ceiling, self.scopes.get(lane.scope));
         ceiling.take(own, now);
         self.shared.iter_mut().for_each(|shared| shared.send(lane.scope, own, self.now));
-        scope.advertised.take(own);
+        let total = scope.advertised.take(own, now);
         if !lane.ignores_outage {
             scope.outage.send(timeout, now);
         }
         let probe_time = scope.learner.probe_time();
         let is_paced = scope.learner.gap().is_some_and(|gap| scope.pacer.binds(gap, now));
-        let stamp = scope.learner.send(scope.in_flight, waited.is_some(), is_paced, now);
+        let stamp =
+            scope.learner.send(ticket.sends > 1, scope.in_flight, waited.is_some(), is_paced, now);
         if let Some(gap) = scope.learner.gap().max(probe_time) {
             scope.pacer.take(gap, now);
         }
@@ -355,7 +355,7 @@ impl Key {
                 .unwrap_or_default(),
             probes: [ceiling.pause.send(now), scope.pause.send(now)],
             stamp,
-            total: scope.advertised.sent,
+            total,
             was_foreseen: !scope.advertised.is_empty(),
         }
     }

@@ -44,8 +44,7 @@ impl Key {
             own: Load::one(terms.cost),
             hint: hint_if_refused,
         };
-        scope.advertised.refill(now);
-        advertised.iter().for_each(|advert| scope.advertised.hear(advert, send, now));
+        scope.advertised.hear(advertised, send, signal == Signal::Throttled, now);
 
         let refusal = Refusal {
             stamp: permit.stamp,
@@ -54,10 +53,19 @@ impl Key {
             hint,
             told_cap: told_cap(advertised),
         };
+        let is_broke =
+            retries && self.budget.as_mut().is_some_and(|budget| budget.tokens(now) < 1.0);
         let is_shed = signal == Signal::Failed(Some(Strain::Down))
             && failure.is_none()
             && policy.learn.is_some()
-            && scope.learner.sheds(scope.outage.length(now).is_some(), policy.max_wait, now);
+            && scope.learner.sheds(
+                refusal,
+                ticket.sends > 1,
+                scope.outage.length(now).is_some(),
+                is_broke,
+                policy.max_wait,
+                now,
+            );
         let is_outage = !is_shed && self.judge_health(refusal, feedback, terms.scope, policy);
         let is_free = match signal {
             Signal::Throttled => {
@@ -128,7 +136,7 @@ impl Key {
         }
     }
 
-    /// Tells the scope's outage of a reply. True if there is an outage after it.
+    /// Tells the scope's outage of a reply. True if it is a failure that the outage accounts for.
     fn judge_health(
         &mut self,
         send: Refusal,
@@ -148,7 +156,7 @@ impl Key {
         } else if scope.outage.answer(send.sent, now) {
             scope.learner.outage_ended();
         }
-        scope.outage.length(now).is_some()
+        matches!(feedback.signal, Signal::Failed(Some(_))) && scope.outage.is_felt(now)
     }
 
     fn take_answer(&mut self, ticket: &Ticket, permit: &Permit, feedback: Feedback, scope: u64) {
@@ -169,7 +177,7 @@ impl Key {
 
     fn take_refusal(
         &mut self,
-        ticket: &Ticket,
+        ticket: &mut Ticket,
         refusal: Refusal,
         is_excused: bool,
         (id, whole_key): (u64, bool),
@@ -181,8 +189,20 @@ impl Key {
             scope.learner.excuse();
             (ticket.sends, 0)
         } else {
-            let closed = scope.learner.refuse(refusal, now);
-            (closed.refused_probes.saturating_add(1), closed.pause)
+            // A call that is refused again, after the server has taken others, is at fault itself.
+            let is_its_own = ticket.closed_server && !scope.learner.was_probe(refusal.stamp);
+            let closed = if is_its_own {
+                scope.learner.excuse();
+                None
+            } else {
+                scope.learner.refuse(refusal, now)
+            };
+            ticket.closed_server |= closed.is_some_and(|closed| closed.is_first);
+            match closed {
+                Some(closed) => (closed.refused_probes.saturating_add(1), closed.pause),
+                None if refusal.hint.is_some() => (1, 0),
+                None => return,
+            }
         };
         let length = pause_length(refusal.hint, refusals, least, policy);
         // A call with no scope may have gone anywhere.
@@ -193,7 +213,8 @@ impl Key {
 
 fn pause_length(hint: Option<Nanos>, refusals: u32, least: Nanos, policy: &Settings) -> Nanos {
     let backoff = policy.backoff.least(policy.backoff.before_retry(refusals));
-    hint.map_or(backoff.max(least.min(policy.max_wait)), |hint| hint.max(backoff))
+    // Once that passes `max_wait`, the calls stop. So a key that refuses for ever holds none for ever.
+    backoff.max(hint.unwrap_or(0)).max(least.min(policy.max_wait.saturating_mul(2)))
 }
 
 fn told_cap(advertised: &[Advertised]) -> Option<u32> {

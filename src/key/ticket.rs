@@ -16,6 +16,8 @@ pub(crate) struct Ticket {
     /// Its scope's outage clock, when it first asked.
     pub(super) outage_clock: Nanos,
     pub(super) token: Token,
+    /// It was the first to be refused, when the server last closed.
+    pub(super) closed_server: bool,
     /// From its first wait until its send.
     pub(super) waiting: Option<Box<Waiting>>,
     /// The time that it has spent waiting for its key.
@@ -51,6 +53,7 @@ impl Ticket {
             sends: 0,
             outage_clock: 0,
             token: Token::None,
+            closed_server: false,
             waiting: None,
             waited: 0,
         }

@@ -42,17 +42,32 @@ impl Cap {
         let on_trial = before.filter(|before| before.is_on_trial());
         let most =
             on_trial.map_or(others, |before| others.min(before.proven.max(others - others / 8)));
-        Self { next_trial: now.saturating_add(pause.saturating_mul(PAUSES)), ..Self::given(most) }
+        let next_trial = now.saturating_add(pause.saturating_mul(PAUSES));
+        let patience = if on_trial.is_some_and(|before| before.proven == most) {
+            2 * PATIENCE
+        } else {
+            PATIENCE
+        };
+        Self { next_trial, patience, ..Self::given(most) }
     }
 
-    pub(super) fn told(most: u32) -> Self {
-        Self { patience: PATIENCE_IF_TOLD, ..Self::given(most) }
+    /// After a refusal that names the cap. If the key had kept to it, others are using part of it.
+    pub(super) fn told(before: Option<Self>, most: u32) -> Self {
+        match before.filter(|before| before.most <= most && before.most > 1) {
+            Some(before) => Self::given(before.most - before.most.div_ceil(4)),
+            None => Self { patience: PATIENCE_IF_TOLD, ..Self::given(most) },
+        }
     }
 
     /// For a server that queues what it can't start, and that finished so many calls in the time
     /// that it took to give up on one. With half as many in flight, each takes half that time.
     pub(super) fn swamped(finished: u32, took: Nanos) -> Self {
         Self { quick: took / 2, ..Self::given(finished / 2) }
+    }
+
+    /// Whether it rests on more than a guess at why the server refused.
+    pub(super) fn is_sure(&self) -> bool {
+        self.patience > 2 * PATIENCE || self.is_swamped()
     }
 
     pub(super) fn is_swamped(&self) -> bool {

@@ -6,11 +6,6 @@ use super::starts::{Mark, Sample, Starts};
 use super::{Closed, Refusal, Stamp};
 use crate::base::time::{Nanos, SECOND, Tick, seconds};
 
-/// A server that closes again before it has taken so many sends has not been helped by the last cut.
-const FEW: f64 = 16.0;
-/// So many such closings in a row show that slowing down is no help.
-const IN_VAIN: u32 = 6;
-
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Limits {
     pub pace: Option<Pace>,
@@ -25,7 +20,6 @@ pub(super) struct Limits {
     peak: u32,
     /// The last closing came at that number in flight.
     was_at_peak: bool,
-    in_vain: u32,
 }
 
 impl Limits {
@@ -35,8 +29,11 @@ impl Limits {
             self.anchors = [Some(send), self.anchors[0]];
         }
     }
-    pub(super) fn is_in_vain(&self) -> bool {
-        self.in_vain >= IN_VAIN
+    /// Goes back to an earlier rate, and lets it climb.
+    pub(super) fn undo(&mut self, rate: f64, now: Tick) {
+        let mut pace = Pace::given(rate, now);
+        pace.loosen();
+        *self = Self { pace: Some(pace), cap: self.cap.filter(Cap::is_sure), ..Self::default() };
     }
 }
 
@@ -52,8 +49,8 @@ pub(super) struct Closing {
     fewest_others: u32,
     peak: u32,
     told_cap: Option<u32>,
-    refused_probes: u32,
-    /// Only one call has been refused, on a key with no limits, so it teaches nothing.
+    pub refused_probes: u32,
+    /// Only one call has been refused, and no learned limit held it, so it teaches nothing.
     pub is_stray: bool,
     /// The number of the first send after it. If that is refused too, the spell goes on.
     pub probe: Option<u32>,
@@ -70,7 +67,7 @@ impl Closing {
             peak,
             told_cap: None,
             refused_probes: 0,
-            is_stray: before.pace.is_none() && before.cap.is_none(),
+            is_stray: !first.stamp.waited || before.pace.is_none() && before.cap.is_none(),
             probe: None,
         }
     }
@@ -93,10 +90,17 @@ impl Closing {
         let surely = hint.unwrap_or(0).saturating_sub(SECOND);
         self.shut_until = self.shut_until.max(sent.saturating_add(surely));
         // Probes are spaced by the time that the server has been shut, now or before.
-        let earlier = (self.before.horizon / 16) << self.refused_probes.min(2);
+        let now_shut = now.saturating_sub(self.at) / 4;
+        let pause = match hint {
+            _ if self.is_stray => 0,
+            Some(_) if self.refused_probes < 3 => 0,
+            Some(_) => now_shut,
+            None => now_shut.max((self.before.horizon / 16) << self.refused_probes.min(2)),
+        };
         Closed {
+            is_first: stamp.number == self.first.number,
             refused_probes: self.refused_probes,
-            pause: earlier.max(now.saturating_sub(self.at) / 4),
+            pause,
         }
     }
 
@@ -106,13 +110,10 @@ impl Closing {
         after.anchor(reopened);
         after.was_at_peak = self.is_at_peak() || before.reopened.is_none();
         after.peak = self.peak.min(sample.map_or(0, |sample| sample.accepted as u32));
-        let since_last = before.reopened.and_then(|last| last.until(reopened));
-        let is_soon = since_last.is_none_or(|sample| sample.accepted < FEW);
-        after.in_vain = if is_soon { before.in_vain + 1 } else { 0 };
 
         let length = reopened.at - self.at;
         if let Some(told) = self.told_cap {
-            after.cap = Some(Cap::told(told));
+            after.cap = Some(Cap::told(before.cap, told));
             return after;
         }
         let others = self.fewest_others;
@@ -146,7 +147,8 @@ impl Closing {
     }
 
     fn is_at_peak(&self) -> bool {
-        self.first.is_record && self.fewest_others >= self.first.others.max(1)
+        self.first.is_record
+            && self.fewest_others >= (self.first.others - self.first.others / 4).max(1)
     }
 
     /// The highest rate at which sends were accepted, up to the reopening.

@@ -5,22 +5,25 @@
 
 mod cap;
 mod closing;
+mod noise;
 mod pace;
 mod shedding;
 mod starts;
 
 use cap::Cap;
 use closing::{Closing, Limits};
+use noise::Noise;
 use pace::Pace;
 use shedding::Shedding;
 use starts::{Mark, Starts};
 
 use crate::base::time::{Nanos, SECOND, Tick};
 
-/// A refusal is a stray, unless another call's came within so many sends of it.
-const COMPANY: u32 = 50;
-/// So many sends after a reopening are likelier than most to be refused.
-const FRESH_SENDS: u32 = 8;
+/// A refusal is a stray, unless another call's came within so many sends of it. A long hint
+/// speaks of a window, whose refusals lie further apart.
+const COMPANY: u32 = 20;
+/// A new cap may still be too high, until so many sends have passed under it.
+const CAP_PROOF: u32 = 24;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Learner {
@@ -49,6 +52,7 @@ struct Learned {
     used: Tick,
     /// The limits rest on failures that were taken for refusals.
     is_from_failures: bool,
+    noise: Noise,
 }
 
 /// What the learner needs to know of a send when its reply comes.
@@ -58,8 +62,9 @@ pub(crate) struct Stamp {
     successes: u32,
     /// The calls that were in flight.
     others: u32,
-    /// No send since the last reopening had as many.
+    /// That is about the most that any send has had since the last reopening.
     is_record: bool,
+    waited: bool,
 }
 
 /// A send that the server did not take.
@@ -76,8 +81,10 @@ pub(crate) struct Refusal {
 /// How long the server has been refusing.
 #[derive(Clone, Copy)]
 pub(crate) struct Closed {
+    /// This refusal began it.
+    pub is_first: bool,
     pub refused_probes: u32,
-    /// The least time to leave before the next probe, if the server gives no hint.
+    /// The least time to leave before the next probe.
     pub pause: Nanos,
 }
 
@@ -111,14 +118,25 @@ impl Learner {
         self.closing()?.probe.is_none().then_some(trip + trip / 4)
     }
 
+    /// How many probes have been refused, if the next send is another.
+    pub(crate) fn refused_probes(&self) -> Option<u32> {
+        self.closing()
+            .filter(|closing| closing.probe.is_none())
+            .map(|closing| closing.refused_probes)
+    }
+
+    pub(crate) fn was_probe(&self, send: Stamp) -> bool {
+        self.learned.as_ref().and_then(|it| it.closing?.probe) == Some(send.number)
+    }
+
     /// Whether the next send is likelier than most to be refused.
     pub(crate) fn is_venturing(&self) -> bool {
         let Some(Learned { limits, .. }) = self.learned.as_deref() else { return false };
-        let probe = self.closing().and_then(|closing| closing.probe);
-        probe.is_some_and(|probe| self.sends.wrapping_sub(probe) < FRESH_SENDS)
-            || limits
-                .cap
-                .map_or(limits.pace.is_some_and(|it| it.is_climbing()), |it| it.is_on_trial())
+        let since_probe = self.closing().and_then(|it| Some(self.sends.wrapping_sub(it.probe?)));
+        match limits.cap {
+            Some(cap) => cap.is_on_trial() || since_probe.is_some_and(|sends| sends < CAP_PROOF),
+            None => limits.pace.is_some_and(|pace| pace.is_venturing()),
+        }
     }
 
     fn closing(&self) -> Option<&Closing> {
@@ -144,18 +162,29 @@ impl Learner {
     }
 
     /// Takes a send made beside `others`. It may have waited, and for the pace.
-    pub(crate) fn send(&mut self, others: u32, waited: bool, paced: bool, now: Tick) -> Stamp {
+    pub(crate) fn send(
+        &mut self,
+        is_retry: bool,
+        others: u32,
+        waited: bool,
+        paced: bool,
+        now: Tick,
+    ) -> Stamp {
         let mark = Mark { at: now, accepted: self.sends.wrapping_sub(self.refusals) };
         self.sends = self.sends.wrapping_add(1);
+        if is_retry {
+            self.shedding.retry(self.sends, now);
+        }
         if self.reopen(mark) {
             self.starts.skip(now);
         } else {
             self.starts.note(mark);
             self.learned.iter_mut().for_each(|learned| learned.send(mark, others, waited, paced));
         }
-        let is_record = others >= self.peak;
+        // A call in flight need not be at the server, so a few too many may get through.
+        let is_record = others + (others / 4).min(2) >= self.peak;
         self.peak = self.peak.max(others + 1);
-        Stamp { number: self.sends, successes: self.successes, others, is_record }
+        Stamp { number: self.sends, successes: self.successes, others, is_record, waited }
     }
 
     /// If this send is a probe, sets the limits on the supposition that it is accepted.
@@ -188,19 +217,34 @@ impl Learner {
         stamp.number == self.sends && self.closing().is_some_and(|it| it.probe == Some(self.sends))
     }
 
-    pub(crate) fn refuse(&mut self, refusal: Refusal, now: Tick) -> Closed {
+    /// Takes a refusal. `None` if it is one of those that come whatever the pace.
+    pub(crate) fn refuse(&mut self, refusal: Refusal, now: Tick) -> Option<Closed> {
         self.excuse();
         let learned = self.learned.get_or_insert_default();
         (learned.used, learned.last_reply) = (now, now);
         learned.trip = (now - refusal.sent).max(learned.trip - learned.trip / 8);
+        let company = if refusal.hint > Some(SECOND) { 5 * COMPANY } else { COMPANY };
         let has_company = learned.last_refused.replace((refusal.call, self.sends)).is_some_and(
-            |(other, sends)| other != refusal.call && self.sends.wrapping_sub(sends) <= COMPANY,
+            |(other, sends)| other != refusal.call && self.sends.wrapping_sub(sends) <= company,
         );
-        learned.closing.take_if(|closing| closing.has_reopened_before(refusal.stamp));
+        if learned.closing.take_if(|closing| closing.has_reopened_before(refusal.stamp)).is_some()
+            && let Some(pace) = learned.limits.pace
+            && let Some(rate) = learned.noise.judge(pace.measured, self.sends, self.refusals)
+        {
+            learned.limits.undo(rate, now);
+            if learned.is_from_failures {
+                self.shedding.undo(now);
+                self.learned = None;
+                return None;
+            }
+        }
+        if learned.closing.is_none() && learned.noise.explains(self.sends) {
+            return None;
+        }
         let closing =
             learned.closing.get_or_insert_with(|| Closing::new(learned.limits, self.peak, refusal));
         closing.is_stray &= !has_company;
-        closing.add(refusal, now)
+        Some(closing.add(refusal, now))
     }
 
     /// Takes a send that the server did not accept, and from which there is nothing to learn.
@@ -210,8 +254,16 @@ impl Learner {
 
     /// Takes a failure of the whole server. True if it is to be taken for a refusal, since the
     /// server is shedding load. That is given up once it has refused all for `longest`.
-    pub(crate) fn sheds(&mut self, is_outage: bool, longest: Nanos, now: Tick) -> bool {
-        let is_likely = self.shedding.fail(now) && !is_outage;
+    pub(crate) fn sheds(
+        &mut self,
+        failure: Refusal,
+        is_retry: bool,
+        is_outage: bool,
+        is_broke: bool,
+        longest: Nanos,
+        now: Tick,
+    ) -> bool {
+        let is_likely = self.shedding.fail(failure, is_retry, is_broke, now) && !is_outage;
         let Some(learned) = self.learned.as_mut().filter(|it| it.is_from_failures) else {
             if is_likely {
                 self.learned.get_or_insert_default().is_from_failures = true;
@@ -219,11 +271,7 @@ impl Learner {
             return is_likely;
         };
         let is_stuck = learned.closing.is_some_and(|closing| closing.is_longer_than(longest, now));
-        let is_in_vain = learned.limits.is_in_vain();
-        if is_in_vain {
-            self.shedding.undo(now);
-        }
-        self.learned.take_if(|_| is_in_vain || is_stuck).is_none()
+        self.learned.take_if(|_| is_stuck).is_none()
     }
 
     /// Takes the failure of an attempt that a swamped server held for `took`. True if the server

@@ -24,7 +24,7 @@ const FASTEST: f64 = 1e9;
 pub(super) struct Pace {
     /// Sends a second.
     pub rate: f64,
-    measured: f64,
+    pub measured: f64,
     /// Below this the pace climbs, though not before `climbs_from`. Above it, it probes.
     top: f64,
     climbs_from: Tick,
@@ -112,8 +112,9 @@ impl Pace {
         (SECOND as f64 / self.rate) as Nanos
     }
 
-    pub(super) fn is_climbing(&self) -> bool {
-        self.rate < self.top && self.raised >= self.climbs_from
+    /// Whether it rests on a first measurement that it is about to pass, or has passed its own.
+    pub(super) fn is_venturing(&self) -> bool {
+        self.rate > self.measured || self.top.is_infinite() && self.raised >= self.climbs_from
     }
 
     /// Lets the pace climb until it no longer binds.
@@ -127,7 +128,7 @@ impl Pace {
         self.evidence += 1.0;
         self.raised = now;
         let raised = if self.rate < self.top && now >= self.climbs_from {
-            let step = CLIMB_STEP.max(1.0 / (self.evidence + 2.0));
+            let step = CLIMB_STEP.max(1.5 / (self.evidence + 3.0));
             let step = step.min(CLIMB_PER_TRIP * elapsed / trip.max(1) as f64);
             self.top.min(self.rate * (1.0 + step))
         } else {

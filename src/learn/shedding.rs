@@ -1,5 +1,8 @@
 //! Tells a server that sheds load from one that has a bad route, or that fails now and then.
+//!
+//! A server that sheds load fails many sends, but takes some of them when they come again.
 
+use super::Refusal;
 use crate::base::time::{Nanos, SECOND, Tick};
 
 /// The share of the latest replies that must have been failures.
@@ -12,21 +15,51 @@ const WARINESS: Nanos = 60 * SECOND;
 #[derive(Clone, Debug, Default)]
 pub(super) struct Shedding {
     share: f32,
-    /// For how many more replies a retry that succeeded is remembered. On a bad route none does.
-    cured: u16,
+    /// Whether any retry has been taken since the failures began, once one has come back.
+    is_curable: Option<bool>,
+    /// A retry that has not failed so far: its number, and when it was sent.
+    watched: Option<(u32, Tick)>,
+    /// How long a failure takes to come back, at most.
+    trip: Nanos,
     wary_until: Tick,
 }
 
 impl Shedding {
-    pub(super) fn succeed(&mut self, is_retry: bool) {
-        self.share = if self.share < 0.01 { 0.0 } else { self.share - self.share / LATEST };
-        self.cured = if is_retry { u16::MAX } else { self.cured.saturating_sub(1) };
+    pub(super) fn retry(&mut self, number: u32, now: Tick) {
+        if self.share > 0.0 {
+            self.watched.get_or_insert((number, now));
+        }
     }
 
-    /// True if the failures look like refusals.
-    pub(super) fn fail(&mut self, now: Tick) -> bool {
+    pub(super) fn succeed(&mut self, is_retry: bool) {
+        if self.share == 0.0 {
+            return;
+        }
+        self.share -= self.share / LATEST;
+        self.is_curable = if is_retry { Some(true) } else { self.is_curable };
+        if self.share < 1e-4 {
+            *self = Self { wary_until: self.wary_until, ..Self::default() };
+        }
+    }
+
+    /// True if the failures look like refusals. With the budget spent there is no time to make sure.
+    pub(super) fn fail(
+        &mut self,
+        failure: Refusal,
+        is_retry: bool,
+        is_broke: bool,
+        now: Tick,
+    ) -> bool {
         self.share += (1.0 - self.share) / LATEST;
-        self.share > SHARE && self.cured > 0 && now >= self.wary_until
+        self.trip = self.trip.max(now - failure.sent);
+        self.watched.take_if(|(number, _)| *number == failure.stamp.number);
+        // A success may take minutes, but a send that has not failed by now was taken.
+        if self.watched.is_some_and(|(_, sent)| now - sent > self.trip.saturating_mul(2)) {
+            self.is_curable = Some(true);
+        } else if is_retry {
+            self.is_curable.get_or_insert(false);
+        }
+        self.share > SHARE && self.is_curable.unwrap_or(is_broke) && now >= self.wary_until
     }
 
     pub(super) fn undo(&mut self, now: Tick) {

@@ -10,7 +10,7 @@ const SEVERAL: u32 = 5;
 /// Where failures never cease, as with one bad route, each false alarm asks for a run this many
 /// times longer, up to `LONGEST_RUN`.
 const WARINESS: u32 = 3;
-const LONGEST_RUN: u32 = 48;
+const LONGEST_RUN: u32 = 96;
 /// Failures that lie further apart have nothing to do with each other.
 const QUIET: Nanos = 60 * SECOND;
 /// After an outage, the calls that each answer lets go double in this time, until all are let go.
@@ -50,6 +50,15 @@ impl Outage {
         match self.state {
             State::Down { since, .. } => Some(now - since),
             _ => None,
+        }
+    }
+
+    /// Whether the server is down, or calls are still being let go after that.
+    pub(crate) fn is_felt(&self, now: Tick) -> bool {
+        match self.state {
+            State::Up => false,
+            State::Down { .. } => true,
+            State::Recovering { since, .. } => now - since < RELEASE,
         }
     }
 

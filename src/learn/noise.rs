@@ -1,0 +1,65 @@
+//! Refusals that come whatever the pace, as those of a lock or of one bad route do.
+//!
+//! A real limit is found in a step or two, and then measures the same each time. Where the
+//! measurements only go on falling, slowing down is no help.
+
+/// So many new lows, each under this share of the last, show that.
+const LOWS: u32 = 4;
+const FALL: f64 = 0.92;
+/// After so many closings with no new low, the fall is taken to have found a real limit.
+const SETTLED: u32 = 5;
+/// Such refusals are then let pass for so many sends, before slowing down is tried again.
+const SENDS: u32 = 3_000;
+/// So many may come on top of twice the usual share, since they come at random.
+const SLACK: f32 = 6.0;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Noise {
+    fall: Fall,
+    share: f32,
+    /// How many more may come just now, as of the send numbered `at`.
+    credit: f32,
+    at: u32,
+    since: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Fall {
+    from: f64,
+    lowest: f64,
+    lows: u32,
+    steady: u32,
+    /// The counts at its start.
+    sends: u32,
+    refusals: u32,
+}
+
+impl Noise {
+    /// Takes the rate that was last measured, and the counts so far. If it has been falling in
+    /// vain, returns the rate that it fell from.
+    pub(super) fn judge(&mut self, rate: f64, sends: u32, refusals: u32) -> Option<f64> {
+        let fall = &mut self.fall;
+        if rate >= fall.from || fall.steady >= SETTLED {
+            *fall = Fall { from: rate, lowest: rate, lows: 0, steady: 0, sends, refusals };
+        } else if rate < FALL * fall.lowest {
+            (fall.lowest, fall.lows, fall.steady) = (rate, fall.lows + 1, 0);
+        } else {
+            fall.steady += 1;
+        }
+        let fall = Some(*fall).filter(|fall| fall.lows >= LOWS)?;
+        let share = refusals.wrapping_sub(fall.refusals) as f32
+            / sends.wrapping_sub(fall.sends).max(1) as f32;
+        *self = Self { fall: Fall::default(), share, credit: SLACK, at: sends, since: sends };
+        Some(fall.from)
+    }
+
+    /// Takes a refusal after so many sends. True if it is no more than was to be expected.
+    pub(super) fn explains(&mut self, sends: u32) -> bool {
+        let earned = 2.0 * self.share * sends.wrapping_sub(self.at) as f32;
+        (self.credit, self.at) = ((self.credit + earned).min(SLACK) - 1.0, sends);
+        if self.credit < 0.0 || sends.wrapping_sub(self.since) > SENDS {
+            self.share = 0.0;
+        }
+        self.share > 0.0
+    }
+}

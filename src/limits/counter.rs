@@ -1,0 +1,214 @@
+//! One limit that a server advertises, as a bucket that each reply sets right.
+//!
+//! A window is a bucket that starts to refill at its reset. That is safe whether it then fills at
+//! once or slides, and the first reply from the new window shows how much has come back.
+
+use super::Load;
+use crate::base::time::{Nanos, SECOND, Tick, seconds};
+use crate::reply::advertised::{Advertised, Refill, Unit};
+
+/// How much the network delay of two sends may differ.
+pub(super) const UNEVEN: Nanos = 3 * SECOND / 10;
+
+/// The send that a reply answers.
+#[derive(Clone, Copy)]
+pub(crate) struct Answered {
+    pub sent: Tick,
+    /// All that the server had surely seen by then, this included.
+    pub total: Load,
+    pub own: Load,
+    /// When the server will take it, if it refused it and said so.
+    pub hint: Option<Nanos>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Counter {
+    pub id: u32,
+    pub unit: Unit,
+    pub capacity: f64,
+    /// Whether the server gave the capacity. If not, it is the most that was ever left.
+    pub is_stated: bool,
+    pub left: f64,
+    pub heard: Tick,
+    per_second: f64,
+    refills_from: Tick,
+    /// A window's reset, while it is yet to come, and the last that has come.
+    resets: Option<Tick>,
+    last_reset: Tick,
+    /// Its quota has been seen to come back little by little.
+    is_rolling: bool,
+    /// The number of the latest send whose reply has been heard. Earlier ones know less.
+    latest: u64,
+    /// An earlier reading, against which to measure the refill.
+    baseline: Option<Reading>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Reading {
+    at: Tick,
+    remaining: f64,
+    /// All that had been sent by then.
+    charged: u64,
+}
+
+impl Counter {
+    pub(super) fn new(id: u32, unit: Unit) -> Self {
+        Self {
+            id,
+            unit,
+            capacity: 0.0,
+            is_stated: false,
+            left: f64::INFINITY,
+            heard: 0,
+            per_second: 0.0,
+            refills_from: 0,
+            resets: None,
+            last_reset: 0,
+            is_rolling: false,
+            latest: 0,
+            baseline: None,
+        }
+    }
+
+    /// Whether a reply says enough of a limit to go by.
+    pub(super) fn can_follow(advert: &Advertised) -> bool {
+        let has_refill = match advert.refill {
+            Refill::AtReset => advert.reset.or(advert.window).is_some(),
+            Refill::UntilFull => advert.limit.is_some(),
+        };
+        has_refill && advert.remaining.is_some() && advert.unit != Unit::InFlight
+    }
+
+    /// Takes a reply, given all that has been `sent`, and when a send was last `refused`.
+    pub(super) fn hear(
+        &mut self,
+        advert: &Advertised,
+        send: Answered,
+        sent: Load,
+        refused: Tick,
+        now: Tick,
+    ) {
+        let is_window = advert.refill == Refill::AtReset;
+        if is_window && !self.is_rolling && send.sent < self.last_reset {
+            return;
+        }
+        let (remaining, took) = (advert.remaining.unwrap_or(0.0), now - send.sent);
+        let refilled = |counter: &Self| match !is_window || counter.is_rolling {
+            true => counter.per_second * seconds(took),
+            false => 0.0,
+        };
+        if send.total.calls < self.latest {
+            // Sends overtake each other, so this one may have seen more than the latest did.
+            self.left = self.left.min(remaining + refilled(self));
+            return;
+        }
+        let own = send.own.counted_in(self.unit) as f64;
+        let capacity = advert.limit.unwrap_or(self.capacity.max(remaining + own)).max(1.0);
+        if advert.limit.is_some() && capacity != self.capacity {
+            (self.per_second, self.baseline) = (0.0, None);
+        }
+        (self.capacity, self.is_stated) = (capacity, advert.limit.is_some());
+        (self.latest, self.heard) = (send.total.calls, now);
+
+        // A refused send may or may not have been charged.
+        self.baseline.take_if(|baseline| baseline.at <= refused);
+        let reading =
+            Reading { at: send.sent, remaining, charged: send.total.counted_in(self.unit) };
+        let observed = self.observe(reading, is_window);
+        self.per_second = self.rate(advert, observed, took);
+        let since = (sent - send.total).counted_in(self.unit) as f64;
+        // The figure may date from the request's arrival, or from its answer.
+        self.left = remaining.min(remaining - since + refilled(self));
+        self.refills_from = now;
+        if is_window {
+            self.await_reset(advert, remaining, took, now);
+        } else if let Some(hint) = send.hint.filter(|_| since == 0.0) {
+            self.left = self.left.max(own - self.per_second * seconds(hint));
+        }
+    }
+
+    /// The rate at which quota has come back since the baseline, if enough has to tell.
+    fn observe(&mut self, reading: Reading, is_window: bool) -> Option<f64> {
+        let baseline = *self.baseline.get_or_insert(reading);
+        let elapsed = reading.at.checked_sub(baseline.at).filter(|&elapsed| elapsed >= SECOND)?;
+        let spent = reading.charged.wrapping_sub(baseline.charged) as i64 as f64;
+        let returned = reading.remaining - baseline.remaining + spent;
+        let noise = 1.0 + self.capacity / 10.0;
+        if returned <= noise {
+            return None;
+        }
+        self.baseline = Some(reading);
+        // A new window would hold nothing but what has been sent since.
+        self.is_rolling |= is_window && self.capacity - reading.remaining > spent + noise;
+        Some(returned / seconds(elapsed))
+    }
+
+    fn rate(&self, advert: &Advertised, observed: Option<f64>, took: Nanos) -> f64 {
+        let (reset, used) =
+            (advert.reset.unwrap_or(0), self.capacity - advert.remaining.unwrap_or(0.0));
+        let rate = match (advert.window, advert.refill) {
+            (Some(window), _) => self.capacity / seconds(window),
+            // Each of these can only be too low, since a reset is late and a full bucket takes no more.
+            (None, Refill::UntilFull) => {
+                let time = if reset > 0 { reset + took } else { took.max(SECOND) };
+                let until_full = advert.reset.map_or(0.0, |_| used / seconds(time));
+                // A short reset is mostly rounding.
+                let observed = observed.filter(|_| reset <= 3 * SECOND).unwrap_or(0.0);
+                until_full.max(0.85 * observed).max(0.99 * self.per_second)
+            }
+            (None, Refill::AtReset) if self.is_rolling => observed.unwrap_or(self.per_second),
+            // The window is at least as long as any reset.
+            (None, Refill::AtReset) => {
+                let most = self.capacity / seconds(reset.max(SECOND));
+                if self.per_second > 0.0 { most.min(self.per_second) } else { most }
+            }
+        };
+        if rate.is_normal() { rate } else { self.capacity / 60.0 }
+    }
+
+    fn await_reset(&mut self, advert: &Advertised, remaining: f64, took: Nanos, now: Tick) {
+        let reset = advert.reset.or(advert.window).unwrap_or(0);
+        let at = now.saturating_add(reset);
+        // Resets are rounded up and take time to come, so of one window's the earliest is the truest.
+        let at = self
+            .resets
+            .filter(|earlier| earlier.abs_diff(at) <= SECOND + took)
+            .map_or(at, |it| it.min(at));
+        // Where quota comes back all the time, a reset of a second or two is only rounding.
+        let is_flowing =
+            self.is_rolling && (remaining >= 1.0 || reset <= 2 * SECOND && self.per_second > 1.0);
+        self.resets = (!is_flowing).then_some(at);
+        self.refills_from = self.resets.unwrap_or(now);
+        self.left = self.left.max(if is_flowing { f64::MIN } else { 0.0 });
+    }
+
+    pub(super) fn refill(&mut self, now: Tick) {
+        if let Some(at) = self.resets.take_if(|at| *at <= now) {
+            (self.left, self.last_reset) = (self.left.max(0.0) + 1.0, at);
+        }
+        let elapsed = seconds(now.saturating_sub(self.refills_from));
+        self.left = (self.left + self.per_second * elapsed).min(self.capacity);
+        self.refills_from = self.refills_from.max(now);
+    }
+
+    /// The wait for `own`, as the last of `load`. Where `is_busy`, other sends may overtake it.
+    pub(super) fn wait(&self, own: Load, load: Load, is_busy: bool, now: Tick) -> Nanos {
+        let (own, load) = (own.counted_in(self.unit) as f64, load.counted_in(self.unit) as f64);
+        let is_flowing = self.resets.is_none() && (self.last_reset == 0 || self.is_rolling);
+        let margin = if is_busy && is_flowing { self.margin() } else { 0.0 };
+        let short = load - own + (own + margin).min(self.capacity) - self.left;
+        // Less a little, so that rounding can't leave a wait that never ends.
+        if own == 0.0 || short <= self.per_second * 1e-6 {
+            return 0;
+        }
+        let short = short - if self.resets.is_some() { 1.0 } else { 0.0 };
+        let refill = (short / self.per_second * SECOND as f64).ceil() as Nanos;
+        self.refills_from.saturating_sub(now).saturating_add(refill)
+    }
+
+    /// Allows for uneven network delay, and for costs that are guessed or rounded.
+    fn margin(&self) -> f64 {
+        let guessed = if self.unit == Unit::Cost { self.capacity / 50.0 } else { 0.0 };
+        (seconds(UNEVEN) * self.per_second + guessed).min(self.capacity / 10.0)
+    }
+}
