@@ -17,7 +17,7 @@ const FRESH: Nanos = 60 * SECOND;
 pub(crate) struct Counters {
     counters: Vec<Counter>,
     /// All that has been sent.
-    sent: Load,
+    pub sent: Load,
     /// The latest send, and its cost.
     latest: (Tick, u64),
     last_refusal: Tick,
