@@ -127,9 +127,9 @@ test-c: need-c stage mock
 check-c-projects: need-c stage mock
 	bindings/c/tests/projects.sh $(STAGE) $(MOCK)
 
-# With a cargo first on the PATH that has these targets.
+# CROSS_BIN may name the directory of a Rust that has these targets.
 check-cross:
-	bindings/c/tests/cross.sh aarch64-apple-darwin x86_64-pc-windows-msvc
+	PATH="$(CROSS_BIN:%=%:)$$PATH" bindings/c/tests/cross.sh aarch64-apple-darwin x86_64-pc-windows-msvc
 
 # $(call c-bench,NAME,PACKAGE,MORE_SOURCES)
 c-bench = $(CC) -std=c11 -O2 -pedantic -Wall -Wextra -Werror -D_POSIX_C_SOURCE=200809L -o $(TARGET)/bench-c-$(1) \

@@ -12,6 +12,7 @@ typedef struct {
     redial_retrier *retrier;
     redial_timeline *timeline;
     redial_call *calls[CALLS];
+    redial_charge charge;
 } world;
 
 static uint8_t byte(world *w) { return w->next < w->end ? *w->next++ : 0; }
@@ -30,7 +31,7 @@ static redial_bytes bytes(world *w) {
 }
 
 static int32_t status(world *w) {
-    static const int32_t usual[] = {200, 429, 503, 529, 504, 400, 100};
+    static const int32_t usual[] = {200, 429, 503, 529, 504, 303, 100};
     uint8_t choice = byte(w) % 8;
     return choice < 7 ? usual[choice] : (int32_t)number(w);
 }
@@ -41,6 +42,19 @@ static redial_options options(world *w) {
     o.deadline_ns = number(w);
     o.attempt_timeout_ns = number(w);
     o.min_attempt_ns = number(w);
+    o.token = byte(w) % 4;
+    o.key = byte(w) % 3;
+    o.scope = byte(w) % 3;
+    o.cost = number(w);
+    o.routes = number(w);
+    o.priority = (int32_t)number(w);
+    // Mostly valid, so that calls get made.
+    if (byte(w) % 4 == 0) return o;
+    if (!(o.flags & REDIAL_OPTION_MAX_ATTEMPTS)) o.max_attempts = 0;
+    if (!(o.flags & REDIAL_OPTION_DEADLINE)) o.deadline_ns = 0;
+    if (!(o.flags & REDIAL_OPTION_ATTEMPT_TIMEOUT)) o.attempt_timeout_ns = 0;
+    if (!(o.flags & REDIAL_OPTION_MIN_ATTEMPT)) o.min_attempt_ns = 0;
+    if (!(o.flags & REDIAL_OPTION_COST)) o.cost = 0;
     return o;
 }
 
@@ -62,7 +76,7 @@ static void finish(redial_stop *stop) {
 static void new_policy(world *w) {
     static const char tight[] =
         "{\"rate_limit\":{\"requests\":2,\"per_ms\":1000},\"quota\":{\"per_month\":9,\"enforce\":true},"
-        "\"breaker\":{\"failures\":2,\"open_ms\":500},\"retry_budget\":{\"retries\":2}}";
+        "\"extends\":\"openai\",\"max_in_flight\":2,\"breaker\":{\"failures\":2,\"open_ms\":500},\"retry_budget\":{\"retries\":2}}";
     redial_policy_free(w->policy);
     redial_bytes json = byte(w) % 2 ? bytes(w) : (redial_bytes){tight, sizeof tight - 1};
     redial_text error;
@@ -97,6 +111,66 @@ static void respond(world *w, redial_call *call) {
     finish(stop);
 }
 
+static void start_call(world *w, redial_call **call) {
+    static const char chat[] = "https://api.openai.com/v1/chat/completions";
+    redial_options o = options(w);
+    redial_bytes method = {"POST", 4}, url = {chat, sizeof chat - 1};
+    if (byte(w) % 2) method = bytes(w), url = bytes(w);
+    redial_bytes head = bytes(w), body = bytes(w);
+    redial_policy_reads_request_body(w->policy, method.data, method.len, url.data, url.len);
+    if (byte(w) % 2) {
+        ok(redial_options_describe(&o, w->policy, method.data, method.len, url.data, url.len, head.data,
+                                   head.len, body.data, body.len));
+    }
+    redial_step step = {.size = sizeof step};
+    redial_call_free(*call);
+    bool started = ok(redial_call_start(w->retrier, o.flags < 128 ? &o : NULL, method.data, method.len, url.data,
+                                        url.len, head.data, head.len, body.data, body.len, w->now, call, &step));
+    require(started == (*call != NULL));
+}
+
+static void respond_so_far(world *w, redial_call *call) {
+    int32_t code = status(w);
+    redial_bytes head = bytes(w), body = bytes(w);
+    bool more = byte(w) % 2;
+    redial_policy_needs_body(w->policy, NULL, code, head.data, head.len, body.data, body.len);
+    redial_step step = {.size = sizeof step};
+    ok(redial_call_respond(call, redial_call_attempts(call), code, head.data, head.len, body.data, body.len,
+                           more, w->now, &step));
+    require(more || !step.needs_body);
+    if (step.has_charge) w->charge = step.charge;
+}
+
+static void follow_redirect(world *w, redial_call *call) {
+    int32_t code = 300 + byte(w) % 10;
+    redial_bytes method = bytes(w), from = bytes(w), to = bytes(w);
+    uint32_t hop = redial_redirect(code, method.data, method.len, byte(w) % 2, from.data, from.len, to.data,
+                                   to.len, 0);
+    require(!hop || hop & REDIAL_HOP_FOLLOW);
+    redial_header_is_harmless(method.data, method.len);
+    ok(redial_call_redirected(call, code));
+}
+
+static void correct_cost(world *w) {
+    uint8_t damaged = byte(w) % 8;
+    if (damaged < 4) w->charge.bits[damaged] = number(w);
+    ok(redial_retrier_correct_cost(w->retrier, &w->charge, number(w), w->now));
+}
+
+static void move_to_key(world *w) {
+    redial_bytes label = bytes(w);
+    redial_retrier *key;
+    if (!ok(redial_retrier_key(w->retrier, label.len ? redial_label(label.data, label.len) : 1, &key))) return;
+    redial_retrier_free(w->retrier);
+    w->retrier = key;
+}
+
+static void take_woken(world *w) {
+    uint64_t tokens[2];
+    size_t count = redial_retrier_take_woken(w->retrier, tokens, 2);
+    for (size_t i = 0; i < count; i++) require(tokens[i] > 0 && tokens[i] < 4);
+}
+
 static void poll_call(world *w, redial_call *call) {
     redial_step step = {.size = sizeof step};
     if (!ok(redial_call_poll(call, w->now, &step))) return;
@@ -124,8 +198,8 @@ static void move_timeline(world *w) {
 
 static void act(world *w) {
     uint8_t choice = byte(w);
-    redial_call **call = &w->calls[choice / 16 % CALLS];
-    switch (choice % 16) {
+    redial_call **call = &w->calls[choice / 32 % CALLS];
+    switch (choice % 32) {
     case 0:
         new_policy(w);
         break;
@@ -172,6 +246,30 @@ static void act(world *w) {
         break;
     case 12:
         move_timeline(w);
+        break;
+    case 13:
+        start_call(w, call);
+        break;
+    case 14:
+        respond_so_far(w, *call);
+        break;
+    case 15:
+        follow_redirect(w, *call);
+        break;
+    case 16:
+        ok(redial_call_reading(*call, byte(w) % 2, w->now));
+        break;
+    case 17:
+        correct_cost(w);
+        break;
+    case 18:
+        move_to_key(w);
+        break;
+    case 19:
+        take_woken(w);
+        break;
+    case 20:
+        ok(redial_retrier_set_limits(w->retrier, w->policy, w->now));
         break;
     default:
         poll_call(w, *call);

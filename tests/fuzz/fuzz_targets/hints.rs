@@ -6,7 +6,7 @@ use std::time::Duration;
 use redial::{Decision, Policy, Reply};
 use redial_fuzz::{EXPAND, POLICIES, decided};
 
-const NAMES: [&str; 8] = [
+const NAMES: [&str; 12] = [
     "retry-after",
     "date",
     "retry-after",
@@ -15,6 +15,10 @@ const NAMES: [&str; 8] = [
     "x-ratelimit-remaining-requests",
     "x-ratelimit-reset",
     "x-ratelimit-remaining",
+    "ratelimit",
+    "ratelimit-policy",
+    "anthropic-ratelimit-tokens-remaining",
+    "anthropic-ratelimit-tokens-reset",
 ];
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
