@@ -293,7 +293,7 @@ impl Key {
         let (scope, now) = (self.scopes.get(scope), self.now.tick);
         if scope.advertised.sent.calls == 0 && scope.learner.lesson().is_none() {
             let at = now.saturating_sub(learn.forget.saturating_sub(left_ns));
-            scope.learner.adopt(Lesson { rate, cap, at }, now);
+            scope.learner.adopt(Lesson { rate, cap: cap.map(|cap| cap.max(1)), at }, now);
         }
     }
 }

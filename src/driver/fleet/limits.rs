@@ -53,6 +53,8 @@ impl Limits {
     }
 
     pub(super) fn take(&mut self, load: Load, now: Tick) {
+        let load =
+            Load { calls: load.calls.min(Load::MAX_COST), cost: load.cost.min(Load::MAX_COST) };
         self.0.iter_mut().flat_map(|kept| &mut kept.rate).for_each(|rate| rate.take(load, now));
     }
 

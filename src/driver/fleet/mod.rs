@@ -12,6 +12,8 @@ mod link;
 mod log;
 mod replica;
 mod store;
+#[cfg(test)]
+mod tests;
 mod turns;
 mod worker;
 

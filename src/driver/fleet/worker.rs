@@ -57,12 +57,14 @@ impl Worker {
                     errand => self.errands.extend(errand),
                 }
             }
-            self.errands.extend(inbox.try_iter().take(BATCH));
             let present = now().tick;
-            while let Some(timer) = self.timers.first_entry().filter(|it| it.key().0 <= present) {
+            while self.errands.len() < BATCH / 2
+                && let Some(timer) = self.timers.first_entry().filter(|it| it.key().0 <= present)
+            {
                 self.due.remove(&timer.key().1);
                 self.errands.extend(timer.remove().upgrade().and_then(|it| Errand::new(it, None)));
             }
+            self.errands.extend(inbox.try_iter().take(BATCH.saturating_sub(self.errands.len())));
             self.round_trip();
         }
     }
@@ -75,11 +77,11 @@ impl Worker {
                 Some(&at) if batch[at].posted.is_none() => {
                     batch[at].waiters.append(&mut errand.waiters)
                 }
-                None if batch.len() < BATCH => {
+                None => {
                     places.insert(errand.seat.id, batch.len());
                     batch.push(errand);
                 }
-                _ => self.errands.push(errand),
+                Some(_) => self.errands.push(errand),
             }
         }
         batch

@@ -1,0 +1,106 @@
+//! The ledger on a virtual clock, with no store.
+
+use quickcheck::{Gen, QuickCheck};
+
+use super::ledger::Ledger;
+use super::log::{Id, Post};
+use crate::base::time::{MILLISECOND, SECOND};
+use crate::key::report::{Limit, News, Report, Want};
+use crate::limits::Load;
+
+const START_MS: u64 = 1_773_576_000_000;
+const LIMITS: [Limit; 3] = [
+    Limit::Rate { amount: 10, span_ns: SECOND, burst: None, counts_cost: false },
+    Limit::Rate { amount: 7, span_ns: SECOND, burst: Some(12), counts_cost: false },
+    Limit::Rate { amount: 300, span_ns: 3 * SECOND, burst: None, counts_cost: true },
+];
+
+/// Milliseconds since the last post, the member, how many sends it wants, their cost, and how many
+/// of its last grant it has made.
+type Move = (u8, u8, u8, u8, u8);
+
+/// Plays posts into a ledger, and returns each send's time and cost. A send is made at its grant, or
+/// just before it is reported.
+fn play(moves: &[Move], mut after_each: impl FnMut(&mut Ledger)) -> Vec<(u64, u64)> {
+    let (mut ledger, mut now) = (Ledger::default(), START_MS);
+    let (mut grants, mut sends) = ([(0, 0, 0); 4], Vec::new());
+    for (number, &(gap, member, wanted, cost, used)) in moves.iter().enumerate() {
+        now += u64::from(gap);
+        let (member, cost) = (usize::from(member) % grants.len(), u64::from(cost % 40));
+        let (granted_at, granted, each) = grants[member];
+        let calls = u64::from(used % 16).min(granted);
+        let sent_at = if used < 128 { granted_at } else { now.min(granted_at + 1900) };
+        sends.extend((0..calls).map(|_| (sent_at, each)));
+        let more = u32::from(wanted % 8).checked_sub(1);
+        let report = Report {
+            limits: LIMITS.into(),
+            want: more.map(|more| Want { first: Load::one(cost), more, cost_each: cost }),
+            news: News { sent: Load { calls, cost: calls * each }, ..News::default() },
+            ..Report::default()
+        };
+        let post = Post { member: member as u64, report, earlier: None };
+        let verdict = ledger.take(Id::parse(&format!("{now}-{number}")).unwrap(), &post);
+        grants[member] = (now, ledger.answer(verdict, 0, MILLISECOND).grant.calls, cost);
+        after_each(&mut ledger);
+    }
+    sends
+}
+
+fn check(property: fn(Vec<Move>) -> bool) {
+    QuickCheck::new().rng(Gen::from_size_and_seed(200, 1)).tests(100).quickcheck(property);
+}
+
+#[test]
+fn no_limit_is_exceeded_however_late_grants_are_used() {
+    check(|moves| {
+        let sends = play(&moves, |_| {});
+        let within =
+            |from: u64, ms: u64| sends.iter().filter(move |it| (from..from + ms).contains(&it.0));
+        (moves.len() < 50 || sends.len() >= 10)
+            && sends.iter().all(|&(from, _)| {
+                within(from, 1000).count() <= 10
+                    && within(from, 5000).count() <= 12 + 5 * 7
+                    && within(from, 3000).map(|it| it.1).sum::<u64>() <= 300
+            })
+    });
+}
+
+#[test]
+fn a_ledger_made_from_a_summary_grants_the_same() {
+    check(|moves| {
+        let through_json = |ledger: &mut Ledger| {
+            let json = serde_json::to_string(&ledger.save()).unwrap();
+            *ledger = Ledger::restore(serde_json::from_str(&json).unwrap());
+        };
+        play(&moves, through_json) == play(&moves, |_| {})
+    });
+}
+
+#[test]
+fn absurd_numbers_in_a_log_break_nothing() {
+    fn property(posts: Vec<[u64; 8]>) -> bool {
+        let mut ledger = Ledger::default();
+        for (number, [a, b, c, d, e, f, g, h]) in posts.into_iter().enumerate() {
+            let (burst, cost, more, counted) =
+                (["null", "0", "9"][a as usize % 3], b % 2 == 0, c as u32, d as i64);
+            let json = format!(
+                r#"{{"member": {}, "report": {{
+                  "limits": [{{"rate": {{"amount": {a}, "span_ns": {b}, "burst": {burst}, "counts_cost": {cost}}}}}, {{"month": {h}}}],
+                  "holding": {{"calls": {c}, "cost": {d}}},
+                  "want": {{"first": {{"calls": {e}, "cost": {f}}}, "more": {more}, "cost_each": {g}}},
+                  "news": {{"sent": {{"calls": {g}, "cost": {h}}}, "refunds": [[{e}, {f}]], "counted": {counted}}},
+                  "pauses": [{{"scope": 0, "throttle_ns": {g}, "quota_ns": {h}}}]}}}}"#,
+                number % 3
+            );
+            let id = Id::parse(&format!("{}-0", START_MS + 700 * number as u64)).unwrap();
+            let verdict = ledger.take(id, &serde_json::from_str(&json).unwrap());
+            ledger.answer(verdict, 0, SECOND);
+            ledger = Ledger::restore(ledger.save());
+        }
+        ledger.lifetime() <= 367 * 86_400 * SECOND
+    }
+    QuickCheck::new()
+        .rng(Gen::from_size_and_seed(20, 1))
+        .tests(300)
+        .quickcheck(property as fn(_) -> _);
+}
