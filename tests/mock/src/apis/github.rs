@@ -1,12 +1,12 @@
 //! GitHub's redirects, and its `core` and `search` limits.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Api, dated, unix_time};
+use super::{Api, dated};
 use crate::request::Request;
 use crate::step::Step;
 
@@ -73,6 +73,11 @@ impl Api for GitHub {
             .header("x-ratelimit-reset", window.reset)
             .header("x-ratelimit-resource", resource)
     }
+}
+
+/// The Unix time that is `delay` from now.
+fn unix_time(delay: Duration) -> Duration {
+    (SystemTime::now() + delay).duration_since(UNIX_EPOCH).unwrap_or_default()
 }
 
 fn route(path: &[&str], origin: &str, downloads: &str) -> Step {

@@ -4,7 +4,7 @@ mod expand;
 mod github;
 mod models;
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 pub(crate) use expand::Expand;
 pub(crate) use github::GitHub;
@@ -20,11 +20,6 @@ pub(crate) trait Api: Send {
     fn report(&self) -> Option<serde_json::Value> {
         None
     }
-}
-
-/// The Unix time that is `delay` from now.
-fn unix_time(delay: Duration) -> Duration {
-    (SystemTime::now() + delay).duration_since(UNIX_EPOCH).unwrap_or_default()
 }
 
 fn dated(step: Step) -> Step {

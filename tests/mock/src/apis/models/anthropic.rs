@@ -1,10 +1,10 @@
 //! Anthropic's messages.
 
-use jiff::Timestamp;
+use std::time::SystemTime;
+
 use serde_json::json;
 
 use super::{ANSWER, ANSWER_TOKENS, Model, Prompt, Refusal};
-use crate::apis::unix_time;
 use crate::step::Step;
 
 pub(super) fn answer(prompt: &Prompt, model: &mut Model) -> Step {
@@ -24,11 +24,11 @@ pub(super) fn answer(prompt: &Prompt, model: &mut Model) -> Step {
         [("requests", &model.requests, 1), ("input-tokens", &model.tokens, 1000)]
     {
         let remaining = (bucket.remaining() + unit / 2) / unit * unit;
-        let reset = Timestamp::from_second(unix_time(bucket.until_full).as_secs() as i64);
+        let reset = humantime::format_rfc3339_seconds(SystemTime::now() + bucket.until_full);
         step = step
             .header(&format!("anthropic-ratelimit-{name}-limit"), bucket.size)
             .header(&format!("anthropic-ratelimit-{name}-remaining"), remaining)
-            .header(&format!("anthropic-ratelimit-{name}-reset"), reset.unwrap_or(Timestamp::MAX));
+            .header(&format!("anthropic-ratelimit-{name}-reset"), reset);
     }
     step
 }
