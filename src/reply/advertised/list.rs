@@ -12,11 +12,6 @@ pub(crate) fn members(list: &[u8]) -> impl Iterator<Item = Member<'_>> {
 }
 
 impl<'a> Member<'a> {
-    /// The last part that is no parameter: a name or a number.
-    pub(super) fn item(self) -> Option<&'a [u8]> {
-        self.parts().filter_map(|(key, value)| key.is_empty().then_some(value)).last()
-    }
-
     /// Each part's key, which is empty for an item, and its value without quotes.
     pub(crate) fn parts(self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
         split_outside_quotes(self.0, b';').map(|part| {

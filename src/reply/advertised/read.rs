@@ -46,6 +46,39 @@ struct Counter {
     void: bool,
 }
 
+/// The parts of one member of a list.
+#[derive(Default)]
+struct Said<'a> {
+    /// The last part that is no parameter: a name or a number.
+    item: Option<&'a [u8]>,
+    limit: Option<&'a [u8]>,
+    remaining: Option<&'a [u8]>,
+    reset: Option<&'a [u8]>,
+    window: Option<&'a [u8]>,
+    unit: Option<&'a [u8]>,
+    partition: Option<&'a [u8]>,
+}
+
+impl<'a> From<Member<'a>> for Said<'a> {
+    fn from(member: Member<'a>) -> Self {
+        let mut said = Self::default();
+        for (key, value) in member.parts() {
+            let part = match key {
+                b"" => &mut said.item,
+                b"q" | b"limit" => &mut said.limit,
+                b"r" | b"remaining" => &mut said.remaining,
+                b"t" | b"reset" => &mut said.reset,
+                b"w" | b"window" => &mut said.window,
+                b"qu" => &mut said.unit,
+                b"pk" => &mut said.partition,
+                _ => continue,
+            };
+            *part = Some(value);
+        }
+        said
+    }
+}
+
 impl<'r, 'a> Reader<'r, 'a> {
     pub(super) fn new(times: Hints<'r, 'a>) -> Self {
         Self { times, counters: SmallVec::new() }
@@ -59,8 +92,14 @@ impl<'r, 'a> Reader<'r, 'a> {
     pub(super) fn take(&mut self, family: &Family, role: Role, value: &[u8]) {
         let value = value.trim_ascii();
         let format = match role {
+            // Most are bare numbers, which need no splitting.
+            Role::Limit | Role::Remaining if value.iter().all(u8::is_ascii_digit) => {
+                let said = Said { item: Some(value), ..Said::default() };
+                return self.take_member(family, role, &said);
+            }
             Role::Limit | Role::Remaining | Role::IetfStatus | Role::IetfPolicy => {
-                return members(value).for_each(|member| self.take_member(family, role, member));
+                return members(value)
+                    .for_each(|member| self.take_member(family, role, &member.into()));
             }
             Role::Used => {
                 return self.update(family, Which::Main, |counter| {
@@ -87,13 +126,11 @@ impl<'r, 'a> Reader<'r, 'a> {
         self.update(family, Which::Main, |it| it.note_reset(role != Role::Reset, reset));
     }
 
-    fn take_member(&mut self, family: &Family, role: Role, member: Member<'_>) {
-        let item = member.item();
-        let number = item.and_then(count);
-        let has_quota = || member.parts().any(|(key, _)| key == b"q");
+    fn take_member(&mut self, family: &Family, role: Role, said: &Said<'_>) {
+        let number = said.item.and_then(count);
         let has_limit = || self.find(family, Which::Main).is_some_and(|it| it.limit.is_some());
-        let which = match (role, item, number) {
-            (Role::IetfPolicy, _, Some(quota)) if !has_quota() => Which::Quota(quota),
+        let which = match (role, said.item, number) {
+            (Role::IetfPolicy, _, Some(quota)) if said.limit.is_none() => Which::Quota(quota),
             (Role::IetfPolicy | Role::IetfStatus, Some(name), _) => Which::Named(hash(0, name)),
             (Role::Limit, _, Some(quota)) if has_limit() => Which::Quota(quota),
             _ => Which::Main,
@@ -104,16 +141,13 @@ impl<'r, 'a> Reader<'r, 'a> {
                 (Role::Remaining, _) => counter.note_remaining(number),
                 _ => {}
             }
-            for (key, value) in member.parts() {
-                match key {
-                    b"q" | b"limit" => counter.limit = count(value),
-                    b"r" | b"remaining" => counter.note_remaining(count(value)),
-                    b"t" | b"reset" => counter.note_reset(true, seconds(value)),
-                    b"w" | b"window" => counter.family.window = window(value),
-                    b"qu" => counter.family.unit = quota_unit(value),
-                    b"pk" if role == Role::IetfStatus => counter.partition = hash(0, value),
-                    _ => {}
-                }
+            counter.limit = said.limit.map_or(counter.limit, count);
+            said.remaining.into_iter().for_each(|text| counter.note_remaining(count(text)));
+            counter.note_reset(true, said.reset.and_then(seconds));
+            counter.family.window = said.window.map_or(counter.family.window, window);
+            counter.family.unit = said.unit.map_or(counter.family.unit, quota_unit);
+            if let (Role::IetfStatus, Some(partition)) = (role, said.partition) {
+                counter.partition = hash(0, partition);
             }
         });
     }
@@ -208,8 +242,13 @@ impl Counter {
 /// Digits, with or without a fraction. `-1` and the like stand for "unknown".
 fn count(text: &[u8]) -> Option<f64> {
     let text = text.trim_ascii();
-    text.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'.')).then_some(())?;
-    str::from_utf8(text).ok()?.parse().ok().filter(|&count| count <= LARGEST_COUNT)
+    let count = if (1..=15).contains(&text.len()) && text.iter().all(u8::is_ascii_digit) {
+        text.iter().fold(0, |sum: u64, digit| sum * 10 + u64::from(digit - b'0')) as f64
+    } else {
+        text.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'.')).then_some(())?;
+        str::from_utf8(text).ok()?.parse().ok()?
+    };
+    (count <= LARGEST_COUNT).then_some(count)
 }
 
 fn seconds(text: &[u8]) -> Option<Nanos> {

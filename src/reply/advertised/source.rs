@@ -8,11 +8,12 @@ use serde::Deserialize;
 use super::read::Reader;
 use super::{Adverts, Refill, Unit};
 use crate::base::time::{MILLISECOND, Nanos};
-use crate::reply::Headers;
 use crate::reply::body::{FieldId, Fields, Scalar};
 use crate::reply::hint::Hints;
+use crate::reply::{HeaderPart, Headers};
 
 const LONGEST_NAME: usize = 256;
+const CACHE_HEADERS: [&str; 2] = ["age", "x-from-cache"];
 
 /// One family of headers or fields that advertises a limit.
 #[derive(Debug, Default, Deserialize)]
@@ -123,7 +124,7 @@ impl Sources {
             window: source.window_ms.map(|ms| ms.saturating_mul(MILLISECOND)),
         };
         for (name, &role) in &source.headers {
-            if !(1..=LONGEST_NAME).contains(&name.len()) || !name.bytes().all(is_token) {
+            if name.len() > LONGEST_NAME || name.contains(';') || HeaderPart::new(name).is_none() {
                 return Err(format!(
                     "expected a header name, with no blank or colon, not {name:?}"
                 ));
@@ -152,7 +153,11 @@ impl Sources {
 
     fn find(&self, name: &[u8]) -> Option<&(String, Family, Role)> {
         let mut candidates = self.headers_by_length.get(name.len())?.iter();
-        candidates.find(|(wanted, ..)| name.eq_ignore_ascii_case(wanted.as_bytes()))
+        // Names of one length seldom end alike, so this settles most.
+        let last = name.last()?.to_ascii_lowercase();
+        candidates.find(|(wanted, ..)| {
+            wanted.as_bytes().last() == Some(&last) && name.eq_ignore_ascii_case(wanted.as_bytes())
+        })
     }
 
     /// The limits that a response advertises. `wall` is the time in nanoseconds since 1970.
@@ -161,14 +166,15 @@ impl Sources {
             return Adverts::new();
         }
         let mut reader = Reader::new(Hints::new(headers, fields, wall));
-        let listed = headers.for_each_header(&mut |name, value| {
-            if let Some((_, family, role)) = self.find(name) {
-                reader.take(family, *role, value);
-            }
-        });
-        if !listed {
-            for (name, family, role) in self.headers_by_length.iter().flatten() {
-                headers.for_each_value(name, &mut |value| reader.take(family, *role, value));
+        let mut is_cached = false;
+        let mut take = |name: &[u8], value: &[u8]| match self.find(name) {
+            Some((_, family, role)) => reader.take(family, *role, value),
+            None => is_cached |= shows_caching(name, value),
+        };
+        if !headers.for_each_header(&mut take) {
+            let names = self.headers_by_length.iter().flatten().map(|(name, ..)| name.as_str());
+            for name in names.chain(CACHE_HEADERS) {
+                headers.for_each_value(name, &mut |value| take(name.as_bytes(), value));
             }
         }
         for (id, family, role) in &self.fields {
@@ -183,21 +189,12 @@ impl Sources {
                 _ => {}
             }
         }
-        if reader.is_empty() || is_cached(headers) { Adverts::new() } else { reader.finish() }
+        if reader.is_empty() || is_cached { Adverts::new() } else { reader.finish() }
     }
-}
-
-fn is_token(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte)
 }
 
 /// A cache repeats the figures of some earlier request, perhaps someone else's.
-fn is_cached(headers: &dyn Headers) -> bool {
-    let mut cached = false;
-    for name in ["age", "x-from-cache"] {
-        headers.for_each_value(name, &mut |value| {
-            cached |= value.iter().any(|byte| matches!(byte, b'1'..=b'9'));
-        });
-    }
-    cached
+fn shows_caching(name: &[u8], value: &[u8]) -> bool {
+    CACHE_HEADERS.iter().any(|known| name.eq_ignore_ascii_case(known.as_bytes()))
+        && value.iter().any(|byte| matches!(byte, b'1'..=b'9'))
 }
