@@ -32,15 +32,15 @@ impl Condition {
 
     /// Where a pointer names many values, one must pass; but a field is absent only if all are.
     pub(super) fn passes_field(&self, fields: &Fields<'_>, id: FieldId) -> bool {
-        let mut present = fields.all(id).filter(|&value| *value != Scalar::Null).peekable();
-        let wants_null = || self.0.contains(&Alternative::Equals(Scalar::Null));
-        match present.peek() {
-            None => self.passes(fields.get(id)),
-            Some(_) => {
-                present.any(|value| self.passes(Some(value)))
-                    || (wants_null() && fields.all(id).any(|value| *value == Scalar::Null))
-            }
+        if !id.is_many() {
+            return self.passes(fields.get(id));
         }
+        let is_absent = fields.all(id).all(|value| *value == Scalar::Null);
+        (is_absent && self.passes(None))
+            || fields.all(id).any(|value| match value {
+                Scalar::Null => self.0.contains(&Alternative::Equals(Scalar::Null)),
+                _ => self.passes(Some(value)),
+            })
     }
 
     pub(super) fn passes_text(&self, body: &[u8]) -> bool {

@@ -64,6 +64,11 @@ impl Rule {
                 .is_none_or(|wanted| content.text.as_ref().is_some_and(|it| wanted.passes_text(it)))
     }
 
+    fn may_fit(&self, body: &[u8]) -> bool {
+        let text = || str::from_utf8(&body[..body.len().min(MAX_BODY)]).ok();
+        self.telltale.as_ref().is_none_or(|key| text().is_none_or(|text| text.contains(key)))
+    }
+
     fn blame(&self) -> Blame {
         match self.action {
             Action::Throttle if self.cost_spent => Blame::Cost,
@@ -157,7 +162,7 @@ impl Settings {
         let mut content = Content::default();
         if status >= 400 {
             self.read_error(body, &mut content);
-        } else if self.success_readers(context.routes, status, headers).next().is_some() {
+        } else if self.success_readers(context.routes, status, headers).any(|it| it.may_fit(body)) {
             self.read_success(headers, body, &mut content);
         }
         content.tag = table.tag.iter().find_map(|&id| match content.fields.get(id) {

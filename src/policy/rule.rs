@@ -67,6 +67,8 @@ pub(super) struct Rule {
     pub tag: Option<Condition>,
     pub headers: Vec<(HeaderPart, Condition)>,
     pub body: Vec<(FieldId, Condition)>,
+    /// A key, in quotes, that a body must have to fit. Looking for it spares a success the parser.
+    pub telltale: Option<String>,
     pub text: Option<Condition>,
     pub action: Action,
     pub may_have_run: bool,
@@ -105,12 +107,16 @@ impl Rule {
                 "the actions unsure and unknown mean that it may have; use retry or reject";
             return Err(PolicyError::new("may_have_run", problem));
         }
-        let (mut headers, mut body) = (Vec::new(), Vec::new());
+        let (mut headers, mut body, mut telltale) = (Vec::new(), Vec::new(), None);
         for (name, tests) in rule.headers.map_or(Vec::new(), |entries| entries.0) {
             headers.push((header_part(&format!("headers.{name}"), &name)?, Condition(tests.0)));
         }
         for (pointer, tests) in rule.body.map_or(Vec::new(), |entries| entries.0) {
-            body.push((table.field(&format!("body.{pointer}"), &pointer)?, Condition(tests.0)));
+            let condition = Condition(tests.0);
+            if !condition.passes(None) {
+                telltale = telltale.or(plain_key(&pointer).map(|key| format!("\"{key}\"")));
+            }
+            body.push((table.field(&format!("body.{pointer}"), &pointer)?, condition));
         }
         Self {
             statuses: all(rule.status),
@@ -121,6 +127,7 @@ impl Rule {
             tag: rule.tag.map(|tests| Condition(tests.0)),
             headers,
             body,
+            telltale,
             text: rule.text.map(|tests| Condition(tests.0)),
             action,
             may_have_run,
@@ -156,6 +163,12 @@ impl Rule {
         }
         Ok(self)
     }
+}
+
+/// The first key of a pointer that is no index, and that JSON writes with no escape.
+fn plain_key(pointer: &str) -> Option<&str> {
+    let is_plain = |key: &&str| key.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
+    pointer.split('/').filter(is_plain).find(|key| !key.is_empty())
 }
 
 pub(super) fn header_part(key: &str, name: &str) -> Read<HeaderPart> {

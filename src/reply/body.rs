@@ -23,6 +23,12 @@ pub(crate) struct FieldId {
     is_many: bool,
 }
 
+impl FieldId {
+    pub(crate) fn is_many(self) -> bool {
+        self.is_many
+    }
+}
+
 /// The places in a body that a policy asks about, as a tree of their segments.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Pointers {

@@ -64,7 +64,12 @@ impl<N: AsRef<[u8]>, V: AsRef<[u8]>> Headers for Vec<(N, V)> {
 #[cfg(feature = "http")]
 impl Headers for http::HeaderMap {
     fn for_each_value(&self, name: &str, visit: &mut dyn FnMut(&[u8])) {
-        self.get_all(name).iter().for_each(|value| visit(value.as_bytes()));
+        // A lookup parses and hashes the name, which costs as much as passing some dozens of headers.
+        if self.len() > 32 {
+            return self.get_all(name).iter().for_each(|value| visit(value.as_bytes()));
+        }
+        let named = self.iter().filter(|(candidate, _)| candidate.as_str() == name);
+        named.for_each(|(_, value)| visit(value.as_bytes()));
     }
 
     fn for_each_header(&self, visit: &mut dyn FnMut(&[u8], &[u8])) -> bool {

@@ -15,7 +15,12 @@ pub(crate) struct JsonString<'a> {
 impl JsonString<'_> {
     pub(crate) fn chars(&self) -> usize {
         let starts_a_char = |byte: &&u8| !(0x80..0xc0).contains(*byte);
-        self.raw.iter().filter(starts_a_char).count().saturating_sub(self.escaped)
+        let all = if self.raw.is_ascii() {
+            self.raw.len()
+        } else {
+            self.raw.iter().filter(starts_a_char).count()
+        };
+        all.saturating_sub(self.escaped)
     }
 }
 

@@ -19,12 +19,12 @@ pub(crate) fn needs_more(headers: &dyn Headers, body: &[u8], as_text: bool) -> b
     if is_event_stream(headers) {
         return first_event(body).is_none();
     }
-    let mut is_long = false;
+    let mut is_settled = false;
     headers.for_each_value("content-length", &mut |length| {
         let length = str::from_utf8(length.trim_ascii()).ok().and_then(|it| it.parse::<u64>().ok());
-        is_long |= length.is_some_and(|length| length >= MAX_BODY as u64);
+        is_settled |= length.is_some_and(|it| it >= MAX_BODY as u64 || it == body.len() as u64);
     });
-    !is_long && (as_text || is_unfinished_json(without_bom(body).trim_ascii()))
+    !is_settled && (as_text || is_unfinished_json(without_bom(body).trim_ascii()))
 }
 
 /// `None` if the body is too long, or a stream's first event is not whole.

@@ -98,7 +98,7 @@ fn the_manuals_loop_retries_what_curl_would() {
     let mock = Mock::start();
     for (steps, code) in [
         (json!([{"status": 500}, {"status": 504}, {"body": "fine"}]), 0),
-        (json!([{"fault": "reset"}, {"status": 502}, {"body": "fine"}]), 0),
+        (json!([{"body": "cut short", "cut_after": 3}, {"status": 502}, {"body": "fine"}]), 0),
         (json!([{"status": 404}, {"body": "fine"}]), 1),
         (json!([{"status": 500}, {"status": 500}, {"status": 500}, {"body": "fine"}]), 1),
     ] {

@@ -78,7 +78,7 @@ fn a_closed_stdout_is_quiet_and_keeps_the_exit_status() {
     for (args, stdin, code, stderr) in [
         (&["decide"][..], "HTTP/2 529", 75, ""),
         (&["policy", "schema"], "", 0, ""),
-        (&["replay", "tests/scenarios/limits.jsonl"], "", 0, ""),
+        (&["replay", "tests/scenarios/documented.jsonl"], "", 0, ""),
         (&["replay", "-"], unmet, 1, "redial: x: call 1: sends: expected 2, found 1\n"),
     ] {
         let mut command = command(args);

@@ -63,7 +63,8 @@ fn every_key_is_described_there_and_in_the_manual() {
     let keys = Vec::from_iter(objects.filter_map(|it| it["properties"].as_object()).flatten());
     for (key, part) in &keys {
         assert!(part["description"].is_string(), "{key} has no description");
-        assert!(manual.contains(&format!("{key}`")), "{key} is not in the manual");
+        let is_named = manual.contains(&format!("{key}`")) || manual.contains(&format!("`{key}."));
+        assert!(is_named, "{key} is not in the manual");
     }
     assert!(keys.len() > 80);
 }

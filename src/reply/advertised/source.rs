@@ -162,7 +162,8 @@ impl Sources {
 
     /// The limits that a response advertises. `wall` is the time in nanoseconds since 1970.
     pub(crate) fn read(&self, headers: &dyn Headers, fields: &Fields<'_>, wall: i64) -> Adverts {
-        if self.count == 0 {
+        let has_field = |(id, ..): &(FieldId, Family, Role)| fields.get(*id).is_some();
+        if self.headers_by_length.is_empty() && !self.fields.iter().any(has_field) {
             return Adverts::new();
         }
         let mut reader = Reader::new(Hints::new(headers, fields, wall));
