@@ -1,4 +1,5 @@
 import CRedial
+import Foundation
 
 /// What one call does differently from its policy. Nil leaves a setting as it is.
 public struct CallOptions: Sendable, Equatable {
@@ -13,16 +14,40 @@ public struct CallOptions: Sendable, Equatable {
     public var attemptTimeout: Duration?
     /// The least of the deadline that must be left after a wait, for the wait to be worth making.
     public var minAttempt: Duration?
+    /// Of the calls that wait on one key, the higher go first.
+    public var priority: Int
+    /// What the call counts for under a limit on cost, such as its tokens. With nil, the policy estimates it.
+    public var cost: Int?
+    /// Runs the call on ``Retrier/key(_:)``, so that one driver serves many API keys.
+    public var key: Label?
+    /// The calls that one refusal holds together. With nil, the policy goes by the request.
+    public var scope: Label?
+    /// Which of the policy's tests of method and path the request fits.
+    private var routes: UInt64 = 0
+
+    /// The hash of a key's or a scope's name. The name is not kept, so it may be a credential.
+    public struct Label: Sendable, Hashable, ExpressibleByStringLiteral {
+        let raw: UInt64
+
+        init(raw: UInt64) { self.raw = raw }
+        public init(_ name: String) { raw = redial_label(name, name.utf8.count) }
+        public init(stringLiteral name: String) { self.init(name) }
+    }
 
     public init(
         idempotent: Bool? = nil, maxAttempts: Int? = nil, deadline: Duration? = nil,
-        attemptTimeout: Duration? = nil, minAttempt: Duration? = nil
+        attemptTimeout: Duration? = nil, minAttempt: Duration? = nil, priority: Int = 0, cost: Int? = nil,
+        key: String? = nil, scope: String? = nil
     ) {
         self.idempotent = idempotent
         self.maxAttempts = maxAttempts
         self.deadline = deadline
         self.attemptTimeout = attemptTimeout
         self.minAttempt = minAttempt
+        self.priority = priority
+        self.cost = cost
+        self.key = key.map { Label($0) }
+        self.scope = scope.map { Label($0) }
     }
 
     /// Fills in a nil ``idempotent`` from a request's method and idempotency key.
@@ -33,6 +58,26 @@ public struct CallOptions: Sendable, Equatable {
         return options
     }
 
+    /// Fills in all that `policy` reads from a request: idempotence, scope, cost and which rules fit. It leaves
+    /// what is set, and keeps none of the text. A ``Driver`` does this itself.
+    public func describing(
+        method: String, url: String, headers: Headers = [:], body: Data = Data(), under policy: Policy
+    ) -> CallOptions {
+        var (raw, options) = (raw, self)
+        body.withUnsafeBytes { body in
+            require(
+                redial_options_describe(
+                    &raw, policy.raw, method, method.utf8.count, url, url.utf8.count, headers.lines,
+                    headers.lines.count, body.baseAddress, body.count))
+        }
+        withExtendedLifetime(policy) {}
+        options.idempotent = raw.flags & UInt32(REDIAL_OPTION_IDEMPOTENT) != 0
+        options.cost = raw.flags & UInt32(REDIAL_OPTION_COST) != 0 ? Int(clamping: raw.cost) : nil
+        options.scope = raw.scope == 0 ? nil : Label(raw: raw.scope)
+        options.routes = raw.routes
+        return options
+    }
+
     var raw: redial_options {
         var flags: Int32 = 0
         if let idempotent { flags |= idempotent ? REDIAL_OPTION_IDEMPOTENT : REDIAL_OPTION_NOT_IDEMPOTENT }
@@ -40,6 +85,7 @@ public struct CallOptions: Sendable, Equatable {
         if deadline != nil { flags |= REDIAL_OPTION_DEADLINE }
         if attemptTimeout != nil { flags |= REDIAL_OPTION_ATTEMPT_TIMEOUT }
         if minAttempt != nil { flags |= REDIAL_OPTION_MIN_ATTEMPT }
+        if cost != nil { flags |= REDIAL_OPTION_COST }
 
         var raw = redial_options()
         raw.size = MemoryLayout.stride(ofValue: raw)
@@ -48,6 +94,9 @@ public struct CallOptions: Sendable, Equatable {
         raw.deadline_ns = deadline?.nanoseconds() ?? 0
         raw.attempt_timeout_ns = attemptTimeout?.nanoseconds() ?? 0
         raw.min_attempt_ns = minAttempt?.nanoseconds() ?? 0
+        raw.priority = Int32(clamping: priority)
+        raw.cost = UInt64(clamping: cost ?? 0)
+        (raw.key, raw.scope, raw.routes) = (key?.raw ?? 0, scope?.raw ?? 0, routes)
         return raw
     }
 }

@@ -1,4 +1,5 @@
 import CRedial
+import Foundation
 
 /// What to do about one reply.
 public enum Decision: Sendable, Equatable {
@@ -18,14 +19,18 @@ extension Policy {
     ///   - attempt: The attempt that the reply answers, from 1.
     ///   - started: When the call started, for its deadline. Nil means `sent`.
     ///   - sent: When this attempt was sent. Nil means `now`.
+    ///   - redirected: The status of a redirect that this attempt followed; 303 if the client hides it.
+    ///   - mayHaveRun: Whether an earlier attempt may have run.
     public func decide(
         _ reply: Reply, attempt: Int, options: CallOptions = CallOptions(), started: Now? = nil,
-        sent: Now? = nil, now: Now = .current, seed: UInt64 = freshSeed()
+        sent: Now? = nil, redirected: Int? = nil, mayHaveRun: Bool = false, now: Now = .current,
+        seed: UInt64 = freshSeed()
     ) throws(RedialError) -> Decision {
         var situation = redial_situation()
         situation.size = MemoryLayout.stride(ofValue: situation)
         (situation.attempt, situation.seed) = (UInt32(clamping: attempt), seed)
         (situation.started, situation.sent, situation.now) = ((started ?? sent ?? now).raw, (sent ?? now).raw, now.raw)
+        (situation.redirected, situation.may_have_run) = (Int32(clamping: redirected ?? 0), mayHaveRun ? 1 : 0)
 
         var options = options.raw
         var decision = redial_decision()
@@ -49,4 +54,17 @@ extension Policy {
             after: .nanoseconds(decision.delay_ns), reason: WaitReason(code: decision.wait_reason) ?? .other,
             isThrottle: decision.throttle, mayHaveRun: decision.may_have_run)
     }
+
+    /// Whether the decision on a response needs more of its body than has come. Read on while it does, for
+    /// ``maxBodyWait`` at most. `options` are the call's, described.
+    public func needsBody(status: Int, headers: Headers, body: Data, options: CallOptions) -> Bool {
+        var options = options.raw
+        return body.withUnsafeBytes { body in
+            redial_policy_needs_body(
+                raw, &options, Int32(clamping: status), headers.lines, headers.lines.count, body.baseAddress, body.count)
+        }
+    }
+
+    /// How long in all a decision waits for a body.
+    public static let maxBodyWait = Duration.nanoseconds(REDIAL_MAX_BODY_WAIT_NS)
 }

@@ -30,6 +30,9 @@ public struct Now: Sendable, Equatable {
 public func freshSeed() -> UInt64 { redial_fresh_seed() }
 
 extension Duration {
+    /// Rounded up.
+    var milliseconds: UInt64 { (self + .nanoseconds(999_999)).nanoseconds() / UInt64(1_000_000) }
+
     /// Saturates at the ends of `Count`.
     func nanoseconds<Count: FixedWidthInteger>() -> Count {
         if self >= .nanoseconds(Count.max) { return .max }

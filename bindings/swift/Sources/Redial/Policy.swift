@@ -9,6 +9,16 @@ public final class Policy: @unchecked Sendable {
     public static let expand = Policy(builtIn: "expand")
     /// For any HTTP API.
     public static let http = Policy(builtIn: "http")
+    /// For GitHub's REST and GraphQL APIs.
+    public static let github = Policy(builtIn: "github")
+    /// For OpenAI's API, and those that copy it.
+    public static let openai = Policy(builtIn: "openai")
+    /// For Anthropic's API.
+    public static let anthropic = Policy(builtIn: "anthropic")
+    /// For Gemini and Google's other JSON APIs.
+    public static let google = Policy(builtIn: "google")
+    /// For Stripe's API.
+    public static let stripe = Policy(builtIn: "stripe")
 
     /// The names that ``init(named:)`` takes.
     public static var builtInNames: [String] {

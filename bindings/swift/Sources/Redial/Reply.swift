@@ -1,9 +1,13 @@
 import CRedial
 import Foundation
 
+#if canImport(FoundationNetworking)
+    import FoundationNetworking
+#endif
+
 /// What came of one attempt.
 public enum Reply: Sendable {
-    /// A response. `body` is decoded, or as much of it as could be read; under status 400 it is not looked at.
+    /// A response. `body` is decoded, or as much of it as could be read.
     case response(status: Int, headers: Headers = [:], body: Data = Data())
     /// No response.
     case failure(Failure)
@@ -19,6 +23,26 @@ public enum Failure: Sendable, CaseIterable, Coded, CustomStringConvertible {
     case timedOut
     /// Anything else, and every case of doubt.
     case interrupted
+
+    /// Sorts a `URLError` by its code. Any other error is ``interrupted``.
+    ///
+    /// The answer is about the last request on the wire. If the session may have followed a redirect or sent the
+    /// request again, an earlier one may have run: see ``Call/redirected(status:)``.
+    public init(sorting error: any Error) {
+        self =
+            switch (error as? URLError)?.code {
+            case .cannotFindHost?, .cannotConnectToHost?, .dnsLookupFailed?: .notSent
+            case .timedOut?: .timedOut
+            case .badURL?, .unsupportedURL?, .appTransportSecurityRequiresSecureConnection?,
+                .serverCertificateUntrusted?, .serverCertificateHasBadDate?, .serverCertificateHasUnknownRoot?,
+                .serverCertificateNotYetValid?, .clientCertificateRejected?, .clientCertificateRequired?,
+                .dataLengthExceedsMaximum?:
+                .permanent
+            // libcurl's refusal of a certificate has no code of its own.
+            case .unknown? where error.localizedDescription.contains("certificate"): .permanent
+            default: .interrupted
+            }
+    }
 
     var code: Int32 {
         switch self {
@@ -36,16 +60,26 @@ public enum Failure: Sendable, CaseIterable, Coded, CustomStringConvertible {
 /// Header names and values. A name may repeat, in any letter case.
 public struct Headers: Sendable, ExpressibleByDictionaryLiteral, SafeToLog {
     /// `Name: value` lines, as the C ABI takes them.
-    private(set) var lines: [CChar] = []
+    private(set) var lines: [UInt8] = []
 
     /// Takes a dictionary, or any other sequence of names and values.
     public init(_ fields: some Sequence<(key: String, value: String)>) {
         let (newline, space) = (UInt8(ascii: "\n"), UInt8(ascii: " "))
         for (name, value) in fields {
+            let start = lines.count
+            lines += name.utf8
+            lines.append(UInt8(ascii: ":"))
+            lines += value.utf8
             // A line break in a value must not start another header.
-            lines += "\(name):\(value)".utf8.lazy.map { CChar(truncatingIfNeeded: $0 == newline ? space : $0) }
-            lines.append(CChar(newline))
+            for index in start..<lines.count where lines[index] == newline { lines[index] = space }
+            lines.append(newline)
         }
+    }
+
+    /// The headers of a response.
+    public init(of response: HTTPURLResponse) {
+        func text(_ value: Any) -> String { value as? String ?? "\(value)" }
+        self.init(response.allHeaderFields.map { (key: text($0.key.base), value: text($0.value)) })
     }
 
     public init(dictionaryLiteral fields: (String, String)...) {

@@ -5,7 +5,7 @@ public enum Step: Sendable, Equatable {
     /// Send the request now, once, and hand in what comes of it. `isShort` says that the timeout would
     /// run out before the policy's `server_deadline`, and abandon live work.
     case send(attempt: Int, timeout: Duration, isShort: Bool)
-    /// Poll again after this long.
+    /// Poll again after this long, or when the call is woken.
     case wait(Duration, reason: WaitReason)
     /// An attempt is out. Only an event loop that polls meanwhile sees this. `phase` is nil if the
     /// policy has no `server_deadline`, and `pollIn` runs to the next phase or the timeout.
@@ -26,6 +26,16 @@ public enum WaitReason: Sendable, CaseIterable, Coded, CustomStringConvertible {
     case pause
     /// For the call's turn under the rate limit.
     case rateLimit
+    /// For a slot under the policy's `max_in_flight`.
+    case concurrency
+    /// For its turn under a limit that refusals have taught.
+    case learned
+    /// For its turn under a limit that the server has advertised.
+    case advertised
+    /// For the end of an outage.
+    case outage
+    /// For a fleet's allowance.
+    case fleet
     /// A reason from a C library that is newer than this package.
     case other
 
@@ -35,6 +45,11 @@ public enum WaitReason: Sendable, CaseIterable, Coded, CustomStringConvertible {
         case .hint: REDIAL_WAIT_HINT
         case .pause: REDIAL_WAIT_PAUSE
         case .rateLimit: REDIAL_WAIT_RATE_LIMIT
+        case .concurrency: REDIAL_WAIT_CONCURRENCY
+        case .learned: REDIAL_WAIT_LEARNED
+        case .advertised: REDIAL_WAIT_ADVERTISED
+        case .outage: REDIAL_WAIT_OUTAGE
+        case .fleet: REDIAL_WAIT_FLEET
         case .other: 0
         }
     }

@@ -13,7 +13,7 @@ public struct Stop: LocalizedError, Equatable, SafeToLog {
     public let status: Int?
     /// That response's tag. It is the server's text: show it through ``printable(_:)``.
     public let tag: String?
-    /// That response's body, up to 64 KiB. Empty under status 400.
+    /// That response's body, up to 64 KiB. Empty for a success.
     public let body: Data
     /// Whether a deliberate retry makes sense: always, but for ``Reason/rejected``.
     public let isRetryable: Bool
@@ -21,6 +21,12 @@ public struct Stop: LocalizedError, Equatable, SafeToLog {
     public let retryIn: Duration?
     /// Whether an attempt may have run on the server, so that a retry could do its work twice.
     public let mayHaveRun: Bool
+    /// The limit that made the call wait, if one did.
+    public let heldBy: WaitReason?
+    /// Whether a retry loop above redial should leave the call alone: it has been retried, or may have run.
+    public let forbidsRetry: Bool
+    /// The call's ``Call/id``.
+    public let callID: UInt64
     public let description: String
 
     public var errorDescription: String? { description }
@@ -37,6 +43,9 @@ public struct Stop: LocalizedError, Equatable, SafeToLog {
         isRetryable = raw.retryable
         retryIn = raw.has_retry_in ? .nanoseconds(raw.retry_in_ns) : nil
         mayHaveRun = raw.may_have_run
+        heldBy = raw.held_by == 0 ? nil : WaitReason(code: raw.held_by) ?? .other
+        forbidsRetry = raw.forbids_retry
+        callID = raw.call_id
         description = String(cString: raw.message)
     }
 

@@ -8,7 +8,7 @@ public struct Usage: Sendable, Equatable {
     public let retries: Int
     /// Replies that were throttles.
     public let throttles: Int
-    /// Calls in the rate limit's queue.
+    /// Calls in the key's queue.
     public let waiting: Int
     /// How many sends the rate limit has room for, if there is one.
     public let room: Int?
@@ -22,6 +22,22 @@ public struct Usage: Sendable, Equatable {
     public let pausedFor: Duration?
     /// How long the breaker will stop calls, if it is open.
     public let breakerOpenFor: Duration?
+    /// Calls that hold a slot.
+    public let inFlight: Int
+    /// The policy's `max_in_flight`, if it has one.
+    public let maxInFlight: Int?
+    /// The sends a second that refusals have taught, if they have.
+    public let learnedRate: Double?
+    /// The cap on calls in flight that refusals have taught, if they have.
+    public let learnedInFlight: Int?
+    /// What is left of the tightest limit that the server has advertised.
+    public let advertisedRemaining: Int?
+    /// How long an outage has lasted, if there is one.
+    public let outageFor: Duration?
+    /// Why the next call waits, if it does.
+    public let heldBy: WaitReason?
+    /// How many keys calls have named, less the idle ones that were dropped.
+    public let keys: Int
 
     init(_ raw: redial_usage) {
         sends = Int(clamping: raw.sends)
@@ -34,5 +50,13 @@ public struct Usage: Sendable, Equatable {
         tokens = raw.has_tokens ? raw.tokens : nil
         pausedFor = raw.has_paused_for ? .nanoseconds(raw.paused_for_ns) : nil
         breakerOpenFor = raw.has_breaker_open_for ? .nanoseconds(raw.breaker_open_for_ns) : nil
+        inFlight = Int(clamping: raw.in_flight)
+        maxInFlight = raw.has_max_in_flight ? Int(clamping: raw.max_in_flight) : nil
+        learnedRate = raw.has_learned_rate ? raw.learned_rate : nil
+        learnedInFlight = raw.has_learned_in_flight ? Int(clamping: raw.learned_in_flight) : nil
+        advertisedRemaining = raw.has_advertised_remaining ? Int(clamping: raw.advertised_remaining) : nil
+        outageFor = raw.has_outage_for ? .nanoseconds(raw.outage_for_ns) : nil
+        heldBy = raw.held_by == 0 ? nil : WaitReason(code: raw.held_by) ?? .other
+        keys = Int(clamping: raw.keys)
     }
 }

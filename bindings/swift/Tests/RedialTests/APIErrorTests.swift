@@ -142,7 +142,7 @@ final class APIErrorTests: XCTestCase {
             ])
             let stop = try XCTUnwrap(Retrier().answered(.response(status: 400, body: body)).poll(now: noon).stop)
             let error = try XCTUnwrap(APIError(stop))
-            let wait = Event.wait(attempt: 1, reason: .hint, delay: .zero, status: 400, tag: tag)
+            let wait = Event.wait(call: 1, attempt: 1, reason: .hint, delay: .zero, status: 400, tag: tag)
             var values: [Any] = [error, error.kind, stop, Event.stop(stop), wait, printable(error.tag ?? "")]
             if case .httpAPIDecodeError(_, let issues) = error.kind { values += [issues[0], issues[0].path[0]] }
             if case .authFailed(let reason?, _) = error.kind { values.append(reason) }

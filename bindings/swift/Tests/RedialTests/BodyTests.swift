@@ -8,50 +8,55 @@ import XCTest
 
 /// What the caller gets.
 final class BodyTests: DriverCase {
-    private let verdict = #"{"_tag":"FetchNavigationFailed","url":"u"}"#
-
-    func testTheLastErrorIsReadable() async throws {
-        let last: [String: Any] = ["status": 408, "headers": [["x-expand-trace-id", "t"]], "body": "last"]
+    func testAStopHasTheLastResponseAndItsTypedError() async throws {
+        let verdict = #"{"_tag":"FetchNavigationFailed","url":"u"}"#
+        let last: [String: Any] = ["status": 502, "headers": [["x-expand-trace-id", "t"]], "body": verdict]
         let end = try await stopped(post(mock.script(["status": 408, "body": "earlier"], last)))
-        XCTAssertEqual(end.stop.reason, .attemptsExhausted)
-        XCTAssertEqual(end.body, Data("last".utf8))
-        XCTAssertEqual(end.response?.value(forHTTPHeaderField: "x-expand-trace-id"), "t")
-        try await expectArrivals(3)
-    }
-
-    func testALargeErrorBodyComesWhole() async throws {
-        let end = try await stopped(post(mock.script(["status": 502, "body": verdict, "pad_to": 1_000_000])))
-        XCTAssertEqual(end.body.count, 1_000_000)
-        XCTAssertNil(end.underlying)
         XCTAssertEqual(end.apiError?.kind, .fetchNavigationFailed(url: "u", failureType: nil))
+        XCTAssertEqual(end.response?.value(forHTTPHeaderField: "x-expand-trace-id"), "t")
     }
 
-    func testAnErrorBodyThatStallsOrIsCutDecidesByItsStart() async throws {
-        for fault in ["stall_after", "cut_after"] {
-            let url = try await mock.script(["status": 502, "body": verdict, fault: 32])
-            let end = try await stopped(URLRequest(url: url), CallOptions(attemptTimeout: .seconds(3600)))
-            XCTAssertEqual(end.stop.reason, .rejected)
-            XCTAssertEqual(end.apiError?.tag, "FetchNavigationFailed")
-            XCTAssertEqual(end.body.count, 32)
-            XCTAssertNotNil(end.underlying)
+    func testAStreamGivesItsStartBeforeItsEndAndReleasingItHangsUp() async throws {
+        let (port, closed) = (Port(), Log<Bool>())
+        port.serve { connection in
+            _ = connection.readRequest()
+            connection.write(Data("HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nx".utf8))
+            closed.append(!connection.readRequest())
         }
+        do {
+            let (body, _) = try await driver.stream(for: post(port.url()))
+            let first = try await body.makeAsyncIterator().next()
+            XCTAssertEqual(first, Data("x".utf8))
+            withExtendedLifetime(body) { XCTAssertEqual(closed.all, []) }
+        }
+        let wasClosed = try await closed.first()
+        XCTAssertTrue(wasClosed)
     }
 
-    func testASuccessThatIsCutIsNoAnswer() async throws {
-        let cut: [String: Any] = ["body": "whole", "cut_after": 2]
-        let end = try await stopped(post(mock.script(cut)))
-        XCTAssertEqual(end.stop.reason, .outcomeUnknown)
-        try await expectArrivals(1)
-
-        let (body, _) = try await driver.data(for: URLRequest(url: mock.script(cut, ["body": "whole"])))
-        XCTAssertEqual(body, Data("whole".utf8))
+    func testCancellingEndsARead() async throws {
+        try use(#""body_idle_ms": 3600000"#)
+        let (body, _) = try await driver.stream(for: post(mock.script(["body": "ab", "stall_after": 1])))
+        let task = Task { try await body.collect() }
+        task.cancel()
+        let error = try await thrown { try await task.value }
+        XCTAssertTrue(error is CancellationError, "\(error)")
     }
 
-    func testAStopBeforeAnySendHasNoResponse() async throws {
-        let end = try await stopped(post(mock.script([:])), CallOptions(deadline: .zero))
-        XCTAssertEqual(end.stop.reason, .deadline)
-        XCTAssertNil(end.response)
-        try await expectArrivals(0)
+    func testATimeoutSaysWhoseItIs() async throws {
+        try use(#""body_idle_ms": 50"#)
+        let stalled = try await post(mock.script(["body": "ab", "stall_after": 1]))
+        let silence = try await thrown { try await driver.stream(for: stalled).0.collect() }
+        XCTAssertEqual(silence.localizedDescription, "redial: the response's body was silent for 50 ms")
+
+        let slow = try await stopped(post(mock.script(["delay_ms": 3_600_000])), .init(attemptTimeout: .milliseconds(50)))
+        XCTAssertEqual(slow.underlying?.localizedDescription, "redial: the attempt's timeout of 50 ms ran out")
+        XCTAssertEqual((slow.underlying as? URLError)?.code, .timedOut)
+    }
+
+    func testTheCallersDeadlineCoversAWholeBody() async throws {
+        try use(#""body_idle_ms": 3600000"#)
+        let end = try await stopped(post(mock.script(["body": "ab", "stall_after": 1])), .init(deadline: .seconds(2)))
+        XCTAssertEqual(end.stop.failure, .timedOut)
     }
 
     func testNoKeyReachesAnEventOrAnError() async throws {

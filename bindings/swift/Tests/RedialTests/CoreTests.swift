@@ -4,7 +4,8 @@ import XCTest
 
 final class CoreTests: XCTestCase {
     func testPoliciesLoadOrNameTheCause() throws {
-        XCTAssertTrue(Set(Policy.builtInNames).isSuperset(of: ["expand", "http", "github"]))
+        let constants: [Policy] = [.expand, .http, .github, .openai, .anthropic, .google, .stripe]
+        XCTAssertEqual(Set(constants.map(\.json)), Set(try Policy.builtInNames.map { try Policy(named: $0).json }))
         for name in Policy.builtInNames {
             let document = try Policy(named: name).json
             XCTAssertEqual(try Policy(json: "\u{FEFF}\(document)\r\n").json, document)
@@ -87,6 +88,22 @@ final class CoreTests: XCTestCase {
         let late = try exact.decide(throttle, attempt: 1, options: options, started: noon, now: noon + .seconds(55))
         guard case .stop(let stop) = late else { return XCTFail("\(late)") }
         XCTAssertEqual(stop.reason, .deadline)
+    }
+
+    func testDecideTakesWhatWentBefore() throws {
+        func stop(_ decision: Decision) -> Stop? { if case .stop(let stop) = decision { stop } else { nil } }
+        XCTAssertNil(stop(try Policy.http.decide(.failure(.notSent), attempt: 1)))
+        let behindARedirect = try Policy.http.decide(.failure(.notSent), attempt: 1, redirected: 303)
+        XCTAssertEqual(stop(behindARedirect)?.reason, .outcomeUnknown)
+        XCTAssertEqual(stop(try Policy.http.decide(.response(status: 400), attempt: 2, mayHaveRun: true))?.mayHaveRun, true)
+    }
+
+    func testUsageShowsWhatWasLearned() throws {
+        let retrier = Retrier(policy: .http)
+        XCTAssertNil(retrier.usage(now: noon).advertisedRemaining)
+        let limits: Headers = ["X-RateLimit-Limit": "100", "X-RateLimit-Remaining": "42", "X-RateLimit-Reset": "60"]
+        _ = try retrier.answered(.response(status: 200, headers: limits))
+        XCTAssertEqual(retrier.usage(now: noon).advertisedRemaining, 42)
     }
 
     func testUsageCountsWhatTheKeyDid() throws {

@@ -27,19 +27,18 @@ class DriverCase: XCTestCase {
         return request
     }
 
-    func streamed(_ url: URL) -> URLRequest {
-        var request = post(url, body: nil)
-        request.httpBodyStream = InputStream(data: Data("{}".utf8))
-        return request
+    /// Gives the driver a policy over `http`, such as `"max_in_flight": 1`.
+    func use(_ settings: String, session: URLSession? = nil) throws {
+        driver = Driver(retrier: Retrier(policy: try policy(settings)), session: session) { [events] in events.append($0) }
+    }
+
+    func policy(_ settings: String) throws -> Policy {
+        try Policy(json: #"{"extends": "http", "backoff": {"initial_ms": 1}, "max_wait_ms": 86400000, \#(settings)}"#)
     }
 
     func stopped(_ request: URLRequest, _ options: CallOptions = CallOptions(), line: UInt = #line) async throws -> Stopped {
-        do {
-            let (_, response) = try await driver.data(for: request, options: options)
-            return try XCTUnwrap(nil, "the call was done, with status \(response.statusCode)", line: line)
-        } catch let stopped as Stopped {
-            return stopped
-        }
+        let error = try await thrown(line: line) { try await driver.data(for: request, options: options) }
+        return try XCTUnwrap(error as? Stopped, "\(error)", line: line)
     }
 
     func expectArrivals(_ expected: Int, file: StaticString = #filePath, line: UInt = #line) async throws {
@@ -56,9 +55,38 @@ final class Log<Entry: Sendable>: @unchecked Sendable {
 
     func append(_ entry: Entry) { lock.withLock { entries.append(entry) } }
 
-    /// Waits for the first entry, far longer than it should take.
-    func first() async throws -> Entry {
-        for _ in 0..<6000 where all.isEmpty { try await Task.sleep(for: .milliseconds(10)) }
-        return try XCTUnwrap(all.first)
+    func take() -> [Entry] {
+        lock.withLock {
+            defer { entries = [] }
+            return entries
+        }
+    }
+
+    /// Waits for the first entry that fits, far longer than it should take.
+    func first(where fits: (Entry) -> Bool = { _ in true }) async throws -> Entry {
+        try await eventually { all.contains(where: fits) }
+        return try XCTUnwrap(all.first(where: fits))
+    }
+}
+
+func eventually(file: StaticString = #filePath, line: UInt = #line, _ holds: () async throws -> Bool) async throws {
+    for _ in 0..<6000 {
+        if try await holds() { return }
+        try await Task.sleep(for: .milliseconds(10))
+    }
+    XCTFail("it never came true", file: file, line: line)
+}
+
+func thrown<Value>(
+    file: StaticString = #filePath, line: UInt = #line, by work: () async throws -> Value
+) async throws -> any Error {
+    let value: Value
+    do { value = try await work() } catch { return error }
+    return try XCTUnwrap(nil, "it gave \(value)", file: file, line: line)
+}
+
+extension Event {
+    var waitReason: WaitReason? {
+        if case .wait(_, _, let reason, _, _, _) = self { reason } else { nil }
     }
 }

@@ -8,72 +8,10 @@ import XCTest
 
 /// What is sent again, and what is not.
 final class ResendTests: DriverCase {
-    func testAPostWhoseWarmConnectionDiesArrivesOnce() async throws {
-        let url = try await mock.script([:])
-        for (request, body) in [(post(url), "{}"), (post(url, body: nil), ""), (streamed(url), "{}")] {
-            _ = try await mock.script([:], ["drop": true], [:])
-            _ = try await driver.data(for: post(url))
-            let stop = try await stopped(request).stop
-            XCTAssertEqual(stop.reason, .outcomeUnknown)
-            XCTAssertTrue(stop.mayHaveRun)
-
-            let arrivals = try await mock.arrivals()
-            XCTAssertEqual(arrivals.map(\.body), ["{}", body])
-            XCTAssertEqual(Set(arrivals.map(\.connection)).count, 1, "the connection was not warm")
-        }
-    }
-
-    func testAPostWhoseServerDiesIsNotTakenForRefused() async throws {
-        let port = Port()
-        port.serve { connection in
-            if connection.readRequest() { connection.answerOK() }
-            _ = connection.availableData
-            port.close()
-        }
-        _ = try await driver.data(for: post(port.url()))
-        let stop = try await stopped(post(port.url(), body: nil)).stop
-        XCTAssertEqual(stop.reason, .outcomeUnknown)
-        XCTAssertEqual(stop.attempts, 1)
-    }
-
     func testAPostWithNoBodyLooksLikeOne() async throws {
         _ = try await driver.data(for: post(mock.script([:]), body: nil))
         let arrival = try await mock.arrivals().first
         XCTAssertEqual(["content-length", "transfer-encoding", "content-type"].map { arrival?.header($0) }, ["0", nil, nil])
-    }
-
-    func testAnIdempotentRequestIsSentAgainWhole() async throws {
-        var request = try await post(mock.script(["drop": true], [:]))
-        request.setValue("k", forHTTPHeaderField: "Idempotency-Key")
-        _ = try await driver.data(for: request)
-        let arrivals = try await mock.arrivals()
-        XCTAssertEqual(arrivals.map { [$0.body, $0.header("idempotency-key")] }, [["{}", "k"], ["{}", "k"]])
-
-        let url = try await mock.script(["status": 500])
-        _ = try await stopped(URLRequest(url: url))
-        try await expectArrivals(3)
-        _ = try await stopped(URLRequest(url: url), CallOptions(idempotent: false))
-        try await expectArrivals(4)
-    }
-
-    func testARefusedConnectionIsRetried() async throws {
-        let (port, arrivals) = (Port(), Log<Bool>())
-        for request in [post(port.url()), post(port.url(), body: nil)] {
-            let refused = try await stopped(request)
-            XCTAssertEqual(refused.stop.attempts, 3)
-            XCTAssertFalse(refused.stop.mayHaveRun)
-            XCTAssertEqual((refused.underlying as? URLError)?.code, .cannotConnectToHost)
-        }
-
-        driver.onEvent = { @Sendable _ in
-            port.serve { connection in
-                arrivals.append(connection.readRequest())
-                connection.answerOK()
-            }
-        }
-        _ = try await driver.data(for: post(port.url()))
-        XCTAssertEqual(arrivals.all, [true])
-        XCTAssertEqual(driver.retrier.usage().sends, 8)
     }
 
     func testAStalledHandshakeWasNotSent() async throws {
@@ -84,64 +22,71 @@ final class ResendTests: DriverCase {
         port.close()
     }
 
-    func testARefusedCertificateOrABadURLIsNotRetried() async throws {
-        let server = try SelfSignedServer()
-        defer { withExtendedLifetime(server) {} }
-        var nowhere = post(server.url)
+    func testABadRequestIsNotRetried() async throws {
+        var nowhere = post(mock.url)
         nowhere.url = nil
         var getWithBody = post(mock.url)
         getWithBody.httpMethod = "GET"
         let unsendable = ["file:///nothing", "http:/nothing", "nothing"].map { post(URL(string: $0)!) }
-        for request in [post(server.url), URLRequest(url: server.url), nowhere, getWithBody] + unsendable {
+        for request in [nowhere, getWithBody] + unsendable {
             let end = try await stopped(request)
             XCTAssertEqual(end.stop.reason, .rejected, "\(end.underlying as Any)")
             XCTAssertEqual(end.stop.attempts, 1)
         }
     }
 
-    func testATagged504IsNotRetried() async throws {
-        let end = try await stopped(post(mock.script(["status": 504, "body": #"{"_tag":"FetchCaptureTimeout"}"#])))
-        XCTAssertEqual(end.stop.reason, .outcomeUnknown)
-        XCTAssertEqual(end.apiError?.kind, .fetchCaptureTimeout(url: nil, timeout: nil))
-        try await expectArrivals(1)
-    }
-
-    func testAStreamIsSentOnce() async throws {
-        let end = try await stopped(streamed(mock.script(["status": 408], [:])))
-        XCTAssertEqual(end.response?.statusCode, 408)
-        let arrivals = try await mock.arrivals()
-        XCTAssertEqual(arrivals.map(\.body), ["{}"])
-    }
-
-    func testAPostThatIsRedirectedToAClosedPortArrivesOnce() async throws {
-        let port = Port()
-        let url = try await mock.script(["status": 303, "headers": [["Location", "\(port.url())"]], "body": "see"])
-        let (body, response) = try await driver.data(for: post(url))
-        XCTAssertEqual(response.statusCode, 303)
-        XCTAssertEqual(body, Data("see".utf8))
-        try await expectArrivals(1)
-    }
-
-    func testTheKeyFollowsNoRedirectOnAnySession() async throws {
-        let other = try Mock()
-        let elsewhere = try await other.script([:])
-        for driver in [driver!, Driver(session: .shared)] {
-            for status in [301, 302, 303, 307, 308] {
-                let url = try await mock.script(["status": status, "headers": [["Location", "\(elsewhere)"]]])
-                let (_, response) = try await driver.data(for: post(url))
-                XCTAssertEqual(response.statusCode, status)
-            }
+    func testAProtocolThatCountsNoBytesProvesNothing() async throws {
+        let configuration = URLSessionConfiguration.ephemeral
+        configuration.protocolClasses?.insert(Lossy.self, at: 0)
+        try use(#""attempt_timeout_ms": 120000"#, session: URLSession(configuration: configuration))
+        // The second is past the time that a connection is given.
+        for seconds in ["0", "11"] {
+            let end = try await stopped(post(mock.url.appending(path: seconds)))
+            XCTAssertEqual(end.stop.reason, .outcomeUnknown)
+            XCTAssertEqual((end.underlying as? URLError)?.code, .networkConnectionLost)
         }
-        let followed = try await other.arrivals()
-        XCTAssertEqual(followed.count, 0)
+        XCTAssertEqual(Lossy.loads.all, ["0", "11"])
     }
 
-    func testA401ThatAsksForAPasswordIsAResponse() async throws {
-        let challenge = ["WWW-Authenticate", #"Basic realm="r""#]
-        let url = try await mock.script(["status": 401, "headers": [challenge], "body": "no"])
-        let end = try await stopped(post(url))
-        XCTAssertEqual(end.body, Data("no".utf8))
-        XCTAssertNil(end.underlying)
-        try await expectArrivals(1)
+    func testNothingOfASessionReachesAnotherOrigin() async throws {
+        let other = try Mock()
+        let elsewhere = try await other.script(["status": 401, "headers": [["WWW-Authenticate", #"Basic realm="r""#]]])
+        let configuration = URLSessionConfiguration.ephemeral
+        configuration.httpAdditionalHeaders = ["x-api-key": "secret", "User-Agent": "sdk"]
+        let space = URLProtectionSpace(
+            host: "127.0.0.1", port: elsewhere.port!, protocol: "http", realm: "r",
+            authenticationMethod: NSURLAuthenticationMethodHTTPBasic)
+        let password = URLCredential(user: "u", password: "secret", persistence: .forSession)
+        configuration.urlCredentialStorage?.setDefaultCredential(password, for: space)
+        try use(#""max_attempts": 1"#, session: URLSession(configuration: configuration))
+
+        // A cookie is for a host, whatever the port.
+        let url = try await mock.script(
+            ["headers": [["Set-Cookie", "id=secret; Path=/"]]], ["status": 302, "headers": [["Location", "\(elsewhere)"]]])
+        _ = try await driver.data(for: URLRequest(url: url))
+        _ = try await stopped(URLRequest(url: url))
+
+        let names = ["x-api-key", "cookie", "authorization", "user-agent"]
+        let (home, abroad) = try await (mock.arrivals(), other.arrivals())
+        XCTAssertEqual(names.map { home.last?.header($0) }, ["secret", "id=secret", nil, "sdk"])
+        XCTAssertEqual(abroad.map { names.map($0.header) }, [[nil, nil, nil, "sdk"]])
+    }
+}
+
+/// Takes a request, and loses the connection after as many seconds as its path says.
+private final class Lossy: URLProtocol {
+    static let loads = Log<String>()
+
+    override class func canInit(with _: URLRequest) -> Bool { true }
+    override class func canonicalRequest(for request: URLRequest) -> URLRequest { request }
+    override func stopLoading() {}
+
+    override func startLoading() {
+        let seconds = request.url!.lastPathComponent
+        Self.loads.append(seconds)
+        nonisolated(unsafe) let load = self
+        DispatchQueue.global().asyncAfter(deadline: .now() + Double(seconds)!) {
+            load.client?.urlProtocol(load, didFailWithError: URLError(.networkConnectionLost))
+        }
     }
 }

@@ -12,14 +12,18 @@ struct Scenario: Decodable {
 
 struct CallScript: Decodable {
     let atMs, everyMs, deadlineMs, attemptTimeoutMs, cancelAfterMs: Millis?
-    let `repeat`, maxAttempts: Int?
+    let `repeat`, maxAttempts, priority, cost: Int?
     let idempotent: Bool?
+    let method, path, scope, key, requestBody: String?
     let replies: [ReplyScript]
 
-    var options: CallOptions {
-        CallOptions(
+    func options(under policy: Policy) -> CallOptions {
+        let options = CallOptions(
             idempotent: idempotent, maxAttempts: maxAttempts, deadline: deadlineMs?.duration,
-            attemptTimeout: attemptTimeoutMs?.duration)
+            attemptTimeout: attemptTimeoutMs?.duration, priority: priority ?? 0, cost: cost, key: key, scope: scope)
+        if method == nil, path == nil { return options }
+        return options.describing(
+            method: method ?? "GET", url: path ?? "/", body: Data((requestBody ?? "").utf8), under: policy)
     }
 
     var starts: [Duration] {
@@ -32,7 +36,7 @@ struct CallScript: Decodable {
 
 struct ReplyScript: Decodable {
     let afterMs: Millis?
-    let status: Int?
+    let status, redirected: Int?
     let headers: [[String]]?
     let body, bodyHex, failure: String?
 
@@ -83,22 +87,18 @@ extension Scenario {
     func play(under policy: Policy) throws -> [CallRecord] {
         let retrier = Retrier(policy: policy, seed: seed ?? 1)
         let origin = start.map { Now(monotonic: .zero, unix: .seconds(Int64($0.timeIntervalSince1970))) } ?? noon
+        let woken = Log<Int>()
         let players = calls.flatMap { script in script.starts.map { Player(script, start: $0) } }
 
-        // Sorted so that the last entry is the next.
-        var agenda: [(at: Duration, turn: Turn, start: Duration, index: Int)] = []
-        func schedule(_ turn: Turn, at time: Duration, for index: Int) {
-            let entry = (time, turn, players[index].start, index)
-            agenda.insert(entry, at: agenda.firstIndex { $0 < entry } ?? agenda.endIndex)
-        }
+        var agenda = Agenda(starts: players.map(\.start))
         for (index, player) in players.enumerated() {
-            schedule(.poll, at: player.start, for: index)
-            if let after = player.script.cancelAfterMs { schedule(.cancel, at: player.start + after.duration, for: index) }
+            agenda.add(.poll, at: player.start, for: index)
+            if let after = player.script.cancelAfterMs { agenda.add(.cancel, at: player.start + after.duration, for: index) }
         }
-        while let (time, turn, _, index) = agenda.popLast() {
-            if let (after, next) = try players[index].take(turn, on: retrier, now: origin + time) {
-                schedule(next, at: time + after, for: index)
-            }
+        while let (time, turn, index) = agenda.next() {
+            let next = try players[index].take(turn, on: retrier, now: origin + time) { woken.append(index) }
+            if let (after, turn) = next { agenda.add(turn, at: time + after, for: index) }
+            for index in woken.take() where players[index].isWaiting { agenda.add(.poll, at: time, for: index) }
         }
         return players.map(\.record)
     }
@@ -107,22 +107,62 @@ extension Scenario {
 /// In the order in which they happen at one instant.
 private enum Turn: Comparable { case reply, cancel, poll }
 
+private struct Agenda {
+    let starts: [Duration]
+    /// Sorted so that the last entry is the next.
+    private var entries: [(at: Duration, turn: Turn, start: Duration, index: Int)] = []
+    /// A call has one pending poll, the earliest.
+    private var polls: [Int: Duration] = [:]
+
+    init(starts: [Duration]) { self.starts = starts }
+
+    mutating func add(_ turn: Turn, at time: Duration, for index: Int) {
+        if turn == .poll {
+            if let pending = polls[index], pending <= time { return }
+            polls[index] = time
+        }
+        let entry = (time, turn, starts[index], index)
+        var (low, high) = (0, entries.count)
+        while low < high {
+            let middle = (low + high) / 2
+            if entries[middle] < entry { high = middle } else { low = middle + 1 }
+        }
+        entries.insert(entry, at: low)
+    }
+
+    mutating func next() -> (Duration, Turn, Int)? {
+        while let (time, turn, _, index) = entries.popLast() {
+            if turn == .poll {
+                guard polls[index] == time else { continue }
+                polls[index] = nil
+            }
+            return (time, turn, index)
+        }
+        return nil
+    }
+}
+
 private final class Player {
     let script: CallScript
     let start: Duration
     var record = CallRecord()
+    var isWaiting = false
     private var call: Call?
 
     init(_ script: CallScript, start: Duration) { (self.script, self.start) = (script, start) }
 
     /// Returns the call's next turn, and how soon it comes.
-    func take(_ turn: Turn, on retrier: Retrier, now: Now) throws -> (Duration, Turn)? {
+    func take(
+        _ turn: Turn, on retrier: Retrier, now: Now, onWake: @escaping @Sendable () -> Void
+    ) throws -> (Duration, Turn)? {
         guard record.end.isEmpty else { return nil }
-        let call = call ?? retrier.call(script.options, now: now)
-        self.call = call
+        let call = call ?? retrier.call(script.options(under: retrier.policy), now: now, onWake: onWake)
+        (self.call, isWaiting) = (call, false)
         switch turn {
         case .reply:
-            try call.handle(script.reply(to: call.attempts).reply, attempt: call.attempts, now: now)
+            let reply = script.reply(to: call.attempts)
+            if let status = reply.redirected { try call.redirected(status: status) }
+            try call.handle(reply.reply, attempt: call.attempts, now: now)
             return (.zero, .poll)
         case .cancel: call.cancel(now: now)
         case .poll: break
@@ -133,6 +173,7 @@ private final class Player {
             let after = script.reply(to: attempt).afterMs?.duration ?? .zero
             return after <= timeout ? (after, .reply) : (timeout, .poll)
         case .wait(let delay, _), .inFlight(_, _, _, let delay):
+            isWaiting = true
             return (delay, .poll)
         case .done:
             record.end = "done"
@@ -141,6 +182,7 @@ private final class Player {
             record.retryInMs = stop.retryIn.map(Millis.init)
         }
         (record.endMs, record.status, record.tag) = (Millis(now.monotonic), call.status, call.tag)
+        self.call = nil
         return nil
     }
 }

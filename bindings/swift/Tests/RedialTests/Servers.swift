@@ -26,16 +26,16 @@ final class Mock {
     }
 
     /// Returns the URL that plays the steps. The last repeats.
-    func script(_ steps: [String: Any]...) async throws -> URL {
-        var request = URLRequest(url: url.appending(path: "script/test"))
+    func script(_ steps: [String: Any]..., name: String = "test") async throws -> URL {
+        var request = URLRequest(url: url.appending(path: "script/\(name)"))
         (request.httpMethod, request.httpBody) = ("PUT", try json(steps))
         let (complaint, _) = try await URLSession.shared.data(for: request)
         XCTAssertEqual(String(decoding: complaint, as: UTF8.self), "")
-        return url.appending(path: "run/test")
+        return url.appending(path: "run/\(name)")
     }
 
-    func arrivals() async throws -> [Arrival] {
-        let (list, _) = try await URLSession.shared.data(from: url.appending(path: "arrivals/test"))
+    func arrivals(_ name: String = "test") async throws -> [Arrival] {
+        let (list, _) = try await URLSession.shared.data(from: url.appending(path: "arrivals/\(name)"))
         return try JSONDecoder().decode([Arrival].self, from: list)
     }
 }
@@ -85,24 +85,5 @@ extension FileHandle {
             request.append(byte)
         }
         return true
-    }
-
-    func answerOK() { write(Data("HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n".utf8)) }
-}
-
-/// A TLS server whose certificate nobody trusts.
-final class SelfSignedServer {
-    let url: URL
-    private let command: Command
-
-    init() throws {
-        let file = FileManager.default.temporaryDirectory.appending(path: "\(UUID()).pem")
-        defer { try? FileManager.default.removeItem(at: file) }
-        let script = """
-            openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout - >"$0" 2>/dev/null &&
-            exec openssl s_server -accept 127.0.0.1:0 -cert "$0" -no_dhe -www 2>/dev/null
-            """
-        command = try Command("sh", "-c", script, file.path)
-        url = try XCTUnwrap(URL(string: command.readLine().replacing("ACCEPT ", with: "https://")))
     }
 }

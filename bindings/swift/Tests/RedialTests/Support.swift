@@ -17,18 +17,21 @@ func tool(_ variable: String) throws -> String {
 /// A running command, with pipes to its standard input and output.
 final class Command {
     private let process = Process()
-    private let output = Pipe()
+    private let (input, output) = (Pipe(), Pipe())
 
     init(_ arguments: String...) throws {
         process.executableURL = URL(fileURLWithPath: "/usr/bin/env")
         process.arguments = arguments
-        (process.standardInput, process.standardOutput) = (Pipe(), output)
+        (process.standardInput, process.standardOutput) = (input, output)
+        // A task's thread blocks every signal, and the command would inherit that.
+        var (none, blocked) = (sigset_t(), sigset_t())
+        pthread_sigmask(SIG_SETMASK, &none, &blocked)
+        defer { pthread_sigmask(SIG_SETMASK, &blocked, nil) }
         try process.run()
     }
 
-    deinit {
-        if process.isRunning { kill(process.processIdentifier, SIGKILL) }
-    }
+    /// The mock ends, with all that it has started, when its input does.
+    deinit { try? input.fileHandleForWriting.close() }
 
     func readLine() throws -> String {
         var line = Data()

@@ -8,40 +8,31 @@ import XCTest
 
 /// Waits, timeouts and cancellation.
 final class WaitTests: DriverCase {
-    func testRetryAfterIsObeyedAndReported() async throws {
+    func testEventsTellACallsStory() async throws {
         let busy: [String: Any] = ["status": 429, "headers": [["Retry-After", "1"]], "body": #"{"_tag":"Busy"}"#]
-        let (body, _) = try await driver.data(for: post(mock.script(busy, ["body": "at last"])))
-        XCTAssertEqual(body, Data("at last".utf8))
-        let times = try await mock.arrivals().map(\.at_ms)
-        XCTAssertEqual(times.count, 2)
-        XCTAssertGreaterThanOrEqual(times.last! - times.first!, 1000)
+        let request = try await post(mock.script(busy, [:], ["status": 400]))
+        _ = try await driver.data(for: request)
+        let story = events.take()
+        let id = try XCTUnwrap(story.first?.callID)
+        XCTAssertEqual(
+            story.map { $0.description.replacing(/\d+ ms/, with: "N ms") },
+            [
+                "attempt 1 is sent", "attempt 2 waits N ms (hint) after 429 Busy",
+                "attempt 2 is sent", "done with 200 on attempt 2",
+            ].map { "call \(id): \($0)" })
 
-        let wait = try await events.first().description
-        XCTAssertNotNil(wait.wholeMatch(of: /attempt 2 waits \d+ ms \(hint\) after 429 Busy/), wait)
+        let stop = try await stopped(request).stop
+        XCTAssertEqual(events.all, [.send(call: stop.callID, attempt: 1), .stop(stop)])
+        XCTAssertNotEqual(stop.callID, id)
     }
 
     func testCancellingEndsAWait() async throws {
         let request = try await post(mock.script(["status": 529, "headers": [["Retry-After", "3600"]]]))
         let task = Task { [driver] in try await driver!.data(for: request) }
-        _ = try await events.first()
+        _ = try await events.first { $0.waitReason != nil }
         let stop = try await cancel(task)
         XCTAssertFalse(stop.mayHaveRun)
         try await expectArrivals(1)
-    }
-
-    func testCancellingAbortsATransfer() async throws {
-        let (port, arrived, closed) = (Port(), Log<Bool>(), Log<Bool>())
-        port.serve { connection in
-            arrived.append(connection.readRequest())
-            closed.append(!connection.readRequest())
-        }
-        let request = post(port.url())
-        let task = Task { [driver] in try await driver!.data(for: request) }
-        _ = try await arrived.first()
-        let stop = try await cancel(task)
-        XCTAssertTrue(stop.mayHaveRun)
-        let wasClosed = try await closed.first()
-        XCTAssertTrue(wasClosed)
     }
 
     func testACancelledTaskSendsNothing() async throws {
@@ -56,12 +47,15 @@ final class WaitTests: DriverCase {
     }
 
     func testCancellingAtAnyMomentEndsEveryCall() async throws {
-        let (request, driver) = (try await post(mock.script([:])), driver!)
+        let redirect: [String: Any] = ["status": 307, "headers": [["Location", "\(mock.url)/run/test"]]]
+        let (request, driver) = (try await post(mock.script(redirect)), driver!)
         for round in 0..<300 {
             let task = Task { try await driver.data(for: request) }
             try await Task.sleep(for: .microseconds(round * 10))
             task.cancel()
-            if case .failure(let error) = await task.result { XCTAssertTrue(error is CancellationError, "\(error)") }
+            if case .failure(let error) = await task.result {
+                XCTAssertTrue(error is CancellationError || (error as? Stopped)?.stop.status == 307, "\(error)")
+            }
         }
     }
 
@@ -78,23 +72,10 @@ final class WaitTests: DriverCase {
         try await expectArrivals(2)
     }
 
-    func testAPostThatTimesOutIsNotSentAgain() async throws {
-        let url = try await mock.script(["delay_ms": 3_600_000])
-        let end = try await stopped(post(url), CallOptions(attemptTimeout: .milliseconds(300)))
-        XCTAssertEqual(end.stop.failure, .timedOut)
-        XCTAssertEqual(end.stop.attempts, 1)
-        XCTAssertEqual((end.underlying as? URLError)?.code, .timedOut)
-        XCTAssertEqual(events.all, [.stop(end.stop)])
-    }
-
     func testSlowCallsDoNotQueueInTheDefaultSession() async throws {
         let request = try await post(mock.script(["delay_ms": 3_600_000]))
         let tasks = (0..<20).map { _ in Task { [driver] in try await driver!.data(for: request) } }
-        for _ in 0..<600 {
-            if try await mock.arrivals().count == 20 { break }
-            try await Task.sleep(for: .milliseconds(50))
-        }
-        try await expectArrivals(20)
+        try await eventually { try await mock.arrivals().count == 20 }
         for task in tasks { _ = try await cancel(task) }
     }
 

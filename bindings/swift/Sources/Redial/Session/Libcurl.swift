@@ -1,6 +1,6 @@
 // Outside Apple's platforms URLSession runs on libcurl, which sends any request again if a reused
 // connection dies before the reply. It has no switch for that, but it must first read the body anew,
-// and sends nothing if that fails. Foundation never rewinds an `httpBody`, and `Relay` replaces a
+// and sends nothing if that fails. Foundation never rewinds an `httpBody`, and `Transfer` replaces a
 // stream with one that can't be read.
 //
 // A new session for each attempt would have no connection to reuse, but releasing one that has spoken

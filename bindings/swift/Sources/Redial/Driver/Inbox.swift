@@ -1,0 +1,143 @@
+import Foundation
+
+/// The bytes of a response's body that have come and are not yet read. A client fills it, and one task reads it.
+final class Inbox: @unchecked Sendable {
+    /// What the reader asks of the client.
+    enum Flow { case pause, resume, close }
+
+    /// How far the client may run ahead of the reader.
+    private static let room = 1 << 20
+
+    private let bell = Bell()
+    private let lock = NSLock()
+    private var bytes = Data()
+    private var end: Result<Void, any Error>?
+    private var lastArrival = Instant.now
+    /// The reader is woken by more bytes than this.
+    private var awaited = 0
+    private var isPaused = false
+    private var client: (@Sendable (Flow) -> Void)?
+
+    /// - Parameter client: Hears of a pause and its end under the lock, so that they keep their order.
+    init(client: @escaping @Sendable (Flow) -> Void) { self.client = client }
+
+    /// A body that has come whole.
+    init(_ body: Data) { (bytes, end) = (body, .success(())) }
+
+    var isFull: Bool { lock.withLock { isPaused } }
+
+    func append(_ chunk: Data) {
+        let isAwaited = lock.withLock {
+            guard end == nil else { return false }
+            if bytes.isEmpty { bytes = chunk } else { bytes.append(chunk) }
+            lastArrival = .now
+            regulate()
+            return bytes.count > awaited
+        }
+        if isAwaited { bell.ring() }
+    }
+
+    /// The client has no more. Only the first end counts.
+    func finish(_ error: (any Error)?) { _ = settle(error) }
+
+    /// The reader wants no more. Unless the body has ended, it ends with this error.
+    func close(_ error: @autoclosure () -> any Error = CancellationError()) {
+        if lock.withLock({ end == nil }) { settle(error())?(.close) }
+    }
+
+    /// Returns the unread bytes once `isShort` no longer says so of them, or time has run out. It leaves them unread.
+    func peek(until deadline: Instant, while isShort: (Data) -> Bool) async -> Data {
+        while true {
+            let (seen, hasEnded) = lock.withLock { (bytes, end != nil) }
+            guard !hasEnded, isShort(seen), await wait(forMoreThan: seen.count, until: deadline) else { return seen }
+        }
+    }
+
+    /// Waits for the body's end, and leaves its bytes. Silence, the deadline or cancellation ends it with an error.
+    func fill(idle: Duration, until deadline: Instant?) async {
+        var silenceEnds: Instant { lock.withLock { lastArrival } + idle }
+        while await !wait(forMoreThan: .max, until: min(silenceEnds, deadline ?? silenceEnds)) {
+            if Task.isCancelled { return close() }
+            if let deadline, deadline <= .now { return close(Timeout.body.error) }
+            if silenceEnds <= .now { return close(Timeout.silence(idle).error) }
+        }
+    }
+
+    /// The unread bytes, and the error that ended the body, if one has.
+    var contents: (bytes: Data, error: (any Error)?) {
+        lock.withLock { if case .failure(let error) = end { (bytes, error) } else { (bytes, nil) } }
+    }
+
+    /// Takes the unread bytes, or waits for some. Nil is the end, and an error comes after every byte before it.
+    func next(idle: Duration) async throws -> Data? {
+        if await !wait(forMoreThan: 0, until: .now + idle) {
+            close(Task.isCancelled ? CancellationError() : Timeout.silence(idle).error)
+        }
+        return try lock.withLock {
+            guard !bytes.isEmpty else {
+                try end?.get()
+                return nil
+            }
+            defer {
+                bytes = Data()
+                regulate()
+            }
+            return bytes
+        }
+    }
+
+    /// True at the body's end too.
+    private func wait(forMoreThan count: Int, until deadline: Instant) async -> Bool {
+        await bell.wait(until: deadline) {
+            lock.withLock {
+                awaited = count
+                regulate()
+                return bytes.count > count || end != nil
+            }
+        }
+    }
+
+    private func regulate() {
+        guard isPaused != (bytes.count > max(Self.room, awaited)) else { return }
+        isPaused.toggle()
+        // A pause is no silence of the server's.
+        lastArrival = .now
+        client?(isPaused ? .pause : .resume)
+    }
+
+    /// Returns the client, which is let go because it owns the inbox.
+    private func settle(_ error: (any Error)?) -> (@Sendable (Flow) -> Void)? {
+        defer { bell.ring() }
+        return lock.withLock {
+            defer { client = nil }
+            end = end ?? error.map { .failure($0) } ?? .success(())
+            return client
+        }
+    }
+}
+
+extension Inbox {
+    /// An inbox that a task of its own fills from `chunks`.
+    static func reading<Chunks: AsyncSequence & Sendable>(_ chunks: Chunks) -> Inbox
+    where Chunks.Element: Sequence<UInt8> {
+        let room = Bell()
+        let inbox = Inbox(client: { _ in })
+        // The lock is held until the task can be closed.
+        inbox.lock.withLock {
+            let task = Task {
+                do {
+                    for try await chunk in chunks {
+                        inbox.append(chunk as? Data ?? Data(chunk))
+                        while inbox.isFull, !Task.isCancelled { await room.wait() }
+                        try Task.checkCancellation()
+                    }
+                    inbox.finish(nil)
+                } catch {
+                    inbox.finish(error)
+                }
+            }
+            inbox.client = { $0 == .close ? task.cancel() : room.ring() }
+        }
+        return inbox
+    }
+}
