@@ -153,11 +153,7 @@ impl Sources {
 
     fn find(&self, name: &[u8]) -> Option<&(String, Family, Role)> {
         let mut candidates = self.headers_by_length.get(name.len())?.iter();
-        // Names of one length seldom end alike, so this settles most.
-        let last = name.last()?.to_ascii_lowercase();
-        candidates.find(|(wanted, ..)| {
-            wanted.as_bytes().last() == Some(&last) && name.eq_ignore_ascii_case(wanted.as_bytes())
-        })
+        candidates.find(|(wanted, ..)| name.eq_ignore_ascii_case(wanted.as_bytes()))
     }
 
     /// The limits that a response advertises. `wall` is the time in nanoseconds since 1970.
