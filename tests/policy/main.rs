@@ -3,6 +3,7 @@
 mod builder;
 mod examples;
 mod loader;
+mod memory;
 mod redirect;
 mod released;
 mod requests;
