@@ -30,9 +30,7 @@ use std::time::Duration;
 use http::Extensions;
 use reqwest::{Body, Client, ClientBuilder, Request, Response};
 use reqwest_middleware::{ClientWithMiddleware, Error, Middleware, Next};
-use tower::layer::layer_fn;
-use tower::util::{Oneshot, ServiceFn};
-use tower::{Service, ServiceExt, service_fn};
+use tower_layer::layer_fn;
 
 use super::Driver;
 pub use super::exchange::NoResponse;
@@ -90,7 +88,7 @@ pub fn client_parts(
     // reqwest can't leave a client's default headers off one request, so other origins get a
     // second client. Through this layer it takes the first one's connector in place of its own.
     let connector = Arc::new(OnceLock::new());
-    let shared = layer_fn(move |own| share(Arc::clone(connector.get_or_init(|| Arc::new(own)))));
+    let shared = layer_fn(move |own| Clone::clone(connector.get_or_init(|| own)));
     let build = |builder: ClientBuilder| {
         let builder = builder.redirect(reqwest::redirect::Policy::none());
         builder.retry(reqwest::retry::never()).connector_layer(shared.clone()).build()
@@ -98,13 +96,6 @@ pub fn client_parts(
     let client = build(configure(builder()))?;
     let anonymous = build(builder().no_proxy().tls_certs_only([]))?;
     Ok((client, Redial { driver, redirects: Redirects::Followed { anonymous } }))
-}
-
-/// reqwest clones its connector six times for each request, which this makes cheap.
-fn share<S: Service<R> + Clone, R>(
-    connector: Arc<S>,
-) -> ServiceFn<impl Fn(R) -> Oneshot<S, R> + Clone> {
-    service_fn(move |destination| S::clone(&connector).oneshot(destination))
 }
 
 /// The stop and the transport's error, where `error` is the end of a call. `None` if the request
