@@ -40,20 +40,25 @@ HAS_SHARED := $(filter yes,$(SHARED))
 HAS_CURL := $(filter yes,$(WITH_CURL))
 C_OUT := $(TARGET)$(RUST_TARGET:%=/%)/release
 C_STATIC := $(C_OUT)/$(call archive,redial)
-C_LIBRARY := $(if $(HAS_SHARED),$(C_OUT)/$(SHARED_NAME),$(C_STATIC))
+C_SHARED := $(TARGET)/shared/$(SHARED_NAME)
 C_DRIVER := $(C_OUT)/libredial-curl.a
-C_BUILT := $(C_LIBRARY) $(if $(HAS_CURL),$(C_DRIVER))
+C_BUILT := $(C_STATIC) $(if $(HAS_SHARED),$(C_SHARED)) $(if $(HAS_CURL),$(C_DRIVER))
+C_SOURCES := Cargo.toml Cargo.lock $(wildcard policies/*.json) \
+	$(shell find src -name '*.rs' -not -path 'src/bin/*' -not -path 'src/sim/*')
+BUILD_CAPI = $(CARGO) rustc --locked --target-dir $(TARGET) $(RUST_TARGET:%=--target %) --lib --features capi
 C_TEMPLATES := $(wildcard bindings/c/*.in)
 
 .PHONY: lib install stage mock cli header need-c test-c lint-c bench-c check-c-projects check-cross
 
 lib: $(C_BUILT)
 
-# One run makes both libraries. They are files to make, so that `sudo make install` needs no cargo.
-$(C_LIBRARY): Cargo.toml Cargo.lock $(wildcard policies/*.json) \
-		$(shell find src -name '*.rs' -not -path 'src/bin/*' -not -path 'src/sim/*')
-	$(CARGO) rustc --locked --release --target-dir $(TARGET) $(RUST_TARGET:%=--target %) --lib --features capi \
-		--crate-type staticlib $(if $(HAS_SHARED),--crate-type cdylib -- $(SHARED_FLAGS))
+# They are files to make, so that `sudo make install` needs no cargo.
+$(C_STATIC): $(C_SOURCES)
+	$(BUILD_CAPI) --release --crate-type staticlib
+	touch $@
+
+$(TARGET)/shared/libredial.%: $(C_SOURCES)
+	$(BUILD_CAPI) --profile shared --crate-type cdylib -- $(SHARED_FLAGS)
 	touch $@
 
 $(C_OUT)/redial-curl/%.o: bindings/c/curl/%.c bindings/c/curl/internal.h $(wildcard include/*.h)
@@ -84,7 +89,7 @@ install: $(C_BUILT)
 	@$(call write-cmake,redial-config.cmake)
 	@$(call write-cmake,redial-config-version.cmake)
 ifneq ($(HAS_SHARED),)
-	install -m 755 $(C_LIBRARY) "$(DESTDIR)$(LIBDIR)/$(SONAME)"
+	install -m 755 $(C_SHARED) "$(DESTDIR)$(LIBDIR)/$(SONAME)"
 	ln -sf $(SONAME) "$(DESTDIR)$(LIBDIR)/$(SHARED_NAME)"
 	$(NAME_INSTALLED)
 endif

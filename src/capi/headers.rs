@@ -1,12 +1,25 @@
 //! Headers as one borrowed buffer of `Name: value` lines, which holds no pointers for Go to pin.
 
+use memchr::{memchr, memchr_iter};
+
 use crate::Headers;
 
 pub struct HeaderLines<'a>(pub &'a [u8]);
 
+impl HeaderLines<'_> {
+    fn lines(&self) -> impl Iterator<Item = &[u8]> {
+        let mut start = 0;
+        memchr_iter(b'\n', self.0).chain([self.0.len()]).map(move |end| {
+            let line = &self.0[start..end];
+            start = end + 1;
+            line
+        })
+    }
+}
+
 impl Headers for HeaderLines<'_> {
     fn for_each_value(&self, name: &str, visit: &mut dyn FnMut(&[u8])) {
-        for line in self.0.split(|&byte| byte == b'\n') {
+        for line in self.lines() {
             if let Some((candidate, [b':', value @ ..])) = line.split_at_checked(name.len())
                 && candidate.eq_ignore_ascii_case(name.as_bytes())
             {
@@ -16,8 +29,8 @@ impl Headers for HeaderLines<'_> {
     }
 
     fn for_each_header(&self, visit: &mut dyn FnMut(&[u8], &[u8])) -> bool {
-        for line in self.0.split(|&byte| byte == b'\n') {
-            if let Some(colon) = line.iter().position(|&byte| byte == b':') {
+        for line in self.lines() {
+            if let Some(colon) = memchr(b':', line) {
                 visit(&line[..colon], line[colon + 1..].trim_ascii());
             }
         }

@@ -20,7 +20,7 @@ use crate::reply::{Failure, Reply, ReplyError};
 
 /// A call on a retrier that it owns or, to save a driver two atomic operations, borrows.
 pub(crate) struct Machine<R: Borrow<Retrier>> {
-    pub(crate) retrier: R,
+    retrier: R,
     terms: Terms,
     ticket: Ticket,
     state: State,
@@ -174,7 +174,7 @@ impl<R: Borrow<Retrier>> Machine<R> {
         })
     }
 
-    fn policy(&self) -> &Settings {
+    pub(crate) fn policy(&self) -> &Settings {
         self.retrier.borrow().settings()
     }
 
