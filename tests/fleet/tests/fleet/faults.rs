@@ -109,11 +109,9 @@ fn a_cluster_is_refused_at_the_start() {
 fn tls_with_no_provider_is_refused_at_the_start() {
     let server = Server::start();
     let joined = Driver::default().fleet(&format!("rediss://127.0.0.1:{}", server.port), "crawler");
-    // A build of the whole workspace gives rustls a provider, and the handshake then stalls.
-    match joined {
-        Ok(driver) => wait_until(|| matches!(driver.usage().fleet, Some(FleetHealth::Down { .. }))),
-        Err(error) => assert!(error.to_string().contains("TLS"), "{error}"),
-    }
+    // A build of the whole workspace gives rustls a provider, which the attempt then installs.
+    let has_provider = rustls::crypto::CryptoProvider::get_default().is_some();
+    assert_eq!(matches!(joined, Err(FleetError::Tls)), !has_provider);
 }
 
 #[test]
