@@ -15,11 +15,12 @@ use super::retrier::redial_retrier;
 use super::step::redial_step;
 use super::stop::{give_stop, redial_stop};
 use super::wakes::Woken;
-use crate::{BodySlot, Call, Charge, Failure, Reply, Request, Step, Stop};
+use crate::{BodySlot, Call, CallOptions, Charge, Failure, Reply, Request, Step, Stop};
 
 /// One request's state machine. It may move between threads, but only one may use it at a time.
 pub struct redial_call {
     call: Call,
+    options: CallOptions,
     woken: Arc<Woken>,
     token: u64,
     /// Made at the first wait.
@@ -41,7 +42,7 @@ impl redial_call {
             options = options.describe(retrier.core.policy(), request);
         }
         let (call, woken) = (retrier.core.call(options, now.into()), retrier.woken.clone());
-        Ok(Self { call, woken, token: given.token, waker: None, slot: None, stop: None })
+        Ok(Self { call, options, woken, token: given.token, waker: None, slot: None, stop: None })
     }
 
     fn poll(&mut self, now: redial_now) -> redial_step {
@@ -50,7 +51,7 @@ impl redial_call {
             Step::Send { timeout, short_timeout, body_idle, .. } => {
                 (flat.timeout_ns, flat.short_timeout) = (nanos(timeout), short_timeout);
                 flat.body_idle_ns = nanos(body_idle);
-                flat.idempotent = self.call.0.terms().idempotent;
+                flat.idempotent = self.options.is_idempotent();
                 REDIAL_STEP_SEND
             }
             Step::Wait { delay, reason, expected, is_new, .. } => {
@@ -200,7 +201,7 @@ pub unsafe extern "C" fn redial_call_respond(
         let headers = HeaderLines(bytes(headers, headers_len)?);
         let body = bytes(body.cast(), body_len)?;
         fill(step, || {
-            let (policy, routes) = (own.call.0.policy(), own.call.0.terms().routes);
+            let (policy, routes) = (own.call.0.policy(), own.options.routes);
             if more && policy.needs_body(routes, status, &headers, body) {
                 let kind = REDIAL_STEP_IN_FLIGHT;
                 return Ok(own.sign(redial_step { kind, needs_body: true, ..Default::default() }));

@@ -145,10 +145,6 @@ impl<R: Borrow<Retrier>> Machine<R> {
         self.ticket.sends
     }
 
-    pub(crate) fn terms(&self) -> &Terms {
-        &self.terms
-    }
-
     pub(crate) fn history(&self) -> &History {
         match &self.state {
             State::Stopped(stop) => stop.history(),
