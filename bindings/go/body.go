@@ -50,9 +50,10 @@ func (b *responseBody) Read(p []byte) (n int, err error) {
 	if b.slot != nil {
 		b.slot.Reading(true, time.Now())
 	}
-	b.flight.timer.Reset(b.flight.limits.idle)
+	limits := &b.flight.limits
+	limits.watchdog.watch(b.flight, time.Now().Add(limits.idle))
 	n, err = b.next(p)
-	b.flight.timer.Stop()
+	limits.watchdog.release(b.flight)
 
 	if b.slot != nil && err == nil {
 		b.slot.Reading(false, time.Now())

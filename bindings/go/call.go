@@ -58,7 +58,8 @@ func (r coreRetrier) prepare(options Options) (*Call, abi.Options) {
 
 // start describes the request, makes its call and polls it. The collector won't free that call.
 func (r coreRetrier) start(options Options, req Request, now time.Time, step *abi.Step) (*Call, error) {
-	var buffer textBuffer
+	buffer := borrowBuffer()
+	defer buffer.release()
 	c, core := r.prepare(options)
 	unheard := r.family.unheard.Load()
 	code := abi.CallStart(r.ptr, &core, req.Method, req.URL, buffer.header(req.Header), req.Body, reading(now), &c.h.object.ptr, step)
@@ -97,7 +98,8 @@ func (c *Call) poll(now time.Time, step *abi.Step) error {
 
 // respond hands in a response and polls, unless more of its body may come and the decision needs it.
 func (c *Call) respond(reply Reply, more bool, now time.Time, step *abi.Step) error {
-	var buffer textBuffer
+	buffer := borrowBuffer()
+	defer buffer.release()
 	unheard := c.beforeStep()
 	code := abi.CallRespond(c.h.object.ptr, step.Attempt, saturate(reply.Status), buffer.header(reply.Header), reply.head(), more, reading(now), step)
 	c.afterStep(step, unheard)
@@ -168,7 +170,8 @@ func (c *Call) Handle(attempt int, reply Reply, now time.Time) error {
 		if reply.Failure != 0 {
 			return abi.CallHandleFailure(ptr, number, int32(reply.Failure), reading(now))
 		}
-		var buffer textBuffer
+		buffer := borrowBuffer()
+		defer buffer.release()
 		return abi.CallHandleResponse(ptr, number, saturate(reply.Status), buffer.header(reply.Header), reply.head(), reading(now))
 	})
 }

@@ -6,6 +6,7 @@ package redial_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -144,5 +145,34 @@ func TestATimeoutSaysWhoseItIs(t *testing.T) {
 		is(t, err, context.DeadlineExceeded)
 		equal(t, "Timeout", err.(net.Error).Timeout(), true)
 		equal(t, "the error names it", strings.Contains(err.Error(), "the attempt's timeout of 3m0s"), true)
+
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		_, err = fetch(clientOver(roundTripFunc(silent)), post("/").WithContext(ctx))
+		equal(t, "the cause", stopOf(t, err, redial.StopOutcomeUnknown).Err, context.DeadlineExceeded)
+	})
+}
+
+func TestEachOfManyAttemptsTimesOutAtItsOwnTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		base := roundTripFunc(func(req *http.Request) (*http.Response, error) {
+			if req.URL.Path == "/answered" {
+				time.Sleep(time.Second)
+				return &http.Response{StatusCode: 200}, nil
+			}
+			return silent(req)
+		})
+		client := (&redial.Transport{Retrier: newRetrier(`{"extends": "http", "outage": null, "learn": null}`), Base: base}).Client()
+		together(200, func(n int) {
+			time.Sleep(time.Duration(n) * 10 * time.Millisecond)
+			if n%3 == 0 {
+				must(fetch(client, post("/answered")))
+				return
+			}
+			start, timeout := time.Now(), time.Duration(1+n*37%50)*time.Second
+			_, err := fetch(client, withOptions(post("/"), redial.Options{AttemptTimeout: timeout}))
+			equal(t, "it timed out", errors.Is(err, context.DeadlineExceeded), true)
+			equal(t, "the time taken", time.Since(start), timeout)
+		})
 	})
 }

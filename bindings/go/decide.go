@@ -68,7 +68,8 @@ func (p *Policy) Decide(reply Reply, s Situation) (Decision, error) {
 	if reply.Failure != 0 {
 		code = abi.DecideFailure(p.h.object.ptr, &options, &situation, int32(reply.Failure), &out, &stop)
 	} else {
-		var buffer textBuffer
+		buffer := borrowBuffer()
+		defer buffer.release()
 		code = abi.DecideResponse(p.h.object.ptr, &options, &situation,
 			saturate(reply.Status), buffer.header(reply.Header), reply.head(), &out, &stop)
 	}

@@ -6,15 +6,15 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptrace"
-	"sync/atomic"
 	"time"
 )
 
 // timeouts are those of one attempt.
 type timeouts struct {
-	attempt time.Duration // until the last hop's head has come
-	ends    time.Time
-	idle    time.Duration // for each read of the body
+	watchdog *watchdog
+	attempt  time.Duration // until the last hop's head has come
+	ends     time.Time
+	idle     time.Duration // for each read of the body
 }
 
 // A timeoutError says which of redial's own timeouts ran out.
@@ -27,18 +27,23 @@ func (timeoutError) Is(target error) bool { return target == context.DeadlineExc
 
 // A flight is one request on the wire, from its dial to the end of its response's body.
 type flight struct {
+	req    http.Request
 	ctx    context.Context
 	wire   wireTrace
 	limits timeouts
-	timer  *time.Timer // runs until the head has come, and then during each read
-	landed atomic.Bool // the head has come
 	body   responseBody
+
+	// The watchdog has it until the head has come, and then during each read.
+	due   time.Time
+	place int
 }
 
 func (f *flight) timeOut() {
-	if f.landed.Load() {
+	switch {
+	case expired(f.ctx): // The caller's own deadline ends it.
+	case f.body.flight != nil:
 		f.wire.abort(timeoutError(fmt.Sprintf("redial: the body was silent for %v (body_idle_ms)", f.limits.idle)))
-	} else {
+	default:
 		f.wire.abort(timeoutError(fmt.Sprintf("redial: the attempt's timeout of %v ran out", f.limits.attempt)))
 	}
 }
@@ -58,18 +63,18 @@ func (f *flight) blame(err error) error {
 func transfer(base http.RoundTripper, req *http.Request, limits timeouts) (*http.Response, Failure, error) {
 	f := &flight{limits: limits}
 	f.ctx, f.wire.abort = context.WithCancelCause(req.Context())
-	f.timer = time.AfterFunc(time.Until(limits.ends), f.timeOut)
-	resp, err := base.RoundTrip(req.WithContext(httptrace.WithClientTrace(f.ctx, f.wire.hooks())))
-	f.timer.Stop()
+	f.req = *req.WithContext(httptrace.WithClientTrace(f.ctx, f.wire.follow(base)))
+	limits.watchdog.watch(f, limits.ends)
+	resp, err := base.RoundTrip(&f.req)
+	limits.watchdog.release(f)
 
 	if err == nil && resp == nil {
 		err = errors.New("the base transport returned no response and no error")
 	}
 	if err != nil {
 		defer f.end()
-		_, standard := base.(*http.Transport)
 		err = f.blame(err)
-		return nil, f.wire.sort(f.ctx, err, standard), err
+		return nil, f.wire.sort(f.ctx, err), err
 	}
 	switch {
 	case resp.Body == nil || resp.Body == http.NoBody:
@@ -78,7 +83,6 @@ func transfer(base http.RoundTripper, req *http.Request, limits timeouts) (*http
 	case resp.StatusCode == http.StatusSwitchingProtocols:
 		f.end() // The body is the connection, which is now the caller's.
 	default:
-		f.landed.Store(true)
 		f.body = responseBody{flight: f, rest: resp.Body}
 		resp.Body = &f.body
 	}

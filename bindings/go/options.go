@@ -60,7 +60,8 @@ func (o Options) Describe(policy *Policy, req Request) (Options, error) {
 }
 
 func (o Options) describe(policy abi.Policy, req Request) (Options, error) {
-	var buffer textBuffer
+	buffer := borrowBuffer()
+	defer buffer.release()
 	core := o.toCore()
 	if err := check(abi.OptionsDescribe(&core, policy, req.Method, req.URL, buffer.header(req.Header), req.Body)); err != nil {
 		return o, err
@@ -76,7 +77,8 @@ func (o Options) describe(policy abi.Policy, req Request) (Options, error) {
 // GET, HEAD, OPTIONS, PUT and DELETE are idempotent, and so is a request with an Idempotency-Key
 // or X-Idempotency-Key that is not blank.
 func (o Options) ForRequest(req *http.Request) Options {
-	var buffer textBuffer
+	buffer := borrowBuffer()
+	defer buffer.release()
 	core := o.toCore()
 	// A method that is not UTF-8 is refused, and leaves the flags as they were.
 	abi.OptionsForRequest(&core, methodOf(req), buffer.header(req.Header))

@@ -15,11 +15,11 @@ write_package() { make -s -C "$REDIAL_CHECKOUT" go-package "$@"; }
 
 mkdir "$work/sdk" "$work/app" "$work/root"
 cd "$work/sdk"
-printf 'module example.com/sdk\n\ngo 1.25\n' >go.mod
+printf 'module example.com/sdk\n\ngo 1.24\n' >go.mod
 
 echo "== The suite and the scenarios"
 write_package OUT="$work/sdk/redial" WITH_TESTS=1
-go vet ./redial ./redial/expand ./redial/internal/abi
+go vet ./...
 go test -count=1 ./...
 CGO_ENABLED=1 go test -race -count=1 ./...
 
@@ -39,7 +39,7 @@ awk '/^package main/ { on = 1 } /^```/ { if (on) exit } on' "$REDIAL_CHECKOUT/do
 	sed 's|^package main|package sdk|; s|^func main|func Run|; s|"redial|"example.com/sdk/redial|' >sdk.go
 cd "$work/app"
 printf 'package main\n\nimport "example.com/sdk"\n\nfunc main() { sdk.Run() }\n' >main.go
-printf 'module app\n\ngo 1.25\n\nreplace example.com/sdk => ../sdk\n' >go.mod
+printf 'module app\n\ngo 1.24\n\nreplace example.com/sdk => ../sdk\n' >go.mod
 GOPROXY=off go mod tidy
 [ "$(go list -m all | wc -l)" -eq 2 ] || fail "the package needs another module"
 go build -o "$work/root/app"

@@ -14,6 +14,7 @@ import (
 type payload struct {
 	req      *http.Request
 	opened   bool      // req.Body has gone to the base transport, which closes it
+	copied   bool      // GetBody has been used, which in some SDKs rewinds and drains req.Body
 	rewinder *rewinder // if there is no GetBody, but the body can seek
 }
 
@@ -31,7 +32,7 @@ func (p *payload) replayable() bool {
 }
 
 func (p *payload) open() (io.ReadCloser, error) {
-	if p.opened || p.rewinder != nil {
+	if p.opened || p.copied || p.rewinder != nil {
 		return p.reopen()
 	}
 	p.opened = true
@@ -53,14 +54,15 @@ func (p *payload) bytes() []byte {
 	if !hasBody(p.req) || !p.replayable() {
 		return nil
 	}
+	p.copied = true
 	body, err := p.reopen()
 	if err != nil {
 		return nil
 	}
 	defer body.Close()
-	copied := bytes.NewBuffer(make([]byte, 0, min(max(p.req.ContentLength, 0), maxDescribed)+bytes.MinRead))
-	copied.ReadFrom(io.LimitReader(body, maxDescribed))
-	return copied.Bytes()
+	start := bytes.NewBuffer(make([]byte, 0, min(max(p.req.ContentLength, 0), maxDescribed)+bytes.MinRead))
+	start.ReadFrom(io.LimitReader(body, maxDescribed))
+	return start.Bytes()
 }
 
 func (p *payload) close() {

@@ -75,3 +75,17 @@ func TestAFileThatIsNeverSentIsClosed(t *testing.T) {
 	stopOf(t, err, redial.StopDeadline)
 	equal(t, "the file is closed", isClosed(file), true)
 }
+
+func TestReadingABodyForItsCostLeavesItWhole(t *testing.T) {
+	const prompt = `{"model": "m", "messages": [{"content": "hello"}]}`
+	server, shared := mock.Start(t), strings.NewReader(prompt)
+	server.Script("v1", `[{}]`)
+	req := must(http.NewRequest("POST", server.URL+"/v1/chat/completions", shared))
+	req.GetBody = func() (io.ReadCloser, error) {
+		_, err := shared.Seek(0, io.SeekStart)
+		return io.NopCloser(shared), err
+	}
+	_, err := fetch(newClient(`{"extends": "openai", "max_attempts": 1}`), req)
+	is(t, err, nil)
+	equal(t, "the body", server.Arrivals("v1", 1)[0].Body, prompt)
+}

@@ -100,7 +100,8 @@ func (p *Policy) NeedsBody(options Options, reply Reply) bool {
 		return false
 	}
 	defer p.h.runlock()
-	var buffer textBuffer
+	buffer := borrowBuffer()
+	defer buffer.release()
 	core := options.toCore()
 	return abi.PolicyNeedsBody(p.h.object.ptr, &core, saturate(reply.Status), buffer.header(reply.Header), reply.head())
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"redial"
 	"redial/internal/abi"
@@ -33,17 +34,26 @@ func TestNoResendSlipsOutOnAnIdleConnection(t *testing.T) {
 	equal(t, "the connection", server.Arrivals("a", 1)[0].Connection, server.Arrivals("warm", 1)[0].Connection)
 }
 
-func TestABaseMayFetchATokenFirst(t *testing.T) {
+func TestABaseOrItsDialerMayFetchATokenFirst(t *testing.T) {
 	server := mock.Start(t)
 	tokenURL := server.Script("token", `[{}]`)
-	_, err := fetch(clientOver(roundTripFunc(func(req *http.Request) (*http.Response, error) {
-		if _, err := fetch(http.DefaultClient, bodiless("GET", tokenURL).WithContext(req.Context())); err != nil {
-			return nil, err
-		}
-		return http.DefaultTransport.RoundTrip(req)
-	})), post(server.Script("a", `[{}]`)))
-	is(t, err, nil)
-	server.Arrivals("a", 1)
+	fetchToken := func(ctx context.Context) {
+		must(fetch(http.DefaultClient, bodiless("GET", tokenURL).WithContext(ctx)))
+	}
+	for _, base := range []http.RoundTripper{
+		roundTripFunc(func(req *http.Request) (*http.Response, error) {
+			fetchToken(req.Context())
+			return http.DefaultTransport.RoundTrip(req)
+		}),
+		&http.Transport{DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			fetchToken(ctx)
+			return net.Dial(network, address)
+		}},
+	} {
+		_, err := fetch(clientOver(base), post(server.Script("a", `[{}]`)))
+		is(t, err, nil)
+		server.Arrivals("a", 1)
+	}
 }
 
 func TestTheCallersOwnTraceStillRuns(t *testing.T) {
@@ -156,5 +166,23 @@ func TestABodilessPostStatesItsLengthWhereItMust(t *testing.T) {
 		}
 		equal(t, "the lengths", strings.Join(got, " "), want)
 		equal(t, "the caller's headers", len(req.Header), 0)
+	}
+}
+
+// The wire table sends nginx only POSTs. Of a GET, net/http hides that it was refused.
+func TestNginxsGoAwaysCostACrowdOfGetsNothing(t *testing.T) {
+	url := strings.Fields(string(mock.Start(t).Ask("POST", "/nginx", "")))[1] + "/small"
+	base := &http.Transport{Protocols: new(http.Protocols)}
+	base.Protocols.SetUnencryptedHTTP2(true)
+	defer base.CloseIdleConnections()
+	transport := &redial.Transport{Retrier: newRetrier(`{"extends": "http"}`), Base: base}
+	together(1000, func(int) {
+		for range 5 {
+			_, err := fetch(transport.Client(), bodiless("GET", url))
+			equal(t, "the error", err, nil)
+		}
+	})
+	if retries := must(transport.Retrier.Usage(time.Now())).Retries; retries > 50 {
+		t.Errorf("5,000 calls took %d retries", retries)
 	}
 }

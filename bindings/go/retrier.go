@@ -88,7 +88,7 @@ func (r *Retrier) use(function func(abi.Retrier) int32) error {
 func (r *Retrier) Key(name string) (key *Retrier, err error) {
 	err = r.use(func(parent abi.Retrier) int32 {
 		var ptr abi.Retrier
-		code := abi.RetrierKey(parent, abi.Label(name), &ptr)
+		code := abi.RetrierKey(parent, label(name), &ptr)
 		if code == abi.Ok {
 			key = ownRetrier(ptr, r.h.object.family)
 		}

@@ -4,12 +4,19 @@ import (
 	"bytes"
 	"net/http"
 	"net/url"
+	"sync"
 	"unsafe"
 )
 
-// A textBuffer on the stack spells out a header for the core, which does not keep it. The
-// text is good until the buffer's next use. Only what is unusually large goes to the heap.
-type textBuffer [2048]byte
+// A textBuffer spells out a header for the core, which does not keep it. The text is good until
+// the buffer is released. Only an unusually large header is allocated.
+type textBuffer [4096]byte
+
+var buffers = sync.Pool{New: func() any { return new(textBuffer) }}
+
+func borrowBuffer() *textBuffer { return buffers.Get().(*textBuffer) }
+
+func (b *textBuffer) release() { buffers.Put(b) }
 
 func (b *textBuffer) header(header http.Header) string {
 	lines := b[:0]

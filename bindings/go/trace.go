@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/textproto"
@@ -21,87 +22,90 @@ type stoppedResend struct {
 
 func (stoppedResend) Error() string { return "the connection or stream was lost before the response" }
 
-// A wireTrace follows one attempt through net/http, whose hooks run on several goroutines.
+// A wireTrace follows one flight through net/http, whose hooks run on several goroutines.
 //
 // It also stops the resends that net/http makes of a request with no body: on HTTP/1 when a reused
-// connection dies, and on HTTP/2 when the stream is reset. Each begins by asking for a connection.
+// connection dies, and on HTTP/2 when the stream is reset. Each begins by getting a connection.
 type wireTrace struct {
+	hooks httptrace.ClientTrace
 	abort context.CancelCauseFunc
+	// Only of a standard transport is it known that it calls the hooks.
+	standard bool
 
 	dialed      atomic.Bool // a connection was asked for
 	connected   atomic.Bool // one was given
 	reused      atomic.Bool // it had served before
-	written     atomic.Bool // some of the request may have gone out on it
-	multiplexed atomic.Bool // over HTTP/2
-	// A request is written and has no response. A base transport that first fetches a token under
-	// the same context may therefore go on to the request itself.
-	unanswered atomic.Bool
+	written     atomic.Bool // the request's head may have gone out on it
+	multiplexed atomic.Bool // in cleartext, the transport speaks HTTP/2
+	// How many requests are written and have no response. A base or a dialer that first fetches a
+	// token under the same context may therefore go on to the request itself.
+	unanswered atomic.Int32
 }
 
-func (w *wireTrace) hooks() *httptrace.ClientTrace {
-	return &httptrace.ClientTrace{
-		GetConn: func(string) {
-			w.dialed.Store(true)
-			if w.unanswered.Load() && !w.multiplexed.Load() {
-				w.abort(stoppedResend{})
-			}
-		},
-		GotConn: func(info httptrace.GotConnInfo) {
-			w.connected.Store(true)
-			if w.unanswered.Load() {
-				w.stopResend(info)
-			}
-			w.reused.Store(info.Reused)
-		},
-		// Unlike WroteHeaders, this comes before the write.
-		WroteHeaderField: func(name string, _ []string) {
+func (w *wireTrace) follow(base http.RoundTripper) *httptrace.ClientTrace {
+	w.hooks = httptrace.ClientTrace{
+		GetConn: func(string) { w.dialed.Store(true) },
+		GotConn: w.gotConn,
+		// This comes after the write, but net/http waits for its writer before it resends.
+		WroteHeaders: func() {
 			w.written.Store(true)
-			w.unanswered.Store(true)
-			if strings.HasPrefix(name, ":") {
-				w.multiplexed.Store(true)
-			}
+			w.unanswered.Add(1)
 		},
-		GotFirstResponseByte: func() { w.unanswered.Store(false) },
+		GotFirstResponseByte: func() { w.unanswered.Add(-1) },
 		Got1xxResponse: func(int, textproto.MIMEHeader) error {
-			w.unanswered.Store(true)
+			w.unanswered.Add(1)
 			return nil
 		},
 	}
+	if base, ok := base.(*http.Transport); ok {
+		w.standard = true
+		w.multiplexed.Store(base.Protocols != nil && base.Protocols.UnencryptedHTTP2() && !base.Protocols.HTTP1())
+	} else {
+		// This hook costs an allocation for each header.
+		w.hooks.WroteHeaderField = func(name string, _ []string) {
+			if strings.HasPrefix(name, ":") {
+				w.multiplexed.Store(true)
+			}
+		}
+	}
+	return &w.hooks
 }
 
-func (w *wireTrace) stopResend(next httptrace.GotConnInfo) {
-	w.abort(stoppedResend{w.multiplexed.Load(), w.reused.Load(), next.Reused})
-	// HTTP/2 looks at the context before it writes, but HTTP/1 only afterwards.
-	if !w.isShared(next) {
-		next.Conn.Close()
+func (w *wireTrace) gotConn(info httptrace.GotConnInfo) {
+	w.connected.Store(true)
+	if reused := w.reused.Swap(info.Reused); w.unanswered.Load() > 0 {
+		multiplexed := w.isMultiplexed(info.Conn)
+		w.abort(stoppedResend{multiplexed, reused, info.Reused})
+		// HTTP/2 looks at the context before it writes, but HTTP/1 only afterwards.
+		if !multiplexed {
+			info.Conn.Close()
+		}
 	}
 }
 
-// isShared reports whether the connection speaks HTTP/2, and so carries other requests too.
-func (w *wireTrace) isShared(info httptrace.GotConnInfo) bool {
-	if conn, ok := info.Conn.(*tls.Conn); ok {
+func (w *wireTrace) isMultiplexed(conn net.Conn) bool {
+	if conn, ok := conn.(*tls.Conn); ok {
 		return conn.ConnectionState().NegotiatedProtocol == "h2"
 	}
-	// In cleartext nothing is negotiated, so a transport's connections are all alike.
 	return w.multiplexed.Load()
 }
 
-// sort says which failure err is. Only of a standard transport is it known that it calls the hooks.
-func (w *wireTrace) sort(ctx context.Context, err error, standard bool) Failure {
+// sort says which failure err is.
+func (w *wireTrace) sort(ctx context.Context, err error) Failure {
 	var refusedCertificate *tls.CertificateVerificationError
 	_, timedOut := err.(timeoutError)
 	timedOut = timedOut || expired(ctx)
 	switch connected := w.connected.Load(); {
 	case !connected && errors.As(err, &refusedCertificate):
 		return FailurePermanent
-	case !connected && (w.dialed.Load() || standard && timedOut):
+	case !connected && (w.dialed.Load() || w.standard && timedOut):
 		return FailureNotSent
-	case !connected && standard:
+	case !connected && w.standard:
 		return FailurePermanent
 	case timedOut:
 		return FailureTimedOut
 	// net/http has waited for its writer, unless the context has ended.
-	case standard && !w.written.Load() && ctx.Err() == nil, isRefusedStream(err):
+	case w.standard && !w.written.Load() && ctx.Err() == nil, isRefusedStream(err):
 		return FailureNotSent
 	}
 	return FailureInterrupted

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -108,12 +109,15 @@ func race(b *testing.B, l load, base string) {
 		allocations[i] = float64(mallocs()-before) / float64(l.requests)
 	}
 	ratios := make([][]float64, len(clients))
+	cpu := make([]time.Duration, len(clients))
 	var bare []float64
 	for round := 0; b.Loop(); round++ {
 		times := make([]float64, len(clients))
 		for n := range clients {
 			i := (round + n) % len(clients)
+			before := cpuTime()
 			times[i] = clients[i].turn(l, base).Seconds()
+			cpu[i] += cpuTime() - before
 		}
 		for i := range clients {
 			ratios[i] = append(ratios[i], times[0]/times[i])
@@ -124,8 +128,15 @@ func race(b *testing.B, l load, base string) {
 	b.ReportMetric(median(bare), "bare-req/s")
 	for i := 1; i < len(clients); i++ {
 		b.ReportMetric(median(ratios[i]), clients[i].name+"/bare")
+		b.ReportMetric(float64(cpu[i])/float64(cpu[0]), clients[i].name+"-cpu")
 		b.ReportMetric(allocations[i]-allocations[0], clients[i].name+"-more-allocs")
 	}
+}
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func mallocs() uint64 {

@@ -93,6 +93,7 @@ func (t tree) addBinding(importPath string, tests bool) error {
 			if err != nil {
 				return err
 			}
+			code = bytes.ReplaceAll(code, []byte("\r\n"), []byte("\n"))
 			code = ownImports.ReplaceAllFunc(bytes.TrimPrefix(code, wasmOnly), func(line []byte) []byte {
 				return bytes.Replace(line, []byte("redial"), []byte(importPath), 1)
 			})
