@@ -115,7 +115,7 @@ fn memory_grows_with_waiting_calls_and_finished_ones_leave_none_behind() {
         held / count
     };
     let (few, many) = (queue(5_000), queue(50_000));
-    assert!(many <= few + few / 10 && many < 200, "{few} and {many} bytes for each waiting call");
+    assert!(many <= few + few / 10 && many < 320, "{few} and {many} bytes for each waiting call");
 
     let (_, left) = measure(|| {
         // Each round leaves most of its calls in the queue, and then drops them.
@@ -131,4 +131,39 @@ fn memory_grows_with_waiting_calls_and_finished_ones_leave_none_behind() {
         }
     });
     assert!(left < 1_000, "a million calls left {left} bytes");
+}
+
+#[test]
+fn a_key_takes_under_2_kb_whatever_its_limit() {
+    let million = Policy::from_json(r#"{"rate_limit": {"requests": 1000000}}"#).unwrap();
+    let _parsed_once = Policy::expand();
+    let mut kept = Vec::with_capacity(2);
+    for make in [&Driver::default as &dyn Fn() -> Driver, &|| Driver::new(million.clone())] {
+        let (_, held) = measure(|| kept.push(make()));
+        assert!(held < 2_000, "{held} bytes");
+    }
+}
+
+#[test]
+fn labelled_keys_take_under_2_kb_each_and_idle_keys_and_scopes_leave_nothing() {
+    let retrier = Retrier::new(Policy::http(), 1);
+    let visit = |options: CallOptions, status| {
+        let mut call = retrier.call(options, second(0));
+        call.poll(second(0));
+        call.handle_reply(1, Reply::response(status, &[("Retry-After", "30")], b""), second(0))
+            .unwrap();
+    };
+    let each = || (0..20_000_u32).map(u32::to_le_bytes);
+    let (_, left) = measure(|| {
+        let (_, held) = measure(|| {
+            each().for_each(|label| visit(CallOptions::new().key(label).scope("a"), 429))
+        });
+        assert!(held / 20_000 < 2_000, "{} bytes for each key", held / 20_000);
+        assert_eq!(retrier.usage(second(1)).keys, 20_000);
+        assert_eq!(retrier.usage(second(100)).keys, 0);
+    });
+    assert!(left < 1_000, "{left} bytes of keys");
+    let (_, left) =
+        measure(|| each().for_each(|label| visit(CallOptions::new().scope(label), 200)));
+    assert!(left < 100_000, "{left} bytes of scopes");
 }

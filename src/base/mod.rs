@@ -6,5 +6,6 @@ pub(crate) mod history;
 pub(crate) mod jitter;
 pub(crate) mod step;
 pub(crate) mod stop;
+pub(crate) mod table;
 pub(crate) mod text;
 pub(crate) mod time;

@@ -62,7 +62,7 @@ impl Call {
         self.0.cancel(now);
     }
 
-    /// Tells the calls on one key apart in logs. It is given at the first poll, from 1.
+    /// Tells a retrier's calls apart in logs. It is given at the first poll, and is 0 before that.
     pub fn id(&self) -> u64 {
         self.0.id()
     }

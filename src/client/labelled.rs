@@ -1,9 +1,8 @@
 //! The keys that one retrier holds by label, and the dropping of idle ones.
 
-use std::collections::BTreeMap;
-
 use super::Retrier;
 use super::share::Membership;
+use crate::base::table::Table;
 use crate::base::time::{Nanos, Now, SECOND, Tick};
 use crate::policy::Policy;
 
@@ -12,13 +11,15 @@ const SWEEP_EVERY: Nanos = 60 * SECOND;
 #[derive(Default)]
 pub(super) struct Labelled {
     /// By the hash of the label, which may be a credential.
-    pub keys: BTreeMap<u64, Retrier>,
+    pub keys: Table<u64, Retrier>,
     /// The limits that have replaced the policy's, if any have.
     pub limits: Option<Policy>,
     /// They were set on this very retrier, so a new one would not have them.
     pub has_own_limits: bool,
     /// The fleet that its keys join.
     pub fleet: Option<Box<Membership>>,
+    /// How many keys have been made.
+    pub made: u64,
     /// How many keys the last sweep left, and when that was.
     kept: usize,
     swept: Tick,
@@ -34,6 +35,7 @@ impl Labelled {
         let clocks = || self.keys.values().map(|key| key.lock().now());
         let Some(now) = now.or_else(|| clocks().max_by_key(|now| now.tick)) else { return };
         self.keys.retain(|_, key| !key.is_disposable(now));
+        self.keys.shrink_to_fit();
         (self.kept, self.swept) = (self.keys.len(), now.tick);
     }
 }

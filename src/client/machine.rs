@@ -11,7 +11,7 @@ use crate::base::step::{Phase, Step, WaitReason};
 use crate::base::stop::{Cause, Stop, StopReason};
 use crate::base::time::{NEVER, Nanos, Now, Tick};
 use crate::decide::{Attempt, CallOptions, Feedback, Next, Terms, may_follow_work};
-use crate::key::{Permit, Ticket};
+use crate::key::{Permit, Settlement, Ticket};
 use crate::limits::Blocked;
 use crate::limits::allowance::ASKING;
 use crate::policy::Settings;
@@ -267,15 +267,10 @@ impl<R: Borrow<Retrier>> Machine<R> {
         if feedback.failure == Some(Failure::TimedOut) && self.clock >= self.terms.deadline {
             key.note_abandoned(&self.ticket);
         }
-        let retries = matches!(next, Next::Retry { .. });
-        let may_retry = key.settle(
-            &mut self.ticket,
-            permit,
-            &self.terms,
-            (feedback, advertised),
-            retries,
-            policy,
-        );
+        let Terms { scope, cost, .. } = self.terms;
+        let wants_retry = matches!(next, Next::Retry { .. });
+        let send = Settlement { permit, scope, cost, feedback, advertised, wants_retry };
+        let may_retry = key.settle(&mut self.ticket, &send, policy);
         let cause = match next {
             Next::Done => {
                 let is_capped = key.is_capped(self.terms.scope);

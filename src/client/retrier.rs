@@ -122,11 +122,15 @@ impl Retrier {
             return Cow::Borrowed(self);
         }
         let mut labelled = self.labelled();
-        let Labelled { keys, limits, fleet, .. } = &mut *labelled;
+        let Labelled { keys, limits, fleet, made, .. } = &mut *labelled;
         let key = keys.entry(label).or_insert_with(|| {
             let seed = self.lock().draw(0, u64::MAX);
             let key = Self::with_label(self.policy().clone(), seed, label);
-            limits.iter().for_each(|limits| key.lock().set_limits(limits.settings()));
+            *made += 1;
+            key.lock().number_calls_from(made.wrapping_mul(1_000_000_000));
+            limits
+                .iter()
+                .for_each(|limits| key.lock().set_limits(limits.settings(), self.settings()));
             fleet.iter().for_each(|fleet| fleet.admit_labelled(&key));
             key
         });
@@ -167,7 +171,7 @@ impl Retrier {
 
     fn inherit_limits(&self, limits: &Policy, now: Now) {
         self.labelled().limits = Some(limits.clone());
-        self.lock_at(now).set_limits(limits.settings());
+        self.lock_at(now).set_limits(limits.settings(), self.settings());
         self.keys().iter().for_each(|key| key.inherit_limits(limits, now));
     }
 
@@ -185,7 +189,7 @@ impl Retrier {
 
     /// Ends the key's pause and those of its scopes, after an upgrade of the plan for instance.
     pub fn lift_pause(&self) {
-        self.lock().lift_pause();
+        self.lock().lift_pause(self.settings());
     }
 
     /// The recent sends, the month's count, the pauses, the budget and what has been learned, as a

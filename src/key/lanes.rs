@@ -1,9 +1,10 @@
 //! The order of the queue: a lane for each scope, so that one which is held blocks no other.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::ranked::Ranked;
+use crate::base::table::Table;
 use crate::base::time::{NEVER, Tick};
 use crate::limits::Load;
 
@@ -23,11 +24,17 @@ impl Place {
 }
 
 /// The calls that the same limits hold.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct LaneId {
     pub scope: u64,
     /// Outages have held these calls for as long as they may.
     pub ignores_outage: bool,
+}
+
+impl LaneId {
+    fn both(scope: u64) -> [Self; 2] {
+        [false, true].map(|ignores_outage| Self { scope, ignores_outage })
+    }
 }
 
 #[derive(Debug, Default)]
@@ -39,7 +46,7 @@ struct Lane {
 /// Every operation takes logarithmic time.
 #[derive(Debug, Default)]
 pub(super) struct Lanes {
-    lanes: BTreeMap<LaneId, Lane>,
+    lanes: Table<LaneId, Lane>,
     /// The lanes that their scope is not known to hold, by their first call.
     open: BTreeSet<(Place, LaneId)>,
     held: BTreeSet<(Tick, LaneId)>,
@@ -49,27 +56,27 @@ impl Lanes {
     /// This opens the lane, to be looked at afresh.
     pub(super) fn insert(&mut self, id: LaneId, place: Place, cost: u64) {
         self.lanes.entry(id).or_default();
-        self.change(id, None, |line| line.insert(place, cost));
+        self.change(id, None, &mut |line| line.insert(place, cost));
     }
 
     /// This opens the lane too.
     pub(super) fn remove(&mut self, id: LaneId, place: Place) {
-        self.change(id, None, |line| line.remove(place));
+        self.change(id, None, &mut |line| line.remove(place));
     }
 
     pub(super) fn hold(&mut self, id: LaneId, until: Tick) {
-        self.change(id, Some(until), |_| {});
+        self.change(id, Some(until), &mut |_| {});
     }
 
     pub(super) fn open_scope(&mut self, scope: u64) {
-        for ignores_outage in [false, true] {
-            self.change(LaneId { scope, ignores_outage }, None, |_| {});
+        if !self.held.is_empty() {
+            LaneId::both(scope).into_iter().for_each(|id| self.change(id, None, &mut |_| {}));
         }
     }
 
     pub(super) fn open_due(&mut self, now: Tick) {
         while let Some(&(_, id)) = self.held.first().filter(|&&(until, _)| until <= now) {
-            self.change(id, None, |_| {});
+            self.change(id, None, &mut |_| {});
         }
     }
 
@@ -77,7 +84,7 @@ impl Lanes {
         &mut self,
         id: LaneId,
         held_until: Option<Tick>,
-        edit: impl FnOnce(&mut Ranked<Place>),
+        edit: &mut dyn FnMut(&mut Ranked<Place>),
     ) {
         let Some(lane) = self.lanes.get_mut(&id) else { return };
         match (lane.held_until, lane.line.nth(0)) {
@@ -99,8 +106,7 @@ impl Lanes {
     }
 
     pub(super) fn has_scope(&self, scope: u64) -> bool {
-        let first = LaneId { scope, ignores_outage: false };
-        self.lanes.range(first..).next().is_some_and(|(id, _)| id.scope == scope)
+        LaneId::both(scope).iter().any(|id| self.lanes.contains_key(id))
     }
 
     /// The first call of any open lane.

@@ -7,7 +7,9 @@
 mod admit;
 mod ceiling;
 mod clocks;
+mod dispatch;
 mod lanes;
+mod lesson;
 mod queue;
 mod ranked;
 #[allow(dead_code, reason = "only the fleet's driver asks for reports")]
@@ -19,11 +21,13 @@ mod settle;
 pub(crate) mod shared;
 mod ticket;
 mod usage;
+mod wait;
 
 use std::mem;
 use std::task::Waker;
 
 use ceiling::Ceiling;
+pub(crate) use lesson::Settlement;
 use queue::{GRACE, Queue};
 use scope::Scopes;
 pub(crate) use ticket::{Permit, Ticket};
@@ -122,16 +126,27 @@ impl Key {
         self.dispatch(policy);
     }
 
-    pub(crate) fn lift_pause(&mut self) {
+    pub(crate) fn lift_pause(&mut self, policy: &Settings) {
         self.ceiling.pause.lift();
         self.scopes.iter().for_each(|(_, scope)| scope.pause.lift());
         self.shared.iter_mut().for_each(|shared| shared.lift_pause());
-        self.queue.put_all_out();
+        self.queue.end_spread();
+        self.reconsider_all(policy);
     }
 
-    pub(crate) fn set_limits(&mut self, limits: &Settings) {
+    pub(crate) fn set_limits(&mut self, limits: &Settings, policy: &Settings) {
         self.ceiling.set(limits, &self.ceiling.spending(self.now.tick));
-        self.queue.put_all_out();
+        self.reconsider_all(policy);
+    }
+
+    fn reconsider_all(&mut self, policy: &Settings) {
+        self.queue.open_all();
+        self.dispatch_and_watch(policy);
+    }
+
+    /// Keeps the ids of this key's calls apart from another's.
+    pub(crate) fn number_calls_from(&mut self, id: u64) {
+        self.tally.calls = id;
     }
 
     /// Puts right the cost of a send that was `charged` at the instant `sent`.

@@ -9,6 +9,7 @@ use std::mem;
 use std::task::Waker;
 
 use super::lanes::{LaneId, Lanes, Place};
+use crate::base::table::Table;
 use crate::base::time::{MILLISECOND, NEVER, Nanos, SECOND, Tick};
 use crate::limits::Load;
 
@@ -51,7 +52,7 @@ pub(super) struct Queue {
     lanes: Lanes,
     offers: BTreeSet<(Tick, u64)>,
     offered: Load,
-    offered_by_scope: BTreeMap<u64, Load>,
+    offered_by_scope: Table<u64, Load>,
     turns: u32,
     /// How many callers have given up in a row, and until when that is taken to go on.
     abandoned: (u32, Tick),
@@ -81,7 +82,9 @@ impl Queue {
 
     /// What has been offered and not yet taken: in all, and in this scope.
     pub(super) fn offered(&self, scope: u64) -> (Load, Load) {
-        (self.offered, self.offered_by_scope.get(&scope).copied().unwrap_or_default())
+        let in_scope =
+            (self.offered.calls > 0).then(|| self.offered_by_scope.get(&scope)).flatten();
+        (self.offered, in_scope.copied().unwrap_or_default())
     }
 
     pub(super) fn ahead_of(&self, lane: LaneId, place: Place) -> Load {
@@ -106,8 +109,9 @@ impl Queue {
         };
         let (scope, load) = (waiter.lane.scope, Load::one(waiter.cost));
         self.offers.remove(&(lapses, id));
+        let rest = self.offered(scope).1 - load;
         self.offered = self.offered - load;
-        match self.offered(scope).1 - load {
+        match rest {
             Load { calls: 0, .. } => self.offered_by_scope.remove(&scope),
             rest => self.offered_by_scope.insert(scope, rest),
         };
@@ -121,10 +125,21 @@ impl Queue {
         self.woken.extend(waker);
     }
 
-    /// Puts every call out, so that each looks at the limits afresh.
-    pub(super) fn put_all_out(&mut self) {
+    fn put_all_out(&mut self) {
         self.woken.extend(mem::take(&mut self.waiters).into_values().filter_map(|it| it.waker));
         (self.lanes, self.offers, self.offered, self.offered_by_scope) = Default::default();
+    }
+
+    /// Calls back all that were waiting for their share of a pause's spread.
+    pub(super) fn end_spread(&mut self) {
+        for waiter in self.waiters.values_mut().filter(|waiter| waiter.not_before > 0) {
+            (waiter.not_before, waiter.is_called) = (0, true);
+            self.woken.extend(waiter.waker.take());
+        }
+    }
+
+    pub(super) fn open_all(&mut self) {
+        self.lanes.open_due(NEVER);
     }
 
     /// Has the calls of a scope looked at afresh.

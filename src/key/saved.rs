@@ -1,6 +1,5 @@
 //! A key's state as a versioned document in wall-clock time. `docs/state.md` describes it.
 
-use std::collections::BTreeMap;
 use std::mem;
 
 use serde::de::DeserializeOwned;
@@ -53,8 +52,8 @@ pub(crate) struct Document {
     limits: Vec<SavedLimit>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     scopes: Vec<SavedScope>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    keys: BTreeMap<String, Document>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    keys: Vec<(String, Document)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -108,7 +107,7 @@ impl Document {
     }
 
     pub(crate) fn add_key(&mut self, label: u64, document: Self) {
-        self.keys.insert(write_hash(label), document);
+        self.keys.push((write_hash(label), document));
     }
 
     pub(crate) fn take_keys(&mut self) -> Result<Vec<(u64, Self)>, RestoreError> {
@@ -155,7 +154,7 @@ impl Key {
             },
             limits: others.into_iter().map(limit).collect(),
             scopes: scopes.collect(),
-            keys: BTreeMap::new(),
+            keys: Vec::new(),
         }
     }
 

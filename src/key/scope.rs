@@ -1,12 +1,11 @@
 //! What holds the calls of one origin, model or resource, and no others.
 
-use std::collections::BTreeMap;
-
 use super::lanes::LaneId;
 use crate::base::step::WaitReason;
 use crate::base::stop::Cause;
+use crate::base::table::Table;
 use crate::base::time::{SECOND, Tick};
-use crate::learn::Learner;
+use crate::learn::{Learner, Sending, Stamp};
 use crate::limits::{Counters, Flights, Load, Outage, Pacer, Pause, Wait};
 use crate::policy::Settings;
 
@@ -80,6 +79,19 @@ impl Scope {
         wait
     }
 
+    /// Takes a send from the learned limits.
+    pub(super) fn take(&mut self, is_retry: bool, waited: bool, now: Tick) -> Stamp {
+        let probe_time = self.learner.probe_time();
+        let is_paced = self.learner.gap().is_some_and(|gap| self.pacer.binds(gap, now));
+        let stamp =
+            self.learner.send(Sending { others: self.in_flight, is_retry, waited, is_paced }, now);
+        if let Some(gap) = self.learner.gap().max(probe_time) {
+            self.pacer.take(gap, now);
+        }
+        self.in_flight += 1;
+        stamp
+    }
+
     /// Whether its calls come back from a pause in good order, with no need of a spread.
     pub(super) fn is_orderly(&self) -> bool {
         self.learner.has_met_limit() || !self.advertised.is_empty()
@@ -100,7 +112,7 @@ impl Scope {
 #[derive(Debug, Default)]
 pub(crate) struct Scopes {
     first: Option<(u64, Scope)>,
-    others: BTreeMap<u64, Box<Scope>>,
+    others: Table<u64, Box<Scope>>,
     /// How many others were left after the last sweep.
     kept: usize,
 }
@@ -122,6 +134,7 @@ impl Scopes {
     pub(super) fn sweep(&mut self, mut is_useless: impl FnMut(u64, &mut Scope) -> bool) {
         if self.others.len() > 2 * self.kept + 64 {
             self.others.retain(|id, scope| !is_useless(*id, scope));
+            self.others.shrink_to_fit();
             self.kept = self.others.len();
         }
     }

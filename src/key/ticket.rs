@@ -59,6 +59,10 @@ impl Ticket {
         }
     }
 
+    pub(super) fn waiting(&mut self, now: Tick) -> &mut Waiting {
+        self.waiting.get_or_insert_with(|| Box::new(Waiting { since: now, ..Waiting::default() }))
+    }
+
     /// Why it last waited for its key, if it still does.
     pub(crate) fn held_by(&self) -> Option<WaitReason> {
         self.waiting.as_ref()?.reason

@@ -90,7 +90,7 @@ impl Closing {
         let surely = hint.unwrap_or(0).saturating_sub(SECOND);
         self.shut_until = self.shut_until.max(sent.saturating_add(surely));
         // Probes are spaced by the time that the server has been shut, now or before.
-        let now_shut = now.saturating_sub(self.at) / 4;
+        let now_shut = now.saturating_sub(self.at) / 8;
         let pause = match hint {
             _ if self.is_stray => 0,
             Some(_) if self.refused_probes < 3 => 0,

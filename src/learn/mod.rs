@@ -14,6 +14,7 @@ use cap::Cap;
 use closing::{Closing, Limits};
 use noise::Noise;
 use pace::Pace;
+pub(crate) use shedding::Evidence;
 use shedding::Shedding;
 use starts::{Mark, Starts};
 
@@ -53,6 +54,17 @@ struct Learned {
     /// The limits rest on failures that were taken for refusals.
     is_from_failures: bool,
     noise: Noise,
+}
+
+/// A send, as it is made.
+#[derive(Clone, Copy)]
+pub(crate) struct Sending {
+    /// The calls that are in flight.
+    pub others: u32,
+    pub is_retry: bool,
+    pub waited: bool,
+    /// It goes about as soon as the pace allows.
+    pub is_paced: bool,
 }
 
 /// What the learner needs to know of a send when its reply comes.
@@ -161,15 +173,8 @@ impl Learner {
         self.learned.take_if(|learned| now.saturating_sub(learned.used) > memory);
     }
 
-    /// Takes a send made beside `others`. It may have waited, and for the pace.
-    pub(crate) fn send(
-        &mut self,
-        is_retry: bool,
-        others: u32,
-        waited: bool,
-        paced: bool,
-        now: Tick,
-    ) -> Stamp {
+    pub(crate) fn send(&mut self, sending: Sending, now: Tick) -> Stamp {
+        let Sending { others, is_retry, waited, .. } = sending;
         let mark = Mark { at: now, accepted: self.sends.wrapping_sub(self.refusals) };
         self.sends = self.sends.wrapping_add(1);
         if is_retry {
@@ -179,7 +184,7 @@ impl Learner {
             self.starts.skip(now);
         } else {
             self.starts.note(mark);
-            self.learned.iter_mut().for_each(|learned| learned.send(mark, others, waited, paced));
+            self.learned.iter_mut().for_each(|learned| learned.send(mark, sending));
         }
         // A call in flight need not be at the server, so a few too many may get through.
         let is_record = others + (others / 4).min(2) >= self.peak;
@@ -257,13 +262,11 @@ impl Learner {
     pub(crate) fn sheds(
         &mut self,
         failure: Refusal,
-        is_retry: bool,
-        is_outage: bool,
-        is_broke: bool,
+        evidence: Evidence,
         longest: Nanos,
         now: Tick,
     ) -> bool {
-        let is_likely = self.shedding.fail(failure, is_retry, is_broke, now) && !is_outage;
+        let is_likely = self.shedding.fail(failure, evidence, now);
         let Some(learned) = self.learned.as_mut().filter(|it| it.is_from_failures) else {
             if is_likely {
                 self.learned.get_or_insert_default().is_from_failures = true;
@@ -274,9 +277,10 @@ impl Learner {
         self.learned.take_if(|_| is_stuck).is_none()
     }
 
-    /// Takes the failure of an attempt that a swamped server held for `took`. True if the server
-    /// finished others meanwhile.
-    pub(crate) fn swamp(&mut self, stamp: Stamp, took: Nanos, now: Tick) -> bool {
+    /// Takes the failure of an attempt that a swamped server gave up on. True if the server finished
+    /// others meanwhile, and too many were in flight.
+    pub(crate) fn swamp(&mut self, failure: Refusal, now: Tick) -> bool {
+        let (stamp, took) = (failure.stamp, now - failure.sent);
         let finished = self.successes.wrapping_sub(stamp.successes);
         let cap = Cap::swamped(finished, took);
         if finished == 0 || cap.most > stamp.others {
@@ -300,8 +304,8 @@ impl Learner {
 
 impl Learned {
     /// Raises whichever limit bound the send.
-    fn send(&mut self, mark: Mark, others: u32, waited: bool, paced: bool) {
-        let now = mark.at;
+    fn send(&mut self, mark: Mark, sending: Sending) {
+        let (now, Sending { others, waited, is_paced, .. }) = (mark.at, sending);
         if self.limits.horizon > 0 {
             self.limits.anchor(mark);
         }
@@ -311,7 +315,7 @@ impl Learned {
                 .take_if(|_| others == 0 && now.saturating_sub(self.last_reply) > SECOND);
             return;
         }
-        if let Some(pace) = self.limits.pace.as_mut().filter(|_| paced) {
+        if let Some(pace) = self.limits.pace.as_mut().filter(|_| is_paced) {
             pace.raise(self.trip, now);
             self.used = now;
         }

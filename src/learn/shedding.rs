@@ -12,6 +12,15 @@ const LATEST: f32 = 32.0;
 /// After slowing down has proved to be no help, it is not tried for this long.
 const WARINESS: Nanos = 60 * SECOND;
 
+/// What is known beside a failure.
+#[derive(Clone, Copy)]
+pub(crate) struct Evidence {
+    pub is_retry: bool,
+    pub is_outage: bool,
+    /// The retry budget is spent.
+    pub is_broke: bool,
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Shedding {
     share: f32,
@@ -43,13 +52,8 @@ impl Shedding {
     }
 
     /// True if the failures look like refusals. With the budget spent there is no time to make sure.
-    pub(super) fn fail(
-        &mut self,
-        failure: Refusal,
-        is_retry: bool,
-        is_broke: bool,
-        now: Tick,
-    ) -> bool {
+    pub(super) fn fail(&mut self, failure: Refusal, evidence: Evidence, now: Tick) -> bool {
+        let Evidence { is_retry, is_outage, is_broke } = evidence;
         self.share += (1.0 - self.share) / LATEST;
         self.trip = self.trip.max(now - failure.sent);
         self.watched.take_if(|(number, _)| *number == failure.stamp.number);
@@ -59,7 +63,10 @@ impl Shedding {
         } else if is_retry {
             self.is_curable.get_or_insert(false);
         }
-        self.share > SHARE && self.is_curable.unwrap_or(is_broke) && now >= self.wary_until
+        self.share > SHARE
+            && self.is_curable.unwrap_or(is_broke)
+            && !is_outage
+            && now >= self.wary_until
     }
 
     pub(super) fn undo(&mut self, now: Tick) {

@@ -36,7 +36,7 @@ impl Counters {
     pub(crate) fn refill(&mut self, now: Tick) {
         self.counters.retain_mut(|counter| {
             counter.refill(now);
-            now - counter.heard < MEMORY || counter.left < 1.0
+            counter.left < 1.0 || now - counter.heard < MEMORY && counter.has_known_size()
         });
     }
 
@@ -98,6 +98,10 @@ impl Counters {
     ) {
         if is_refused {
             self.last_refusal = now;
+        } else {
+            // It was thought to have no room for this send, and the server has not said so again.
+            let is_repeated = |id| adverts.iter().any(|advert| advert.id == id);
+            self.counters.retain(|it| it.left > -1.0 || it.heard >= send.sent || is_repeated(it.id));
         }
         for advert in adverts.iter().filter(|advert| Counter::can_follow(advert)) {
             let known = self.counters.iter().position(|counter| counter.id == advert.id);

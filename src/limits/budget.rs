@@ -34,10 +34,14 @@ impl Budget {
         (self.capacity() - self.spent) as f64 / TOKEN as f64
     }
 
+    pub(crate) fn is_spent(&mut self, now: Tick) -> bool {
+        self.refill(now);
+        self.spent + TOKEN > self.capacity()
+    }
+
     /// Takes a token for a retry, if there is one.
     pub(crate) fn take(&mut self, now: Tick) -> bool {
-        self.refill(now);
-        let affordable = self.spent + TOKEN <= self.capacity();
+        let affordable = !self.is_spent(now);
         if affordable {
             self.spent += TOKEN;
         }

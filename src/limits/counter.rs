@@ -70,6 +70,11 @@ impl Counter {
         }
     }
 
+    /// A limit that has only ever been seen spent says nothing once it is not.
+    pub(super) fn has_known_size(&self) -> bool {
+        self.is_stated || self.capacity > 1.0
+    }
+
     /// Whether a reply says enough of a limit to go by.
     pub(super) fn can_follow(advert: &Advertised) -> bool {
         let has_refill = match advert.refill {
@@ -118,7 +123,12 @@ impl Counter {
         self.per_second = self.rate(advert, observed, took);
         let since = (sent - send.total).counted_in(self.unit) as f64;
         // The figure may date from the request's arrival, or from its answer.
-        self.left = remaining.min(remaining - since + refilled(self));
+        let left = remaining.min(remaining - since + refilled(self));
+        if left > self.left + self.noise() {
+            // A new window has begun sooner than was thought.
+            self.resets = None;
+        }
+        self.left = left;
         self.refills_from = now;
         if is_window {
             self.await_reset(advert, remaining, took, now);
@@ -133,7 +143,7 @@ impl Counter {
         let elapsed = reading.at.checked_sub(baseline.at).filter(|&elapsed| elapsed >= SECOND)?;
         let spent = reading.charged.wrapping_sub(baseline.charged) as i64 as f64;
         let returned = reading.remaining - baseline.remaining + spent;
-        let noise = 1.0 + self.capacity / 10.0;
+        let noise = self.noise();
         if returned <= noise {
             return None;
         }
@@ -204,6 +214,11 @@ impl Counter {
         let short = short - if self.resets.is_some() { 1.0 } else { 0.0 };
         let refill = (short / self.per_second * SECOND as f64).ceil() as Nanos;
         self.refills_from.saturating_sub(now).saturating_add(refill)
+    }
+
+    /// How far two readings may differ only because sends overtook each other.
+    fn noise(&self) -> f64 {
+        1.0 + self.capacity / 10.0
     }
 
     /// Allows for uneven network delay, and for costs that are guessed or rounded.

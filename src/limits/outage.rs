@@ -143,9 +143,9 @@ impl Outage {
             self.state = State::Down { since: now, next_probe, probes: 0, probe: None };
         }
         self.lose(sent, policy, now);
-        // A hint that no call would wait out is left to stop its own call.
+
         if let State::Down { next_probe, .. } = &mut self.state {
-            *next_probe = (*next_probe).max(now + hint.min(policy.max_wait));
+            *next_probe = (*next_probe).max(now + hint);
         }
     }
 

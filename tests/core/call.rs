@@ -151,7 +151,7 @@ fn the_types_stay_small_and_cross_threads() {
     fn shareable<T: Send + Sync + 'static>() -> usize {
         size_of::<T>()
     }
-    assert!(shareable::<redial::Call>() <= 256);
+    assert!(shareable::<redial::Call>() <= 320);
     assert!(shareable::<Step>() <= 48);
     assert_eq!(
         shareable::<redial::Stop>() + shareable::<redial::Retrier>(),

@@ -23,15 +23,32 @@ fn a_dropped_call_leaves_the_queue_at_once() {
 }
 
 #[test]
-fn a_call_that_nobody_polls_loses_its_place_when_it_is_a_span_overdue() {
+fn a_call_that_nobody_polls_loses_its_turn_after_a_grace() {
     let retrier = retrier(ONE_A_SECOND);
     drop(in_flight(&retrier, at(0)));
     let mut forgotten = retrier.call(CallOptions::new(), at(0));
     forgotten.poll(at(0));
-    assert!(!is_send(first_step(&retrier, at(1_999))));
-    assert!(is_send(first_step(&retrier, at(2_000))));
-    assert_eq!(delay(forgotten.poll(at(2_500))), ms(500));
-    assert!(is_send(forgotten.poll(at(3_000))));
+    let mut asking = retrier.call(CallOptions::new(), at(1_000));
+    assert_eq!(delay(asking.poll(at(1_000))), ms(100));
+    assert!(is_send(asking.poll(at(1_100))));
+    assert_eq!(delay(forgotten.poll(at(1_600))), ms(500));
+    assert!(is_send(forgotten.poll(at(2_100))));
+}
+
+#[test]
+fn a_long_pause_runs_on_while_the_system_sleeps() {
+    let paused_after = |hint: &str, slept: i64| {
+        let retrier = retrier("{}");
+        drop(answered(&retrier, Reply::response(429, &[("Retry-After", hint)], b""), at(0)));
+        retrier
+            .usage(Now::from_nanos(10_000_000_000, NOON + (10 + slept) * 1_000_000_000))
+            .paused_for
+    };
+    assert_eq!(paused_after("3000", 8 * 3_600), None);
+    assert_eq!(paused_after("3000", 600), Some(ms(2_390_000)));
+    // A clock that is set ends nothing, and a short pause is waited out in any case.
+    assert_eq!(paused_after("3000", 50 * 365 * 86_400), Some(ms(2_990_000)));
+    assert_eq!(paused_after("60", 8 * 3_600), Some(ms(50_000)));
 }
 
 #[test]

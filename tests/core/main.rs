@@ -4,9 +4,13 @@ mod call;
 mod decide;
 mod hints;
 mod key;
+mod learning;
+mod noise;
 mod properties;
+mod queue;
 mod saved;
 mod threads;
+mod world;
 
 use std::time::Duration;
 

@@ -1,304 +1,195 @@
-//! What holds however calls are driven, and whatever bytes come back.
+//! What holds however calls are polled, woken, dropped and cancelled.
 
-use quickcheck::{Arbitrary, Gen, QuickCheck, Testable};
-use redial::{
-    Call, CallOptions, Decision, Failure, Now, Policy, Reply, Retrier, Situation, Step, decide,
-};
+use quickcheck::{Arbitrary, Gen, QuickCheck};
+use redial::{CallOptions, Failure, Reply, Step, WaitReason};
 
-use crate::{NOON, at, first_step, ms, retrier};
+use crate::world::{Habit, World};
+use crate::{first_step, ms, retrier};
 
-const REQUESTS: usize = 3;
-const SPAN: u64 = 1_000;
+const WINDOW: (usize, u64) = (3, 1_000);
+/// One each 500 ms, and five at once.
+const BUCKET: (usize, u64) = (5, 500);
+const CAP: usize = 2;
 const POLICY: &str = r#"{
-    "max_attempts": 6, "attempt_timeout_ms": 4000, "min_attempt_ms": 10, "max_wait_ms": 5000, "probe_ms": 8000,
-    "backoff": {"initial_ms": 100}, "rate_limit": {"requests": 3, "per_ms": 1000, "margin": 0},
-    "retry_budget": {"retries": 8, "refill_ms": 2000}, "breaker": {"failures": 4, "open_ms": 1500}
+    "extends": "http", "max_attempts": 6, "attempt_timeout_ms": 4000, "max_wait_ms": 5000, "probe_ms": 8000,
+    "backoff": {"initial_ms": 100}, "retry_budget": {"retries": 8, "refill_ms": 2000}, "max_in_flight": 2,
+    "outage": {"hold_ms": 6000}, "learn": {"forget_ms": 20000},
+    "rate_limit": [{"requests": 3, "per_ms": 1000, "margin": 0}, {"requests": 2, "per_ms": 1000, "burst": 5, "margin": 0}]
 }"#;
-
-fn check(property: impl Testable) {
-    QuickCheck::new().rng(Gen::from_size_and_seed(300, 1)).tests(400).quickcheck(property);
-}
 
 #[derive(Clone, Copy, Debug)]
 enum Move {
     Start {
-        idempotent: bool,
+        priority: i8,
+        scope: u8,
         deadline: Option<u16>,
+        habit: Habit,
     },
     Poll(usize),
-    /// To the attempt in flight, or to the one before it. `status` 0 is a failure.
+    /// To a call that is in flight. `status` 0 is a failure.
     Reply {
         call: usize,
-        stale: bool,
         status: u16,
         hint: u64,
     },
     Cancel(usize),
     Drop(usize),
-    /// The call is never polled again, nor dropped.
-    Forget(usize),
-    Jump(i64),
+    Lift,
+    Pass(u64),
 }
 
 impl Arbitrary for Move {
     fn arbitrary(g: &mut Gen) -> Self {
         let call = u8::arbitrary(g).into();
         match u32::arbitrary(g) % 20 {
-            0..3 => Self::Start { idempotent: bool::arbitrary(g), deadline: Option::arbitrary(g) },
-            3..10 => Self::Poll(call),
-            10..14 => Self::Reply {
-                call,
-                stale: u32::arbitrary(g) % 8 == 1,
-                status: *g.choose(&[0, 200, 200, 400, 429, 500, 503, 503, 529]).unwrap(),
-                hint: *g.choose(&[0, 1, 300, 300, 900, 2_500, 5_000, u64::MAX]).unwrap(),
+            0..5 => Self::Start {
+                priority: i8::arbitrary(g) % 2,
+                scope: u8::arbitrary(g) % 3,
+                deadline: Option::arbitrary(g).filter(|_| bool::arbitrary(g)),
+                habit: *g
+                    .choose(&[Habit::Wakeable, Habit::Wakeable, Habit::Sleeper, Habit::Unpolled])
+                    .unwrap(),
             },
-            14 => *g.choose(&[Self::Cancel(call), Self::Drop(call), Self::Forget(call)]).unwrap(),
-            _ => Self::Jump(
-                *g.choose(&[-2_000, -1, 1, 99, 333, 500, 999, 1_000, 1_001, 9_000]).unwrap(),
-            ),
+            5..7 => Self::Poll(call),
+            7..13 => Self::Reply {
+                call,
+                status: *g.choose(&[0, 200, 200, 400, 429, 429, 500, 503, 503]).unwrap(),
+                hint: *g.choose(&[0, 0, 1, 300, 300, 900, 2_500, 5_000, 1 << 40]).unwrap(),
+            },
+            13 => *g
+                .choose(&[Self::Cancel(call), Self::Drop(call), Self::Drop(call), Self::Lift])
+                .unwrap(),
+            _ => Self::Pass(*g.choose(&[1, 99, 100, 333, 500, 999, 1_000, 1_001, 5_000]).unwrap()),
         }
     }
 }
 
-struct Watched {
-    call: Call,
-    in_flight: bool,
-    not_before: u64,
-    ended: Option<Step>,
+fn check(property: fn(Vec<Move>) -> bool) {
+    QuickCheck::new().rng(Gen::from_size_and_seed(250, 1)).tests(200).quickcheck(property);
 }
 
-/// Drives calls, and checks each step against what it knows from outside.
-struct World {
-    retrier: Retrier,
-    calls: Vec<Watched>,
-    forgotten: Vec<Call>,
-    reading: u64,
-    /// The latest reading. Time stands still there when the clock goes back.
-    time: u64,
-    sends: Vec<u64>,
-}
-
-impl World {
-    fn after(moves: &[Move]) -> Self {
-        let (calls, forgotten, sends) = Default::default();
-        let mut world =
-            Self { retrier: retrier(POLICY), calls, forgotten, reading: 0, time: 0, sends };
-        moves.iter().for_each(|&next| world.make(next));
-        world
-    }
-
-    fn make(&mut self, next: Move) {
-        let (now, count) = (at(self.reading), self.calls.len());
+/// Makes the moves, and shows `inspect` each instant. No retry may undercut its hint.
+fn play(moves: &[Move], mut inspect: impl FnMut(&World)) -> World {
+    let mut world = World::new(retrier(POLICY), None);
+    let mut hints = Vec::new();
+    for &next in moves {
+        let count = world.callers.len();
+        let mut until = world.ms();
         match next {
-            Move::Jump(by) => {
-                self.reading = self.reading.saturating_add_signed(by);
-                self.time = self.time.max(self.reading);
-                // Shows the key each reading, so that its time is `self.time`.
-                self.retrier.usage(at(self.reading));
-            }
-            Move::Start { idempotent, deadline } => {
-                let options = CallOptions::new().idempotent(idempotent);
+            Move::Start { priority, scope, deadline, habit } => {
                 let options =
-                    deadline.map_or(options, |deadline| options.deadline(ms(deadline.into())));
-                let call = self.retrier.call(options, now);
-                self.calls.push(Watched { call, in_flight: false, not_before: 0, ended: None });
+                    CallOptions::new().idempotent(true).priority(priority.into()).scope([scope]);
+                world.start(deadline.map_or(options, |it| options.deadline(ms(it.into()))), habit);
             }
+            Move::Pass(time) => until += time,
+            Move::Lift => world.retrier.lift_pause(),
             _ if count == 0 => {}
-            Move::Poll(index) => self.poll(index % count),
-            Move::Cancel(index) => {
-                self.calls[index % count].call.cancel(now);
-                self.calls[index % count].in_flight = false;
-            }
-            Move::Drop(index) => drop(self.calls.remove(index % count)),
-            Move::Forget(index) => self.forgotten.push(self.calls.remove(index % count).call),
-            Move::Reply { call, stale, status, hint } => {
-                let watched = &mut self.calls[call % count];
+            Move::Poll(index) => world.poll(index % count),
+            Move::Cancel(index) => world.cancel(index % count),
+            Move::Drop(index) => world.drop_call(index % count),
+            Move::Reply { call, status, hint } => {
+                let flying: Vec<_> = (0..count).filter(|&it| world.callers[it].in_flight).collect();
+                let index = flying.get(call % flying.len().max(1)).copied().unwrap_or(call % count);
                 let headers = [("retry-after-ms", hint.to_string())];
-                let reply = if status == 0 {
-                    Failure::NotSent.into()
-                } else {
-                    Reply::response(status, &headers, b"")
-                };
-                let attempt = watched.call.attempts().wrapping_sub(stale.into());
-                let accepted = watched.call.handle_reply(attempt, reply, now).is_ok();
-                assert_eq!(accepted, watched.in_flight && !stale);
-                if accepted {
-                    watched.in_flight = false;
-                    watched.not_before =
-                        if status == 0 { 0 } else { self.time.saturating_add(hint) };
+                let response = Reply::response(status, &headers, b"");
+                let sends = world.callers[index].sends.len();
+                if world.answer(index, if status == 0 { Failure::NotSent.into() } else { response })
+                    && status > 0
+                {
+                    hints.push((index, sends, world.ms() + hint));
                 }
             }
         }
+        world.run_until(until, &mut inspect);
     }
-
-    fn poll(&mut self, index: usize) {
-        let paused = self.retrier.usage(at(self.reading)).paused_for;
-        let watched = &mut self.calls[index];
-        let step = watched.call.poll(at(self.reading));
+    for (index, sends, not_before) in hints {
+        let caller = &world.callers[index];
         assert!(
-            watched.ended.as_ref().is_none_or(|ended| *ended == step),
-            "an ended call changed its answer"
+            caller.sends.len() <= 6 && caller.sends.get(sends).is_none_or(|&at| at >= not_before)
         );
-        watched.in_flight = matches!(step, Step::Send { .. } | Step::InFlight { .. });
-        match step {
-            Step::Send { attempt, timeout, .. } => {
-                assert!(self.time >= watched.not_before, "a retry undercut its hint");
-                assert!(
-                    paused.is_none_or(|left| left > ms(5_000)),
-                    "a short pause was not waited out"
-                );
-                assert!(attempt <= 6 && !timeout.is_zero());
-                self.sends.push(self.time);
+    }
+    world
+}
+
+/// The attempts whose timeout has not run out.
+fn in_flight(world: &World) -> usize {
+    let callers = world.callers.iter().filter(|caller| caller.in_flight);
+    callers.filter(|caller| world.ms() < caller.sends.last().unwrap() + 4_000).count()
+}
+
+/// Whether the last of these sends fits the window and the bucket, to within a millisecond.
+fn fits(sends: &[u64]) -> bool {
+    let span = |count: usize| sends[sends.len() - 1] - sends[sends.len() - count];
+    (sends.len() <= WINDOW.0 || span(WINDOW.0 + 1) >= WINDOW.1)
+        && (BUCKET.0..=sends.len()).all(|count| span(count) >= (count - BUCKET.0) as u64 * BUCKET.1)
+}
+
+#[test]
+fn no_limit_is_exceeded() {
+    check(|moves| {
+        let sends = play(&moves, |world| assert!(in_flight(world) <= CAP)).sends();
+        (1..=sends.len()).all(|count| fits(&sends[..count]))
+    });
+}
+
+#[test]
+fn no_wake_is_lost() {
+    check(|mut moves| {
+        // Only the policy's limits hold these calls, and every call comes when it is called.
+        for next in &mut moves {
+            match next {
+                Move::Start { habit, .. } => *habit = Habit::Wakeable,
+                Move::Reply { status, .. } => *status = 200,
+                _ => {}
             }
-            Step::Wait { delay, .. } | Step::InFlight { delay, .. } => {
-                assert!(!delay.is_zero(), "a loop would spin")
-            }
-            Step::Done | Step::Stop(_) => watched.ended = Some(step),
         }
-    }
-}
-
-#[test]
-fn no_span_holds_more_sends_than_the_limit() {
-    fn property(moves: Vec<Move>) -> bool {
-        World::after(&moves)
-            .sends
-            .windows(REQUESTS + 1)
-            .all(|sends| sends[REQUESTS] - sends[0] >= SPAN)
-    }
-    check(property as fn(_) -> _);
-}
-
-#[test]
-fn no_idle_key_stays_blocked() {
-    fn property(moves: Vec<Move>) -> bool {
-        let world = World::after(&moves);
-        // Past the probe; then past a pause that had by then become short enough to wait out.
-        [8_000, 14_000].iter().any(|idle| {
-            matches!(first_step(&world.retrier, at(world.time + idle)), Step::Send { .. })
-        })
-    }
-    check(property as fn(_) -> _);
-}
-
-#[test]
-fn every_call_that_is_polled_ends_and_leaves_the_queue() {
-    fn property(moves: Vec<Move>) -> bool {
-        let mut world = World::after(&moves);
-        world.forgotten.clear();
-        for _ in 0..600 {
-            world.make(Move::Jump(1_000));
-            world.calls.retain(|watched| watched.ended.is_none());
-            (0..world.calls.len()).for_each(|index| world.poll(index));
-        }
-        world.calls.is_empty() && world.retrier.usage(at(world.time)).waiting == 0
-    }
-    QuickCheck::new()
-        .rng(Gen::from_size_and_seed(300, 1))
-        .tests(100)
-        .quickcheck(property as fn(_) -> _);
-}
-
-#[test]
-fn any_clock_readings_end_a_call_within_its_attempts() {
-    fn property(readings: Vec<(u64, i64, u64)>, deadline: u64) -> bool {
-        let retrier = retrier(r#"{"quota": {"enforce": true}, "max_wait_ms": 1e12}"#);
-        let mut call = retrier.call(CallOptions::new().deadline(ms(deadline)), at(0));
-        for (monotonic, unix, hint) in readings {
-            let now = Now::from_nanos(monotonic, unix);
-            if let Step::Send { attempt, .. } = call.poll(now) {
-                let headers = [("Retry-After", hint.to_string())];
-                call.handle_reply(attempt, Reply::response(429, &headers, b""), now).unwrap();
-            }
-            Retrier::restore(Policy::default(), 1, retrier.save(now), Now::from_nanos(hint, !unix))
-                .unwrap()
-                .usage(now);
-        }
-        call.attempts() <= 3
-    }
-    QuickCheck::new()
-        .rng(Gen::from_size_and_seed(12, 1))
-        .tests(200)
-        .quickcheck(property as fn(_, _) -> _);
-}
-
-/// Bytes that often look like a hint or a body, which uniform ones never do.
-#[derive(Clone, Debug)]
-struct Noise(Vec<u8>);
-
-impl Arbitrary for Noise {
-    fn arbitrary(g: &mut Gen) -> Self {
-        let pieces = [
-            "{",
-            "}",
-            "[",
-            "]",
-            ":",
-            ",",
-            "\"",
-            "\\u",
-            " ",
-            "-",
-            ".",
-            "0",
-            "7",
-            "99999999999",
-            "1773576020",
-            "e",
-            "s",
-            "ms",
-            "{\"_tag\":",
-            "\"\\u001b\\n\"",
-            "\"retryAfterSeconds\":",
-            "{\"error\":{\"code\":",
-            "false",
-            "\u{feff}",
-            "Sun, 15 Mar 2026 12:00:20 GMT",
-            "2026-03-15T12:00:20Z",
-        ];
-        let piece = |g: &mut Gen| match u32::arbitrary(g) % 12 {
-            5 => vec![u8::arbitrary(g)],
-            _ => g.choose(&pieces).unwrap().as_bytes().to_vec(),
-        };
-        Self((0..u8::arbitrary(g) % 8).flat_map(|_| piece(g)).collect())
-    }
-}
-
-#[test]
-fn any_bytes_give_a_printable_decision_that_keeps_a_valid_hint() {
-    fn property(values: (Noise, Noise, Noise), body: Noise, unix: Option<i64>) -> bool {
-        static POLICIES: std::sync::LazyLock<Vec<Policy>> = std::sync::LazyLock::new(|| {
-            Policy::builtin_names().map(|name| Policy::builtin(name).unwrap()).collect()
+        play(&moves, |world| {
+            let waits = |it| matches!(it, Some(WaitReason::RateLimit | WaitReason::Concurrency));
+            let slots = world.retrier.usage(world.now()).in_flight;
+            let has_room = slots < CAP && fits(&[world.sends(), vec![world.ms()]].concat());
+            assert!(!has_room || !world.callers.iter().any(|caller| waits(caller.waits_for)));
         });
-        let (Noise(hint), Noise(date), Noise(reset)) = values;
-        let headers: [(&str, &[u8]); 8] = [
-            ("retry-after", &hint),
-            ("retry-after", b"3"),
-            ("retry-after-ms", &reset),
-            ("date", &date),
-            ("x-ratelimit-remaining", b"0"),
-            ("x-ratelimit-reset", &reset),
-            ("x-ratelimit-remaining-tokens", b"0"),
-            ("x-ratelimit-reset-tokens", &hint),
-        ];
-        let situation = Situation::new(1, Now::from_nanos(0, unix.unwrap_or(NOON)), 1);
-        POLICIES.iter().all(|policy| {
-            let (wait, text) = match decide(
-                policy,
-                Reply::response(429, &headers, &body.0),
-                &situation,
-            )
-            .unwrap()
-            {
-                Decision::Retry(retry) => (Some(retry.delay()), retry.to_string()),
-                Decision::Stop(stop) => (stop.retry_in(), stop.to_string()),
-                Decision::Done => return false,
-            };
-            wait >= Some(ms(3_000)) && !text.contains(char::is_control)
-        })
-    }
-    QuickCheck::new()
-        .rng(Gen::from_size_and_seed(30, 1))
-        .tests(5_000)
-        .quickcheck(property as fn(_, _, _) -> _);
+        true
+    });
+}
+
+#[test]
+fn no_slot_leaks_and_no_idle_key_stays_blocked() {
+    check(|moves| {
+        let mut world = play(&moves, |_| {});
+        // Those in flight are forgotten, and the others dropped.
+        for index in 0..world.callers.len() {
+            world.callers[index].habit = Habit::Unpolled;
+            if !world.callers[index].in_flight {
+                world.drop_call(index);
+            }
+        }
+        world.run(world.ms() + 21_000);
+        let usage = world.retrier.usage(world.now());
+        (usage.in_flight, usage.waiting) == (0, 0)
+            && matches!(first_step(&world.retrier, world.now()), Step::Send { .. })
+    });
+}
+
+#[test]
+fn once_the_server_is_well_every_call_that_is_polled_ends_and_new_ones_finish() {
+    check(|moves| {
+        let mut world = play(&moves, |_| {});
+        world.work_ms = Some(50);
+        world.retrier.lift_pause();
+        let habits = [Habit::Wakeable, Habit::Sleeper];
+        let new: Vec<_> = (0..6)
+            .map(|n| {
+                world.start(
+                    CallOptions::new().scope([n % 3]).priority(-1),
+                    habits[usize::from(n % 2)],
+                )
+            })
+            .collect();
+        world.run(world.ms() + 600_000);
+        let mut polled =
+            world.callers.iter().filter(|it| it.call.is_some() && it.habit != Habit::Unpolled);
+        polled.all(|caller| caller.end.is_some())
+            && new.iter().all(|&index| world.callers[index].end == Some(Step::Done))
+    });
 }

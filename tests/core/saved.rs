@@ -124,7 +124,7 @@ fn a_bad_document_is_an_error_that_names_the_cause() {
         (br#"{"version": 1}"#, "missing field `saved_at_ms`"),
         (VERSION_1.replace("9003", "-1").as_bytes(), "-1"),
         (VERSION_1.replace("2.0", "-2").as_bytes(), "budget.spent"),
-        (&vec![b' '; 33 << 20], "32 MiB"),
+        (&vec![0; 257 << 20], "256 MiB"),
     ] {
         let message = error(file).to_string();
         assert!(

@@ -22,31 +22,26 @@ fn check(rows: Rows) {
 }
 
 #[test]
-#[ignore = "needs learning"]
 fn a_crowd_finds_a_window() {
     check(targets::WINDOWS);
 }
 
 #[test]
-#[ignore = "needs learning"]
 fn a_crowd_finds_a_bucket() {
     check(targets::BUCKETS);
 }
 
 #[test]
-#[ignore = "needs learning"]
 fn a_crowd_keeps_to_advertised_limits() {
     check(targets::ADVERTISED);
 }
 
 #[test]
-#[ignore = "needs learning"]
 fn a_crowd_finds_a_cap() {
     check(targets::CAPS);
 }
 
 #[test]
-#[ignore = "needs learning"]
 fn a_crowd_rides_out_an_outage() {
     check(targets::OUTAGES);
 }

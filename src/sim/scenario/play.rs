@@ -1,8 +1,7 @@
 //! The event loop that plays a scenario.
 
-use std::fmt;
-use std::sync::{Arc, mpsc};
-use std::task::{Wake, Waker};
+use std::{fmt, iter};
+
 use std::time::Duration;
 
 use super::script::{CallScript, Script};
@@ -10,6 +9,7 @@ use super::{CallRecord, SendRecord};
 use crate::base::stop::Spoken;
 use crate::base::time::nanos;
 use crate::sim::agenda::{Agenda, Overrun};
+use crate::sim::bells::Bells;
 use crate::sim::millis::Millis;
 use crate::{Call, Now, Policy, Printable, Reply, Retrier, Step};
 
@@ -45,15 +45,6 @@ struct Player<'s> {
     record: CallRecord,
 }
 
-struct Bell(usize, mpsc::Sender<usize>);
-
-impl Wake for Bell {
-    fn wake(self: Arc<Self>) {
-        // Nobody listens once the scenario is over.
-        let _ = self.1.send(self.0);
-    }
-}
-
 pub(super) fn play(
     script: &Script,
     policy: &Policy,
@@ -74,7 +65,7 @@ pub(super) fn play(
             record: CallRecord::default(),
         });
     }
-    let (bells, woken) = mpsc::channel();
+    let bells = Bells::new();
     while let Some((at, (event, _, index))) = agenda.next()? {
         let (player, now) = (&mut players[index], Now::from_nanos(0, script.start) + at);
         if event == Event::Poll && player.poll_at.take_if(|due| *due == at).is_none() {
@@ -83,11 +74,12 @@ pub(super) fn play(
         let next =
             player.take(event, &retrier, at, now, &mut |what| observe(Moment { at, index, what }));
         if let (Some(call), Some((_, Event::Poll))) = (&mut player.call, next) {
-            call.wake_with(&Waker::from(Arc::new(Bell(index, bells.clone()))));
+            call.wake_with(&bells.waker(index));
         }
         let own = next.map(|(after, event)| (index, at + after, event));
-        for (index, at, event) in
-            own.into_iter().chain(woken.try_iter().map(|index| (index, at, Event::Poll)))
+        for (index, at, event) in own
+            .into_iter()
+            .chain(iter::from_fn(|| bells.next_woken()).map(|index| (index, at, Event::Poll)))
         {
             let player = &mut players[index];
             if event == Event::Poll {
