@@ -106,6 +106,12 @@ impl Key {
         self.queue.post_watch();
     }
 
+    /// For a change that comes with no reading of the clock, such as the dropping of a call.
+    pub(super) fn dispatch_undated(&mut self, policy: &Settings) {
+        self.dispatch_and_watch(policy);
+        self.queue.has_undated_offers = true;
+    }
+
     /// The call to send, if the lane's next send is likely to be refused.
     fn probe_in(&mut self, lane: LaneId, is_last: bool, policy: &Settings) -> Option<u64> {
         let scope = self.scopes.get(lane.scope);

@@ -95,6 +95,9 @@ impl Key {
         }
         self.now = reading.advance(&mut self.now.tick);
         let Self { ceiling, scopes, queue, .. } = self;
+        if mem::take(&mut queue.has_undated_offers) {
+            queue.renew_offers(self.now.tick);
+        }
         ceiling.flights.sweep(self.now.tick, |scope| {
             scopes.get(scope).in_flight -= 1;
             queue.open_scope(scope);
@@ -141,7 +144,7 @@ impl Key {
 
     fn reconsider_all(&mut self, policy: &Settings) {
         self.queue.open_all();
-        self.dispatch_and_watch(policy);
+        self.dispatch_undated(policy);
     }
 
     /// Keeps the ids of this key's calls apart from another's.
@@ -198,7 +201,7 @@ impl Key {
 
     pub(crate) fn end_body(&mut self, slot: Slot, scope: u64, policy: &Settings) {
         self.free(slot, scope);
-        self.dispatch_and_watch(policy);
+        self.dispatch_undated(policy);
     }
 
     fn free(&mut self, slot: Slot, scope: u64) {

@@ -57,6 +57,8 @@ pub(super) struct Queue {
     /// How many callers have given up in a row, and until when that is taken to go on.
     abandoned: (u32, Tick),
     next_roll_call: Tick,
+    /// Offers were made with no word of the time, so their grace is yet to begin.
+    pub has_undated_offers: bool,
     /// The call that is being polled. It needs no waking.
     pub polling: u64,
     /// To be woken once the lock is released.
@@ -188,6 +190,16 @@ impl Queue {
         self.turns = self.turns.wrapping_add(1);
         self.call_back(id, from);
         true
+    }
+
+    /// Gives every offer a whole grace from `now`.
+    pub(super) fn renew_offers(&mut self, now: Tick) {
+        while let Some(&(_, id)) = self.offers.first().filter(|&&(lapses, _)| lapses < now + GRACE)
+        {
+            self.offers.pop_first();
+            self.offers.insert((now + GRACE, id));
+            self.waiters.entry(id).and_modify(|waiter| waiter.offer = Some(now + GRACE));
+        }
     }
 
     /// Has the newest call come and see that the offers are taken. Without that, a future that

@@ -60,7 +60,7 @@ impl Key {
             breaker.abandon(permit.generation);
         }
         self.scopes.get(scope).outage.lose(permit.sent.tick, policy, self.now.tick);
-        self.dispatch_and_watch(policy);
+        self.dispatch_undated(policy);
     }
 
     pub(super) fn take_token(&mut self, ticket: &mut Ticket) -> bool {

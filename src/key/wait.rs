@@ -9,7 +9,7 @@ use super::queue::{GRACE, Waiter};
 use super::ticket::{Ticket, Waiting};
 use crate::base::step::WaitReason;
 use crate::base::stop::StopReason;
-use crate::base::time::{NEVER, Nanos, Tick};
+use crate::base::time::{MILLISECOND, NEVER, Nanos, Tick};
 use crate::decide::Terms;
 use crate::limits::{Blocked, Load, Wait};
 use crate::policy::Settings;
@@ -66,7 +66,7 @@ impl Key {
             return Err(Blocked::Stop(cause));
         };
         let waiting = ticket.waiting(now);
-        let nap = waiting.nap(turn.expected, next_free.map_or(0, |wait| wait.expected), now);
+        let nap = waiting.nap(turn, next_free.map_or(0, |wait| wait.expected), now);
         waiting.reason = Some(turn.reason);
         waiting.returns =
             self.set_return(place.id, waiting, asking, now.saturating_add(nap.min(room)));
@@ -139,7 +139,7 @@ impl Key {
     /// Takes a call out of the queue, and returns its waker, which is not to be dropped under the lock.
     pub(crate) fn leave(&mut self, ticket: &Ticket, policy: &Settings) -> Option<Waker> {
         let waiter = self.queue.leave(ticket.id)?;
-        self.dispatch_and_watch(policy);
+        self.dispatch_undated(policy);
         waiter.waker
     }
 
@@ -155,14 +155,20 @@ impl Key {
 }
 
 impl Waiting {
-    /// How long to sleep, when the call's turn is `expected` and a slot is `next_free`.
-    fn nap(&mut self, expected: Nanos, next_free: Nanos, now: Tick) -> Nanos {
+    /// How long to sleep, given the call's `turn` and when a slot is `next_free`.
+    fn nap(&mut self, turn: Wait, next_free: Nanos, now: Tick) -> Nanos {
         self.naps += u32::from(self.reason.is_some() && now >= self.returns);
         if self.is_wakeable {
             // It will be woken, so this only guards against calls ahead that are never polled.
-            return expected.max(GRACE << (4 * self.naps.saturating_sub(1)).min(16));
+            return turn.expected.max(GRACE << (4 * self.naps.saturating_sub(1)).min(16));
         }
-        // Those ahead may leave, or sleep through their turns.
-        expected.min(next_free.saturating_add(GRACE).max((now - self.since) / 8))
+        // Those ahead may leave, or sleep through their turns. And a guess must not make it spin.
+        let patience = ((now - self.since) / 8).max(MILLISECOND);
+        let expected = if turn.least < turn.expected {
+            turn.expected.max(patience.min(GRACE))
+        } else {
+            turn.expected
+        };
+        expected.min(next_free.saturating_add(GRACE).max(patience))
     }
 }

@@ -99,9 +99,10 @@ impl Counters {
         if is_refused {
             self.last_refusal = now;
         } else {
-            // It was thought to have no room for this send, and the server has not said so again.
+            // A limit that the server no longer speaks of is gone, if it had no room for this send.
             let is_repeated = |id| adverts.iter().any(|advert| advert.id == id);
-            self.counters.retain(|it| it.left > -1.0 || it.heard >= send.sent || is_repeated(it.id));
+            let may_hold = |it: &Counter| it.left > -1.0 && now - it.heard < MEMORY;
+            self.counters.retain(|it| may_hold(it) || it.heard >= send.sent || is_repeated(it.id));
         }
         for advert in adverts.iter().filter(|advert| Counter::can_follow(advert)) {
             let known = self.counters.iter().position(|counter| counter.id == advert.id);

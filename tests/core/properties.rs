@@ -114,7 +114,7 @@ fn play(moves: &[Move], mut inspect: impl FnMut(&World)) -> World {
 /// The attempts whose timeout has not run out.
 fn in_flight(world: &World) -> usize {
     let callers = world.callers.iter().filter(|caller| caller.in_flight);
-    callers.filter(|caller| world.ms() < caller.sends.last().unwrap() + 4_000).count()
+    callers.filter(|caller| Some(world.nanos) < caller.due).count()
 }
 
 /// Whether the last of these sends fits the window and the bucket, to within a millisecond.

@@ -41,8 +41,9 @@ fn a_loop_that_only_sleeps_finishes_near_the_ideal_time() {
     {
         let mut world = crowd(policy, 1_000, Habit::Sleeper);
         world.run(2_000_000);
-        assert!(world.callers.iter().all(|caller| caller.end == Some(Step::Done)));
         let last = *world.sends().last().unwrap();
+        let done = world.callers.iter().filter(|caller| caller.end == Some(Step::Done)).count();
+        assert_eq!(done, 1_000, "by {last} ms under {policy}");
         assert!((ideal..=ideal + slack).contains(&last), "{last} ms under {policy}");
     }
 }

@@ -38,7 +38,8 @@ pub struct Caller {
     pub waits_for: Option<WaitReason>,
     pub in_flight: bool,
     pub end: Option<Step>,
-    due: Option<u64>,
+    /// When it is to poll, in nanoseconds: in flight, when its timeout runs out.
+    pub due: Option<u64>,
 }
 
 pub struct World {
@@ -46,7 +47,7 @@ pub struct World {
     pub callers: Vec<Caller>,
     /// How long the server takes to answer 200. With none, the test answers.
     pub work_ms: Option<u64>,
-    nanos: u64,
+    pub nanos: u64,
     /// Each time with its call, and whether it is that of a reply.
     agenda: BinaryHeap<Reverse<(u64, usize, bool)>>,
     woken: Arc<Mutex<Vec<usize>>>,
