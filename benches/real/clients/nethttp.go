@@ -60,11 +60,12 @@ func main() {
 
 	var started, finished atomic.Int64
 	var pool sync.WaitGroup
-	start := time.Now()
+	gate := make(chan struct{}) // The workers start together.
 	for range workers {
 		pool.Add(1)
 		go func() {
 			defer pool.Done()
+			<-gate
 			for started.Add(1) <= int64(calls) {
 				if finishes(client, url) {
 					finished.Add(1)
@@ -72,6 +73,8 @@ func main() {
 			}
 		}()
 	}
+	start := time.Now()
+	close(gate)
 	pool.Wait()
 	fmt.Println(finished.Load(), sends.refusedLate.Load(), time.Since(start).Seconds())
 }

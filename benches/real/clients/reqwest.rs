@@ -37,7 +37,8 @@ impl Middleware for Tally {
     }
 }
 
-#[tokio::main]
+// On one thread every worker starts before a reply is read, so the opening wave is always whole.
+#[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let [mode, url, calls, workers] = &arguments[..] else {
