@@ -36,6 +36,11 @@ static size_t discard(char *bytes, size_t size, size_t count, void *data) {
     return size * count;
 }
 
+static CURL *aimed(CURL *easy) {
+    curl_easy_setopt(easy, CURLOPT_URL, url);
+    return easy;
+}
+
 static void check_bare(CURL *easy, CURLcode error) {
     long status = 0;
     curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
@@ -44,11 +49,11 @@ static void check_bare(CURL *easy, CURLcode error) {
 
 static void bare_turn(void) {
     if (now_playing->at_once == 1) {
-        while (unstarted--) check_bare(easies[0], curl_easy_perform(easies[0]));
+        while (unstarted--) check_bare(easies[0], curl_easy_perform(aimed(easies[0])));
         return;
     }
     int pending = now_playing->at_once, count;
-    for (int i = 0; i < pending; i++, unstarted--) curl_multi_add_handle(bare_multi, easies[i]);
+    for (int i = 0; i < pending; i++, unstarted--) curl_multi_add_handle(bare_multi, aimed(easies[i]));
     while (pending) {
         CHECK(!curl_multi_poll(bare_multi, NULL, 0, 1000, NULL) && !curl_multi_perform(bare_multi, &count));
         for (CURLMsg *message; (message = curl_multi_info_read(bare_multi, &count)); pending--) {
@@ -56,7 +61,7 @@ static void bare_turn(void) {
             check_bare(easy, message->data.result);
             curl_multi_remove_handle(bare_multi, easy);
             if (!unstarted) continue;
-            curl_multi_add_handle(bare_multi, easy);
+            curl_multi_add_handle(bare_multi, aimed(easy));
             unstarted--, pending++;
         }
     }
@@ -138,7 +143,6 @@ static void play(const char *base) {
     curl_multi_setopt(redial_curl_multi_handle(multi), CURLMOPT_MAXCONNECTS, (long)MAX_AT_ONCE);
     for (int i = 0; i < now_playing->at_once; i++) {
         easies[i] = curl_easy_init();
-        curl_easy_setopt(easies[i], CURLOPT_URL, url);
         curl_easy_setopt(easies[i], CURLOPT_PROXY, "");
         curl_easy_setopt(easies[i], CURLOPT_NOSIGNAL, 1L);
         curl_easy_setopt(easies[i], CURLOPT_ACCEPT_ENCODING, "");

@@ -29,6 +29,7 @@ static void sift(agenda *heap, redial_curl_call *call) {
 
 void rdc_schedule(redial_curl_call *call, uint64_t due_ns) {
     agenda *heap = &call->multi->agenda;
+    if (call->due_ns == due_ns) return;
     call->due_ns = due_ns;
     call->turn = heap->turns++;
     sift(heap, call);
@@ -44,6 +45,7 @@ bool rdc_agenda_add(redial_curl_call *call) {
         heap->capacity = capacity;
     }
     call->agenda_index = heap->len++;
+    call->due_ns = NEVER;
     rdc_schedule(call, 0);
     return true;
 }

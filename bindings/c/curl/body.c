@@ -75,6 +75,6 @@ size_t rdc_take_body(redial_curl_call *call, char *bytes, size_t len) {
         return use->is_paused ? CURL_WRITEFUNC_PAUSE : write_out(call, bytes, len);
     }
     if (len && !rdc_append(&use->response.body, bytes, len)) return 0;
-    if (use->phase == PHASE_JUDGING) rdc_judge(call, true);
+    if (use->phase == PHASE_JUDGING) rdc_judge(call, true, redial_clock_now());
     return len;
 }

@@ -181,13 +181,13 @@ static bool has_run_out(redial_curl_call *call, uint64_t now) {
     return now >= limit;
 }
 
-void rdc_judge(redial_curl_call *call, bool more) {
+void rdc_judge(redial_curl_call *call, bool more, redial_now now) {
     struct use *use = &call->use;
     const redial_curl_response *response = &use->response;
     use->fault = redial_call_respond(use->core, use->attempt.number, response->status,
                                      response->headers.data, response->headers.len,
-                                     response->body.data, response->body.len, more,
-                                     redial_clock_now(), &use->step);
+                                     response->body.data, response->body.len, more, now,
+                                     &use->step);
     if (use->fault || !use->step.needs_body) {
         bool is_last = use->step.kind == REDIAL_STEP_DONE || use->step.kind == REDIAL_STEP_STOP;
         use->phase = is_last && !use->fault ? PHASE_READING : PHASE_RETRYING;
@@ -199,13 +199,14 @@ void rdc_judge(redial_curl_call *call, bool more) {
 
 void rdc_on_head(redial_curl_call *call) {
     struct use *use = &call->use;
-    use->transfer.head_ns = use->transfer.heard_ns = now_ns();
+    redial_now now = redial_clock_now();
+    use->transfer.head_ns = use->transfer.heard_ns = now.monotonic_ns;
     if (rdc_follow(call)) {
         use->phase = PHASE_REDIRECTING;
         rdc_schedule(call, 0);
     } else {
         use->phase = PHASE_JUDGING;
-        rdc_judge(call, true);
+        rdc_judge(call, true, now);
     }
 }
 
@@ -272,7 +273,7 @@ void rdc_tend(redial_curl_call *call, uint64_t now) {
     } else if (!is_over(call, now)) {
         return;
     } else if (use->phase == PHASE_JUDGING) {
-        rdc_judge(call, false);
+        rdc_judge(call, false, redial_clock_now());
     } else if (use->phase == PHASE_READING) {
         finish(call);
     } else if (use->is_cancelled) {

@@ -115,6 +115,8 @@ struct redial_curl_multi {
     // A request's headers as lines.
     redial_curl_buffer lines;
     bool is_closing;
+    // libcurl has a transfer to start, and need not wait for a socket.
+    bool has_new_transfer;
 
     // For wakes.c, under its lock.
     void (*wake)(void *data);
@@ -145,7 +147,7 @@ void rdc_set_reading(redial_curl_call *call, bool reading);
 // call.c
 void rdc_tend(redial_curl_call *call, uint64_t now);
 void rdc_on_head(redial_curl_call *call);
-void rdc_judge(redial_curl_call *call, bool more);
+void rdc_judge(redial_curl_call *call, bool more, redial_now now);
 
 // headers.c
 bool rdc_set_headers(redial_curl_call *call, CURL *easy);

@@ -124,7 +124,9 @@ int redial_curl_multi_advance(redial_curl_multi *multi) {
 CURLMcode rdc_turn(redial_curl_multi *multi) {
     int running, wait_ms = redial_curl_multi_advance(multi);
     if (!multi->agenda.len) return CURLM_OK;
-    CURLMcode error = curl_multi_poll(multi->curl, NULL, 0, wait_ms, NULL);
+    CURLMcode error = CURLM_OK;
+    if (!multi->has_new_transfer) error = curl_multi_poll(multi->curl, NULL, 0, wait_ms, NULL);
+    multi->has_new_transfer = false;
     return error ? error : curl_multi_perform(multi->curl, &running);
 }
 

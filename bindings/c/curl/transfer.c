@@ -57,7 +57,7 @@ static CURLcode set_method_and_body(redial_curl_call *call, CURL *easy) {
     const redial_curl_request *request = &call->use.request;
     const char *method = rdc_method(call);
     curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
-    curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, method);
+    curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, call->use.request.method ? method : NULL);
     if (call->use.attempt.hop_flags & REDIAL_HOP_AS_GET) return CURLE_OK;
     if (strcmp(method, "HEAD") == 0) {
         curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
@@ -120,6 +120,7 @@ void rdc_start_transfer(redial_curl_call *call) {
     CURLcode error = t->handle ? configure(call, t->handle->easy) : CURLE_OUT_OF_MEMORY;
     if (!error && curl_multi_add_handle(call->multi->curl, t->handle->easy)) error = CURLE_FAILED_INIT;
     if (error) rdc_end_transfer(call, error);
+    call->multi->has_new_transfer = true;
 }
 
 void rdc_end_transfer(redial_curl_call *call, CURLcode error) {
