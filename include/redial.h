@@ -251,7 +251,8 @@ typedef struct {
   const char *message;
   // The last response's tag, or "none". The server's text: show it through `redial_printable`.
   redial_bytes tag;
-  // The last response's body, up to `REDIAL_MAX_BODY`. Empty under status 400; never "none".
+  // The last response's body, up to `REDIAL_MAX_BODY`. Of a success, only what a rule asked to
+  // see. Never "none".
   redial_bytes body;
   // The least time to leave before a deliberate retry, if `has_retry_in`.
   uint64_t retry_in_ns;

@@ -17,7 +17,8 @@ pub struct redial_stop {
     pub message: *const c_char,
     /// The last response's tag, or "none". The server's text: show it through `redial_printable`.
     pub tag: redial_bytes,
-    /// The last response's body, up to `REDIAL_MAX_BODY`. Empty under status 400; never "none".
+    /// The last response's body, up to `REDIAL_MAX_BODY`. Of a success, only what a rule asked to
+    /// see. Never "none".
     pub body: redial_bytes,
     /// The least time to leave before a deliberate retry, if `has_retry_in`.
     pub retry_in_ns: u64,
