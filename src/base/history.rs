@@ -41,6 +41,9 @@ impl History {
     /// Writes, for instance, ` (status 503, ServiceUnavailable)`; nothing before the first reply.
     pub(crate) fn write_last_reply(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.failure, self.status, self.tag()) {
+            (Some(Failure::NotSent), ..) if self.may_have_run => {
+                f.write_str(" (the last request did not reach the server)")
+            }
             (Some(Failure::NotSent), ..) => f.write_str(" (it did not reach the server)"),
             (Some(Failure::Permanent), ..) => {
                 f.write_str(" (a bad URL or a refused certificate, say)")

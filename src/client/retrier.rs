@@ -264,17 +264,24 @@ pub(crate) struct Locked<'a> {
 struct Woken(Option<Vec<Waker>>);
 
 impl Drop for Locked<'_> {
+    #[inline]
     fn drop(&mut self) {
         self.woken.0 = self.key.take_woken();
     }
 }
 
 impl Drop for Woken {
+    #[inline]
     fn drop(&mut self) {
         if let Some(wakers) = self.0.take() {
-            wakers.into_iter().for_each(Waker::wake);
+            wake_all(wakers);
         }
     }
+}
+
+#[cold]
+fn wake_all(wakers: Vec<Waker>) {
+    wakers.into_iter().for_each(Waker::wake);
 }
 
 impl Deref for Locked<'_> {

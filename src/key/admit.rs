@@ -34,6 +34,10 @@ impl Key {
         terms: &Terms,
         policy: &Settings,
     ) -> (Result<Permit, Blocked>, Option<Waker>) {
+        if self.is_clear(ticket, terms, policy) {
+            let lane = LaneId { scope: terms.scope, ignores_outage: false };
+            return (Ok(self.send(ticket, terms, lane, policy)), None);
+        }
         let before = ticket.waiting.as_ref().and_then(|_| self.queue.leave(ticket.id));
         self.queue.polling = ticket.id;
         let admitted = self.take_turn(ticket, terms, before.as_ref(), policy);
@@ -45,6 +49,20 @@ impl Key {
         (admitted, before.and_then(|waiter| waiter.waker))
     }
 
+    /// Whether only the policy's own limits could hold the call, and they don't. Asking no more than
+    /// that halves the cost of the usual call.
+    fn is_clear(&mut self, ticket: &Ticket, terms: &Terms, policy: &Settings) -> bool {
+        let (now, own) = (self.now.tick, Load::one(terms.cost));
+        self.queue.is_empty()
+            && ticket.waiting.is_none()
+            && self.shared.is_none()
+            && now < terms.deadline
+            && self.scopes.get(terms.scope).is_calm(now)
+            && self.ceiling.stop(own, policy, self.now).is_none()
+            && self.ceiling.wait(own, policy, now).is_none()
+    }
+
+    #[inline(never)]
     fn take_turn(
         &mut self,
         ticket: &mut Ticket,

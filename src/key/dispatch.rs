@@ -102,8 +102,10 @@ impl Key {
 
     /// For a change that no waiting call could have foreseen.
     pub(super) fn dispatch_and_watch(&mut self, policy: &Settings) {
-        self.dispatch(policy);
-        self.queue.post_watch();
+        if !self.queue.is_empty() {
+            self.dispatch(policy);
+            self.queue.post_watch();
+        }
     }
 
     /// For a change that comes with no reading of the clock, such as the dropping of a call.

@@ -34,6 +34,14 @@ impl LaneId {
 }
 
 impl Scope {
+    /// Whether nothing in it can hold a call, as on most keys most of the time.
+    pub(super) fn is_calm(&self, now: Tick) -> bool {
+        self.pause.until() <= now
+            && self.outage.is_calm()
+            && self.advertised.is_empty()
+            && self.learner.is_calm()
+    }
+
     /// Brings it up to the present.
     pub(super) fn advance(&mut self, policy: &Settings, now: Tick) {
         self.advertised.refill(now);
@@ -111,23 +119,27 @@ impl Scope {
 /// A key's scopes. Most keys have one, which takes no allocation.
 #[derive(Debug, Default)]
 pub(crate) struct Scopes {
-    first: Option<(u64, Scope)>,
+    first_id: Option<u64>,
+    first: Scope,
     others: Table<u64, Box<Scope>>,
     /// How many others were left after the last sweep.
     kept: usize,
 }
 
 impl Scopes {
+    #[inline]
     pub(crate) fn get(&mut self, id: u64) -> &mut Scope {
-        match self.first.get_or_insert_with(|| (id, Scope::default())) {
-            (first, scope) if *first == id => scope,
-            _ => self.others.entry(id).or_default(),
-        }
+        if *self.first_id.get_or_insert(id) == id { &mut self.first } else { self.other(id) }
+    }
+
+    #[inline(never)]
+    fn other(&mut self, id: u64) -> &mut Scope {
+        self.others.entry(id).or_default()
     }
 
     pub(crate) fn iter(&mut self) -> impl Iterator<Item = (u64, &mut Scope)> {
         let others = self.others.iter_mut().map(|(id, scope)| (*id, &mut **scope));
-        self.first.iter_mut().map(|(id, scope)| (*id, scope)).chain(others)
+        self.first_id.map(|id| (id, &mut self.first)).into_iter().chain(others)
     }
 
     /// Each time that their number has doubled, drops those that are of no more use.

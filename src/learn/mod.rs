@@ -110,6 +110,11 @@ pub(crate) struct Lesson {
 }
 
 impl Learner {
+    /// Whether it has met no refusal that it still remembers.
+    pub(crate) fn is_calm(&self) -> bool {
+        self.learned.is_none()
+    }
+
     /// The time to leave between sends.
     pub(crate) fn gap(&self) -> Option<Nanos> {
         Some(self.learned.as_ref()?.limits.pace.as_ref()?.gap())

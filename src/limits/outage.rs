@@ -45,6 +45,10 @@ enum State {
 }
 
 impl Outage {
+    pub(crate) fn is_calm(&self) -> bool {
+        matches!(self.state, State::Up)
+    }
+
     /// How long the present outage has lasted.
     pub(crate) fn length(&self, now: Tick) -> Option<Nanos> {
         match self.state {
