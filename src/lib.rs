@@ -1,8 +1,8 @@
 //! An embeddable retry and error policy for HTTP APIs.
 //!
 //! redial is a state machine. It takes responses and the time, and answers **send**, **wait**,
-//! **done** or **stop**. It obeys the server's hints, keeps a key under its rate limit, and never
-//! repeats a request that may have run unless you say that this is harmless.
+//! **done** or **stop**. It obeys the server's hints, finds a key's limits, holds calls through an
+//! outage, and never repeats a request that may have run unless you say that this is harmless.
 //!
 //! - A [`Policy`] is data: what each reply means, and how long to wait.
 //! - A [`Retrier`] holds what all calls on one API key share.
@@ -50,7 +50,7 @@
 //! | `tokio` | `Driver::run_async`, around any future |
 //! | `reqwest` | a `reqwest-middleware` middleware, and a safely configured client |
 //! | `tower` | a `tower` layer over `http` types |
-//! | `tracing` | an event for each wait and stop |
+//! | `tracing` | an event for each send, wait and end |
 //! | `fleet` | one key's limits shared among processes, through Valkey or Redis |
 //! | `schema` | the JSON Schema of a policy |
 //! | `sim` | scenarios and the simulator |

@@ -1,4 +1,5 @@
-//! A whole call: *success* (admit, 200) and *retry* (admit, 529, wait, admit, 200).
+//! A whole call: *success* (admit, 200) and *retry* (admit, 529, wait, admit, 200), and a
+//! success that has *advertised* its limit.
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
@@ -12,6 +13,16 @@ use crate::{BODY, HEADERS, median};
 
 const SUCCESS: &[u16] = &[200];
 const RETRY: &[u16] = &[529, 200];
+const ADVERTISED: [(&str, &str); 8] = [
+    HEADERS[0],
+    HEADERS[1],
+    HEADERS[2],
+    HEADERS[3],
+    HEADERS[7],
+    ("x-ratelimit-limit", "100000000"),
+    ("x-ratelimit-remaining", "99999000"),
+    ("x-ratelimit-reset", "30"),
+];
 const TURNS: usize = 2_001;
 const CALLS_A_TURN: u64 = 2_000;
 
@@ -19,28 +30,41 @@ const CALLS_A_TURN: u64 = 2_000;
 type Timer = Box<dyn FnMut(u64) -> Duration>;
 
 /// For each kind of call: redial with the time passed in, redial on the real clock, and the peer.
-fn contestants() -> [(&'static str, [Timer; 3]); 2] {
+fn contestants() -> [(&'static str, [Timer; 3]); 3] {
     let driver = Driver::new(unhindered());
     let driven = timer(move || driver_call(&driver));
     // A driver would sleep. This reads the clock where a driver does, and skips the wait.
     let (retrier, mut skipped) = (Retrier::new(unhindered(), 1), Duration::ZERO);
     let retried = timer(move || {
-        call(&retrier, RETRY, Duration::ZERO, |waited| {
+        call(&retrier, RETRY, &HEADERS, Duration::ZERO, |waited| {
             skipped += waited;
             driver::now() + skipped
         })
     });
-    [("success", SUCCESS, driven), ("retry", RETRY, retried)].map(|(work, statuses, clocked)| {
-        let (retrier, mut now) = (Retrier::new(Policy::expand(), 1), driver::now());
+    let told = Retrier::new(Policy::http(), 1);
+    let told = timer(move || call(&told, SUCCESS, &ADVERTISED, Duration::ZERO, |_| driver::now()));
+    let cases = [
+        ("success", Policy::expand(), SUCCESS, &HEADERS, driven),
+        ("retry", Policy::expand(), RETRY, &HEADERS, retried),
+        ("advertised", Policy::http(), SUCCESS, &ADVERTISED, told),
+    ];
+    cases.map(|(work, policy, statuses, headers, clocked)| {
+        let (retrier, mut now) = (Retrier::new(policy, 1), driver::now());
         // Two seconds a call stays under 60 a minute.
         let passed_in = timer(move || {
-            call(&retrier, statuses, Duration::from_secs(2), |waited| {
+            call(&retrier, statuses, headers, Duration::from_secs(2), |waited| {
                 now = now + waited;
                 now
             })
         });
         let peer = Peer::new();
-        (work, [passed_in, clocked, timer(move || peer_call(&peer, statuses))])
+        let peer = match work {
+            "advertised" => {
+                timer(move || (peer_call(&peer, statuses), peer.note_limit(black_box(headers))))
+            }
+            _ => timer(move || peer_call(&peer, statuses)),
+        };
+        (work, [passed_in, clocked, peer])
     })
 }
 
@@ -105,11 +129,12 @@ fn peer_call(peer: &Peer, statuses: &[u16]) -> Duration {
 }
 
 /// `clock` is told how long has been waited, and gives the time. As in a driver, it is read at the
-/// start, after a reply that is no success, and after a wait.
+/// start, after a reply, and after a wait.
 #[inline]
 fn call(
     retrier: &Retrier,
     statuses: &[u16],
+    headers: &[(&str, &str); 8],
     gap: Duration,
     mut clock: impl FnMut(Duration) -> Now,
 ) {
@@ -119,12 +144,10 @@ fn call(
         match call.poll(now) {
             Step::Send { attempt, .. } => {
                 let status = black_box(statuses)[attempt as usize - 1];
-                if status >= 400 {
-                    now = clock(Duration::ZERO);
-                }
+                now = clock(Duration::ZERO);
                 call.handle_reply(
                     attempt,
-                    Reply::response(status, black_box(&HEADERS), black_box(BODY)),
+                    Reply::response(status, black_box(headers), black_box(BODY)),
                     now,
                 )
                 .unwrap();

@@ -1,6 +1,7 @@
 //! The stack that a Rust user would assemble in redial's place. It reads its own clocks.
 
 use std::num::NonZeroU32;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -11,6 +12,8 @@ pub struct Peer {
     limiter: DefaultDirectRateLimiter,
     budget: TpsBudget,
     backoff: ExponentialBuilder,
+    /// The advertised limit, what remains of it, and its reset.
+    advertised: Mutex<[u64; 3]>,
 }
 
 #[derive(serde::Deserialize)]
@@ -27,7 +30,22 @@ impl Peer {
             )),
             budget: TpsBudget::new(Duration::from_secs(10), 100, 10.0),
             backoff: ExponentialBuilder::new().with_jitter().with_max_times(2),
+            advertised: Mutex::default(),
         }
+    }
+
+    /// Reads the `X-RateLimit-*` headers, as a middleware of the user's own would.
+    pub fn note_limit(&self, headers: &[(&str, &str)]) -> Option<()> {
+        let read = |wanted| {
+            headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted))?.1.parse().ok()
+        };
+        let limit = [
+            read("x-ratelimit-limit")?,
+            read("x-ratelimit-remaining")?,
+            read("x-ratelimit-reset")?,
+        ];
+        *self.advertised.lock().ok()? = limit;
+        Some(())
     }
 
     /// Runs a call whose attempts get these statuses, and returns the sum of its waits.

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use redial::sim::Scenario;
 use redial::{Call, CallOptions, Now, Policy, Reply, Retrier, Step};
 
 use crate::median;
@@ -21,6 +22,9 @@ pub fn print_growth() {
     // The sizes take turns, so that a busy spell slows them alike.
     let rounds: Vec<_> =
         (0..ROUNDS).map(|_| SIZES.map(|(_, waiting, requests)| round(waiting, requests))).collect();
+    let drains: Vec<_> = (0..5).map(|_| [10_000, 100_000].map(drain)).collect();
+    let [few, many] = [0, 1].map(|size| median(drains.iter().map(|it| it[size]).collect()));
+    println!("growth drain 100000-waiting: {many:.3} s, {:.1}", many / few);
     for (index, operation) in OPERATIONS.into_iter().enumerate() {
         let nanos = |size: usize| {
             median(rounds.iter().map(|round| round[size][index].as_nanos() as f64).collect())
@@ -36,10 +40,22 @@ pub fn print_growth() {
     }
 }
 
+/// The seconds that so many calls take to pass through the queue, on a virtual clock.
+fn drain(calls: usize) -> f64 {
+    let json = format!(
+        r#"{{"name": "", "calls": [{{"repeat": {calls}, "replies": [{{"status": 200}}]}}]}}"#
+    );
+    let scenarios = Scenario::read_all(json).unwrap();
+    let start = Instant::now();
+    scenarios[0].play().unwrap();
+    start.elapsed().as_secs_f64()
+}
+
 /// Builds a queue, and times each of [`OPERATIONS`] for a sample of calls in scattered order.
 fn round(waiting: usize, requests: u32) -> [Duration; 3] {
     let policy =
         Policy::builder().rate_limit(requests, Duration::from_secs(60)).set("retry_budget", ());
+    let policy = policy.set("outage", ()).set("learn", ());
     let retrier = Retrier::new(policy.build().unwrap(), 1);
     let at = |micros: usize| Now::from_nanos(micros as u64 * 1_000, 0);
     let polled = |start: usize, now: Now| {
