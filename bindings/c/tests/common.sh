@@ -13,7 +13,7 @@ trap 'rm -rf "$out"' EXIT
 
 fail() { echo "FAILED: $*" >&2; exit 1; }
 c() { "${CC:-cc}" -pedantic -Wall -Wextra -Werror -g "$@" $(pkg-config --cflags redial libcurl); }
-memcheck() { valgrind -q --error-exitcode=99 --leak-check=full "$@"; }
+memcheck() { valgrind -q --error-exitcode=99 --leak-check=full --suppressions="$checkout/bindings/c/tests/rust.supp" "$@"; }
 
 # block HEADING LANGUAGE [N]: the first or Nth block of that language after a heading of the manual.
 block() {
