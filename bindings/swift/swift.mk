@@ -39,8 +39,8 @@ bench-swift: need-swift mock $(SWIFT_BUILD)/redial.h
 	@ulimit -n 16384; coproc mock { "$(MOCK)"; }; read -r url <&"$${mock[0]}"; \
 		$(IN_SWIFT) swift run --quiet $(SWIFT_BENCH_FLAGS) bench "$$url" $(ROWS) || exit
 
-# As much as Linux can do. CROSS_BIN has a Rust with these targets, and none for the simulator.
+# As much as Linux can do. CROSS_BIN has a Rust with these targets, and none for the simulator. lipo must be as new as its LLVM.
 check-xcframework: need-swift
-	PATH="$(CROSS_BIN):$$PATH" LIPO=$(firstword $(wildcard /usr/bin/llvm-lipo*) lipo) bindings/swift/build-xcframework \
+	PATH="$(CROSS_BIN):$$PATH" LIPO=llvm-lipo-22 bindings/swift/build-xcframework \
 		-o "$(TARGET)/CRedial.xcframework" aarch64-apple-darwin x86_64-apple-darwin aarch64-apple-ios
 	$(IN_SWIFT) bindings/swift/check-xcframework "$(TARGET)/CRedial.xcframework"
