@@ -53,6 +53,13 @@ final class BodyTests: DriverCase {
         XCTAssertEqual((slow.underlying as? URLError)?.code, .timedOut)
     }
 
+    func testTheWaitForTheHeadIsNoSilenceInTheBody() async throws {
+        try use(#""body_idle_ms": 3000"#)
+        let slow: [String: Any] = ["delay_ms": 3500, "body": "ab", "drip": ["bytes": 1, "every_ms": 200]]
+        let (body, _) = try await driver.data(for: post(mock.script(slow)))
+        XCTAssertEqual(body, Data("ab".utf8))
+    }
+
     func testTheCallersDeadlineCoversAWholeBody() async throws {
         try use(#""body_idle_ms": 3600000"#)
         let end = try await stopped(post(mock.script(["body": "ab", "stall_after": 1])), .init(deadline: .seconds(2)))

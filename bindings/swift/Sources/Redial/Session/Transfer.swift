@@ -105,6 +105,8 @@ final class Transfer: NSObject, URLSessionDataDelegate, @unchecked Sendable {
     private func receive(_ response: URLResponse?) {
         guard let response = response as? HTTPURLResponse, response.statusCode >= 200 else { return }
         lock.withLock { head = head ?? response }
+        // The body's silence counts from here.
+        inbox.append(Data())
         headOrEnd.open()
     }
 
