@@ -8,7 +8,7 @@ import (
 	"math"
 	"sync"
 
-	"redial/internal/core"
+	core "redial/internal/_core"
 )
 
 // An address is an offset in the core's memory.

@@ -73,7 +73,7 @@ func importPathOf(dir string) (string, error) {
 }
 
 var (
-	ownImports = regexp.MustCompile(`(?m)^(\t|import )"redial(/[^"]*)?"$`)
+	ownImports = regexp.MustCompile(`(?m)^\t(\w+ )?"redial(/[^"]*)?"$`)
 	// Where the wasm backend has no core beside it, its file is left out of the build.
 	wasmOnly = []byte("//go:build ignore\n\n")
 )
@@ -114,7 +114,8 @@ func (t tree) addCore(wasm string) error {
 	if _, err := goCommand("run", translator, "-embed", "-unsafe", "-pkg", "core", "-o", filepath.Join(dir, "core.go"), wasm); err != nil {
 		return err
 	}
-	return t.add("internal/core", dir, "core.go", "core.dat")
+	// The underscore keeps ./... from matching it, and so the SDK's linters from reading it.
+	return t.add("internal/_core", dir, "core.go", "core.dat")
 }
 
 func (t tree) addLicences() error { return t.add(".", checkout, "LICENSE-MIT", "LICENSE-APACHE") }
