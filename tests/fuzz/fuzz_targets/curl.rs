@@ -1,4 +1,4 @@
-//! Any bytes as the input of `redial decide`.
+//! Any bytes as the input of `redial decide`, and the first as curl's exit status.
 #![no_main]
 
 use redial::Reply;
@@ -8,6 +8,9 @@ use redial_fuzz::{EXPAND, assert_printable, decided};
 mod curl;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    if let Some(failure) = input.first().copied().and_then(curl::failure) {
+        decided(&EXPAND, failure.into());
+    }
     match curl::parse(&input[..input.len().min(curl::MAX_INPUT)]) {
         Ok(response) => {
             assert!((200..=999).contains(&response.status));
