@@ -21,6 +21,7 @@
 //! # Ok(()) }
 //! ```
 
+mod connector;
 mod outgoing;
 mod sender;
 
@@ -36,6 +37,7 @@ use super::Driver;
 pub use super::exchange::NoResponse;
 use super::exchange::exchange;
 use crate::{CallOptions, Stop};
+use connector::SharedConnector;
 use outgoing::Outgoing;
 use sender::{Redirects, Sender};
 
@@ -88,7 +90,7 @@ pub fn client_parts(
     // reqwest can't leave a client's default headers off one request, so other origins get a
     // second client. Through this layer it takes the first one's connector in place of its own.
     let connector = Arc::new(OnceLock::new());
-    let shared = layer_fn(move |own| Clone::clone(connector.get_or_init(|| own)));
+    let shared = layer_fn(move |own| connector.get_or_init(|| SharedConnector::new(own)).clone());
     let build = |builder: ClientBuilder| {
         let builder = builder.redirect(reqwest::redirect::Policy::none());
         builder.retry(reqwest::retry::never()).connector_layer(shared.clone()).build()
