@@ -15,6 +15,9 @@ use crate::reply::Request;
 use crate::reply::body::{FieldId, Fields, Pointers, Scalar};
 use crate::reply::strings::strings;
 
+/// How much of a body is read for its cost: 4 MiB, or about a million tokens of text.
+const MAX_ESTIMATED: usize = 4 << 20;
+
 /// The keys of a policy that are about requests.
 #[derive(Debug, Default)]
 pub(super) struct RequestReader {
@@ -82,12 +85,17 @@ impl Settings {
         let reader = &self.requests;
         let body = if reader.reads_body(request) { request.body } else { &[] };
         let mut fields = Fields::default();
-        reader.pointers.read(body, &mut fields);
+        let start = &body[..body.len().min(MAX_ESTIMATED)];
+        reader.pointers.read(start, &mut fields);
+        let is_cut = start.len() < body.len();
+        if is_cut && reader.scope.body.is_some_and(|id| fields.get(id).is_none()) {
+            reader.pointers.read(body, &mut fields);
+        }
         let fitting = self.table.routes.iter().enumerate().filter(|(_, route)| route.fits(request));
         Digest {
             routes: fitting.fold(0, |routes, (bit, _)| routes | 1 << bit),
             scope: reader.scope.of(request, &fields),
-            cost: reader.cost.as_ref().and_then(|cost| cost.of(body, &fields)),
+            cost: reader.cost.as_ref().and_then(|cost| cost.of(start, is_cut, &fields)),
         }
     }
 }
@@ -175,7 +183,8 @@ impl Scope {
 
 impl Cost {
     /// It errs low, since a call that seems unable to fit a limit is never sent.
-    fn of(&self, body: &[u8], fields: &Fields<'_>) -> Option<u64> {
+    fn of(&self, body: &[u8], is_cut: bool, fields: &Fields<'_>) -> Option<u64> {
+        (!is_cut || self.unknown_with.is_empty()).then_some(())?;
         body.trim_ascii_start().starts_with(b"{").then_some(())?;
         let is_among = |keys: &[String], key| keys.iter().any(|it| it.as_bytes() == key);
         let (mut chars, mut is_text) = (0, true);

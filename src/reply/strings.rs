@@ -24,20 +24,21 @@ impl JsonString<'_> {
     }
 }
 
+/// The last may be cut short by the end of the text.
 pub(crate) fn strings(mut json: &[u8]) -> impl Iterator<Item = JsonString<'_>> {
     std::iter::from_fn(move || {
         let text = &json[memchr(b'"', json)? + 1..];
         let (mut end, mut escaped) = (0, 0);
         loop {
-            end += memchr2(b'"', b'\\', text.get(end..)?)?;
+            end += memchr2(b'"', b'\\', &text[end..]).unwrap_or(text.len() - end);
             match text[end..] {
-                [b'"', ..] => break,
+                [] | [b'"', ..] => break,
                 [_, b'u', ..] => escaped += "u0000".len(),
                 _ => escaped += 1,
             }
-            end += 2;
+            end = text.len().min(end + 2);
         }
-        json = &text[end + 1..];
+        json = text.get(end + 1..).unwrap_or_default();
         let is_key = json.trim_ascii_start().starts_with(b":");
         Some(JsonString { raw: &text[..end], is_key, escaped })
     })

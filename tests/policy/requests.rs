@@ -165,6 +165,26 @@ fn anthropic_charges_only_a_prompt_that_is_not_cached() {
 }
 
 #[test]
+fn a_huge_body_is_charged_for_its_start_and_keeps_its_model() {
+    let describe = |policy: &Policy, url, options: CallOptions, body: &str| {
+        options.describe(policy, &Request::new("POST", url).body(body.as_bytes()))
+    };
+    let text = "word".repeat(2 << 20);
+    let first = format!(r#"{{"model":"gpt","input":"{text}"}}"#);
+    let last = format!(r#"{{"input":"{text}","model":"gpt"}}"#);
+    let (none, small) = (CallOptions::new(), r#"{"model":"gpt"}"#);
+
+    // Of the first 4 MiB, all is text but the keys and the punctuation.
+    let openai = |options, body| describe(&Policy::openai(), "/v1/responses", options, body);
+    assert_eq!(openai(none, &first), openai(none.cost((1 << 20) - 6), small));
+    assert_eq!(openai(none, &last), openai(none.cost((1 << 20) - 3), small));
+
+    // The part that is not read may have a `cache_control`.
+    let anthropic = |body| describe(&Policy::anthropic(), "/v1/messages", none, body);
+    assert_eq!(anthropic(&first), anthropic(r#"{"model":"gpt","cache_control":{}}"#));
+}
+
+#[test]
 fn a_body_is_read_only_on_the_paths_that_have_a_model() {
     assert_eq!(cost("openai", "/v1/assistants", &json!({"name": "x".repeat(999)})), 1);
     assert!(!Policy::http().reads_any_request_body() && Policy::openai().reads_any_request_body());
