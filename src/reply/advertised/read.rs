@@ -92,15 +92,19 @@ impl<'r, 'a> Reader<'r, 'a> {
     pub(super) fn take(&mut self, family: &Family, role: Role, value: &[u8]) {
         let value = value.trim_ascii();
         let format = match role {
-            // Most are bare numbers, which need no splitting.
-            Role::Limit | Role::Remaining if value.iter().all(u8::is_ascii_digit) => {
-                let said = Said { item: Some(value), ..Said::default() };
-                return self.take_member(family, role, &said);
+            Role::Limit | Role::Remaining => {
+                // Most are bare numbers, which need no splitting.
+                return match (role, whole_number(value)) {
+                    (Role::Remaining, left) if left.is_some() || value.is_empty() => {
+                        self.update(family, Which::Main, |it| it.note_remaining(left));
+                    }
+                    (_, limit @ Some(_)) if !self.has_limit(family) => {
+                        self.update(family, Which::Main, |it| it.limit = limit);
+                    }
+                    _ => self.take_list(family, role, value),
+                };
             }
-            Role::Limit | Role::Remaining | Role::IetfStatus | Role::IetfPolicy => {
-                return members(value)
-                    .for_each(|member| self.take_member(family, role, &member.into()));
-            }
+            Role::IetfStatus | Role::IetfPolicy => return self.take_list(family, role, value),
             Role::Used => {
                 return self.update(family, Which::Main, |counter| {
                     let mut parts = value.splitn(2, |&byte| byte == b'/');
@@ -126,13 +130,16 @@ impl<'r, 'a> Reader<'r, 'a> {
         self.update(family, Which::Main, |it| it.note_reset(role != Role::Reset, reset));
     }
 
+    fn take_list(&mut self, family: &Family, role: Role, list: &[u8]) {
+        members(list).for_each(|member| self.take_member(family, role, &member.into()));
+    }
+
     fn take_member(&mut self, family: &Family, role: Role, said: &Said<'_>) {
         let number = said.item.and_then(count);
-        let has_limit = || self.find(family, Which::Main).is_some_and(|it| it.limit.is_some());
         let which = match (role, said.item, number) {
             (Role::IetfPolicy, _, Some(quota)) if said.limit.is_none() => Which::Quota(quota),
             (Role::IetfPolicy | Role::IetfStatus, Some(name), _) => Which::Named(hash(0, name)),
-            (Role::Limit, _, Some(quota)) if has_limit() => Which::Quota(quota),
+            (Role::Limit, _, Some(quota)) if self.has_limit(family) => Which::Quota(quota),
             _ => Which::Main,
         };
         self.update(family, which, |counter| {
@@ -150,6 +157,10 @@ impl<'r, 'a> Reader<'r, 'a> {
                 counter.partition = hash(0, partition);
             }
         });
+    }
+
+    fn has_limit(&self, family: &Family) -> bool {
+        self.find(family, Which::Main).is_some_and(|it| it.limit.is_some())
     }
 
     fn find(&self, family: &Family, which: Which) -> Option<&Counter> {
@@ -242,13 +253,18 @@ impl Counter {
 /// Digits, with or without a fraction. `-1` and the like stand for "unknown".
 fn count(text: &[u8]) -> Option<f64> {
     let text = text.trim_ascii();
-    let count = if (1..=15).contains(&text.len()) && text.iter().all(u8::is_ascii_digit) {
-        text.iter().fold(0, |sum: u64, digit| sum * 10 + u64::from(digit - b'0')) as f64
-    } else {
+    whole_number(text).or_else(|| {
         text.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'.')).then_some(())?;
-        str::from_utf8(text).ok()?.parse().ok()?
-    };
-    (count <= LARGEST_COUNT).then_some(count)
+        str::from_utf8(text).ok()?.parse().ok().filter(|&count| count <= LARGEST_COUNT)
+    })
+}
+
+/// Only one that is under [`LARGEST_COUNT`].
+fn whole_number(text: &[u8]) -> Option<f64> {
+    (1..=15).contains(&text.len()).then_some(())?;
+    let push =
+        |sum: u64, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + u64::from(byte - b'0'));
+    text.iter().try_fold(0, push).map(|number| number as f64)
 }
 
 fn seconds(text: &[u8]) -> Option<Nanos> {
