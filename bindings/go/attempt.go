@@ -11,11 +11,7 @@ import (
 // attempt makes the send that the step grants, hands in what it brought, and takes the next step.
 func (x *exchange) attempt() error {
 	x.discardResponse()
-	limits := timeouts{
-		watchdog: &x.call.h.object.family.watchdog,
-		attempt:  duration(x.step.TimeoutNs),
-		idle:     duration(x.step.BodyIdleNs),
-	}
+	limits := timeouts{attempt: duration(x.step.TimeoutNs), idle: duration(x.step.BodyIdleNs)}
 	limits.ends = x.now.Add(limits.attempt)
 	if onSend := x.transport.OnSend; onSend != nil {
 		onSend(x.req, Send{CallID: x.step.CallId, Attempt: int(x.step.Attempt), Timeout: limits.attempt})

@@ -50,10 +50,9 @@ func (b *responseBody) Read(p []byte) (n int, err error) {
 	if b.slot != nil {
 		b.slot.Reading(true, time.Now())
 	}
-	limits := &b.flight.limits
-	limits.watchdog.watch(b.flight, time.Now().Add(limits.idle))
+	b.flight.timer.Reset(b.flight.limits.idle)
 	n, err = b.next(p)
-	limits.watchdog.release(b.flight)
+	b.flight.timer.Stop()
 
 	if b.slot != nil && err == nil {
 		b.slot.Reading(false, time.Now())

@@ -20,8 +20,6 @@ type family struct {
 	deadline    time.Duration // the policy's, in the manner of Options.Deadline
 	readsBodies bool          // the policy reads the body of some requests
 
-	watchdog watchdog
-
 	lastToken atomic.Uint64
 	mu        sync.Mutex
 	channels  map[uint64]chan struct{} // by token, for the calls that have had to wait

@@ -6,15 +6,15 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptrace"
+	"sync/atomic"
 	"time"
 )
 
 // timeouts are those of one attempt.
 type timeouts struct {
-	watchdog *watchdog
-	attempt  time.Duration // until the last hop's head has come
-	ends     time.Time
-	idle     time.Duration // for each read of the body
+	attempt time.Duration // until the last hop's head has come
+	ends    time.Time
+	idle    time.Duration // for each read of the body
 }
 
 // A timeoutError says which of redial's own timeouts ran out.
@@ -32,16 +32,14 @@ type flight struct {
 	wire   wireTrace
 	limits timeouts
 	body   responseBody
-
-	// The watchdog has it until the head has come, and then during each read.
-	due   time.Time
-	place int
+	timer  *time.Timer // runs until the head has come, and then during each read
+	landed atomic.Bool // the head has come
 }
 
 func (f *flight) timeOut() {
 	switch {
 	case expired(f.ctx): // The caller's own deadline ends it.
-	case f.body.flight != nil:
+	case f.landed.Load():
 		f.wire.abort(timeoutError(fmt.Sprintf("redial: the body was silent for %v (body_idle_ms)", f.limits.idle)))
 	default:
 		f.wire.abort(timeoutError(fmt.Sprintf("redial: the attempt's timeout of %v ran out", f.limits.attempt)))
@@ -64,9 +62,9 @@ func transfer(base http.RoundTripper, req *http.Request, limits timeouts) (*http
 	f := &flight{limits: limits}
 	f.ctx, f.wire.abort = context.WithCancelCause(req.Context())
 	f.req = *req.WithContext(httptrace.WithClientTrace(f.ctx, f.wire.follow(base)))
-	limits.watchdog.watch(f, limits.ends)
+	f.timer = time.AfterFunc(time.Until(limits.ends), f.timeOut)
 	resp, err := base.RoundTrip(&f.req)
-	limits.watchdog.release(f)
+	f.timer.Stop()
 
 	if err == nil && resp == nil {
 		err = errors.New("the base transport returned no response and no error")
@@ -83,6 +81,7 @@ func transfer(base http.RoundTripper, req *http.Request, limits timeouts) (*http
 	case resp.StatusCode == http.StatusSwitchingProtocols:
 		f.end() // The body is the connection, which is now the caller's.
 	default:
+		f.landed.Store(true)
 		f.body = responseBody{flight: f, rest: resp.Body}
 		resp.Body = &f.body
 	}

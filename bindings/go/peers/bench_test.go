@@ -83,7 +83,8 @@ func (c contender) turn(l load, base string) time.Duration {
 }
 
 // BenchmarkLoopback has the clients take turns against nginx, each round in another order. A ratio
-// is a client's throughput over bare net/http's, as the median over the rounds.
+// is a client's throughput over bare net/http's, as the median over the rounds. CPU time is also
+// given over bare's, since a busy machine disturbs it less.
 func BenchmarkLoopback(b *testing.B) {
 	base := strings.Fields(string(mock.Start(b).Ask("POST", "/nginx", "")))[0]
 	for _, limits := range []string{"", "/advertised"} {
