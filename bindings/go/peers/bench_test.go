@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"runtime"
 	"slices"
@@ -112,10 +113,10 @@ func race(b *testing.B, l load, base string) {
 	ratios := make([][]float64, len(clients))
 	cpu := make([]time.Duration, len(clients))
 	var bare []float64
-	for round := 0; b.Loop(); round++ {
+	for b.Loop() {
 		times := make([]float64, len(clients))
-		for n := range clients {
-			i := (round + n) % len(clients)
+		// In a fixed cycle, each client would always inherit the same one's garbage.
+		for _, i := range rand.Perm(len(clients)) {
 			before := cpuTime()
 			times[i] = clients[i].turn(l, base).Seconds()
 			cpu[i] += cpuTime() - before
