@@ -132,7 +132,7 @@ impl<R: Borrow<Retrier>> Machine<R> {
             }
             _ => None,
         };
-        self.retrier.borrow().lock_at(now).note_abandoned(&self.ticket);
+        drop(self.retrier.borrow().lock_at(now));
         self.release();
         self.stop(StopReason::Cancelled.retry_in(retry_in).held_by(self.ticket.held_by()));
     }
@@ -300,7 +300,9 @@ impl<R: Borrow<Retrier>> Machine<R> {
         let (retrier, policy) = (self.retrier.borrow(), self.policy());
         match &self.state {
             State::InFlight { permit, .. } => {
-                retrier.lock().abandon(permit, self.terms.scope, policy)
+                let mut key = retrier.lock();
+                key.note_abandoned(&self.ticket);
+                key.abandon(permit, self.terms.scope, policy);
             }
             State::Due if self.ticket.held_by().is_some() => {
                 let _old_waker = retrier.lock().leave(&self.ticket, policy);

@@ -187,7 +187,8 @@ impl Retrier {
         self.lock_at(now).set_month_count(count, self.settings());
     }
 
-    /// Ends the key's pause and those of its scopes, after an upgrade of the plan for instance.
+    /// Ends the key's pause and those of its scopes, and forgets the limits that the server has shown:
+    /// after an upgrade of the plan, for instance.
     pub fn lift_pause(&self) {
         self.lock().lift_pause(self.settings());
     }

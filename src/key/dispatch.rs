@@ -91,7 +91,15 @@ impl Key {
                 }
                 (None, None) => {}
             }
-            id = self.probe_in(lane, is_last, policy).unwrap_or(id);
+            match self.probe_in(lane, is_last, policy) {
+                Some((probe, None)) => id = probe,
+                Some((sleeper, Some(returns))) => {
+                    self.queue.hold(sleeper, returns);
+                    self.queue.call_back(id, returns);
+                    continue;
+                }
+                None => {}
+            }
             let is_orderly = self.scopes.get(lane.scope).is_orderly();
             let not_before =
                 self.queue.get(id).filter(|_| !is_orderly).map_or(0, |it| it.not_before);
@@ -104,25 +112,37 @@ impl Key {
     pub(super) fn dispatch_and_watch(&mut self, policy: &Settings) {
         if !self.queue.is_empty() {
             self.dispatch(policy);
-            self.queue.post_watch();
+            self.queue.post_watch(self.now.tick);
         }
     }
 
     /// For a change that comes with no reading of the clock, such as the dropping of a call.
     pub(super) fn dispatch_undated(&mut self, policy: &Settings) {
+        self.queue.is_undated = true;
         self.dispatch_and_watch(policy);
-        self.queue.has_undated_offers = true;
+        self.queue.is_undated = false;
     }
 
-    /// The call to send, if the lane's next send is likely to be refused.
-    fn probe_in(&mut self, lane: LaneId, is_last: bool, policy: &Settings) -> Option<u64> {
+    /// The call to send, if the lane's next send is likely to be refused; and when that call will
+    /// come, if it is not at hand.
+    fn probe_in(
+        &mut self,
+        lane: LaneId,
+        is_last: bool,
+        policy: &Settings,
+    ) -> Option<(u64, Option<Tick>)> {
         let scope = self.scopes.get(lane.scope);
         let probes = scope.outage.probes().filter(|_| !lane.ignores_outage);
         // An outage may be one route's or one site's, whose calls came together.
         let venture = (is_last && scope.learner.is_venturing()).then_some(0);
-        let newest = probes.or(scope.learner.refused_probes()).or(venture)? % 2 == 1;
+        let probes = probes.or(scope.learner.refused_probes());
+        let newest = probes.or(venture)? % 2 == 1;
         let probe = self.queue.best_probe(lane, newest, self.now.tick)?;
         let (id, own) = (probe.place.id, Load::one(probe.cost));
-        self.wait(lane, own, Load::default(), policy).is_none().then_some(id)
+        let returns = (!self.queue.is_at_hand(probe, self.now.tick)).then_some(probe.returns);
+        let is_worth_waiting_for = probes.is_some() && probe.attempts_left > 1;
+        (self.wait(lane, own, Load::default(), policy).is_none()
+            && (returns.is_none() || is_worth_waiting_for))
+            .then_some((id, returns))
     }
 }

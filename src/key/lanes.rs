@@ -122,6 +122,13 @@ impl Lanes {
         line.nth(line.before(end).calls - 1)
     }
 
+    /// The first call of the lowest priority in the last open lane.
+    pub(super) fn lowliest(&self) -> Option<Place> {
+        let line = &self.lanes[&self.open.last()?.1].line;
+        let last = line.nth(line.len() - 1)?;
+        line.nth(line.before(Place { start: 0, id: 0, ..last }).calls)
+    }
+
     pub(super) fn ahead_of(&self, id: LaneId, place: Place) -> Load {
         self.lanes.get(&id).map(|lane| lane.line.before(place)).unwrap_or_default()
     }

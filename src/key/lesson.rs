@@ -44,7 +44,7 @@ impl Scope {
             (permit.sent.tick, Load::one(send.cost), signal == Signal::Throttled);
         let answered =
             Answered { sent, total: permit.total, own, hint: hint.filter(|_| is_throttled) };
-        self.advertised.hear(send.advertised, answered, is_throttled, now);
+        self.advertised.hear(send.advertised, answered, signal, now);
 
         if let Signal::Failed(Some(strain)) = signal {
             return self.take_strain(strain, ticket, send, is_broke, policy, now);
@@ -64,7 +64,7 @@ impl Scope {
             );
         }
         if signal == Signal::Done {
-            self.learner.succeed(now - sent, ticket.sends > 1);
+            self.learner.succeed(now - sent, ticket.sends > 1, self.in_flight);
         }
         if failure.is_none() && self.learner.answer(permit.stamp, now) {
             self.pacer.hasten(sent.saturating_add(self.learner.gap().unwrap_or(0)));
@@ -86,19 +86,37 @@ impl Scope {
         let hint = send.feedback.hint.map(|hint| hint.min(policy.max_wait));
         let failure = Refusal { hint, ..send.refusal(ticket) };
         let may_teach = policy.learn.is_some() && send.feedback.failure.is_none();
-        let is_outage = self.outage.length(now).is_some();
-        let evidence = Evidence { is_retry: ticket.sends > 1, is_outage, is_broke };
-        if may_teach
-            && strain == Strain::Down
-            && self.learner.sheds(failure, evidence, policy.max_wait, now)
-        {
-            return (self.take_refusal(ticket, failure, false, policy, now), RetryCost::Free);
-        }
-        self.learner.excuse();
+        let (is_retry, in_flight) = (ticket.sends > 1, self.in_flight);
+        let evidence = Evidence {
+            is_retry,
+            is_outage: self.outage.length(now).is_some(),
+            is_broke,
+            in_flight,
+        };
+        let is_shed =
+            may_teach && strain == Strain::Down && self.learner.sheds(failure, evidence, now);
         // A breaker is there to fail fast.
         if policy.outage.is_some() && policy.breaker.is_none() {
+            if is_shed {
+                // These failures came one by one, from probes.
+                self.outage.forgive_false_alarms();
+            }
             self.outage.fail(ticket.id, failure.sent, hint.unwrap_or(0), policy, now);
         }
+        match self.outage.length(now).zip(policy.outage) {
+            None if is_shed => {
+                return (self.take_refusal(ticket, failure, false, policy, now), RetryCost::Free);
+            }
+            // The outage spaces the probes from here on, and no longer than it may hold a call.
+            Some((length, outage)) if is_shed && length >= outage.hold => self.learner.forget(),
+            Some(_) if is_shed => {
+                self.learner.refuse(failure, now);
+                self.learner.pause_until(now, true);
+                return (None, RetryCost::Owed);
+            }
+            _ => {}
+        }
+        self.learner.excuse();
         let is_swamped = may_teach && strain == Strain::Swamped && self.learner.swamp(failure, now);
         let cost = match (self.outage.is_felt(now), is_swamped) {
             (true, _) => RetryCost::Owed,
@@ -132,7 +150,9 @@ impl Scope {
         ticket.closed_server |= closed.is_first;
         // Once this passes `max_wait` the calls stop, so a key that refuses for ever holds none for ever.
         let growing = closed.pause.min(policy.max_wait.saturating_mul(2));
-        at_least(growing.max(backoff(closed.refused_probes.saturating_add(1))))
+        let pause = at_least(growing.max(backoff(closed.refused_probes.saturating_add(1))))?;
+        self.learner.pause_until(now.saturating_add(pause), false);
+        Some(pause)
     }
 }
 

@@ -95,8 +95,8 @@ impl Key {
         }
         self.now = reading.advance(&mut self.now.tick);
         let Self { ceiling, scopes, queue, .. } = self;
-        if mem::take(&mut queue.has_undated_offers) {
-            queue.renew_offers(self.now.tick);
+        if !queue.is_empty() {
+            queue.date_offers(self.now.tick);
         }
         ceiling.flights.sweep(self.now.tick, |scope| {
             scopes.get(scope).in_flight -= 1;
@@ -131,7 +131,11 @@ impl Key {
 
     pub(crate) fn lift_pause(&mut self, policy: &Settings) {
         self.ceiling.pause.lift();
-        self.scopes.iter().for_each(|(_, scope)| scope.pause.lift());
+        for (_, scope) in self.scopes.iter() {
+            scope.pause.lift();
+            scope.learner.forget();
+            scope.advertised.forget();
+        }
         self.shared.iter_mut().for_each(|shared| shared.lift_pause());
         self.queue.end_spread();
         self.reconsider_all(policy);

@@ -57,8 +57,8 @@ pub(super) struct Queue {
     /// How many callers have given up in a row, and until when that is taken to go on.
     abandoned: (u32, Tick),
     next_roll_call: Tick,
-    /// Offers were made with no word of the time, so their grace is yet to begin.
-    pub has_undated_offers: bool,
+    /// The time is not known, so the grace of an offer made now begins at the next reading.
+    pub is_undated: bool,
     /// The call that is being polled. It needs no waking.
     pub polling: u64,
     /// To be woken once the lock is released.
@@ -167,7 +167,7 @@ impl Queue {
     }
 
     /// Whether a call would take an offer in time.
-    fn is_at_hand(&self, waiter: &Waiter, from: Tick) -> bool {
+    pub(super) fn is_at_hand(&self, waiter: &Waiter, from: Tick) -> bool {
         let is_overdue = waiter.returns.saturating_add(GRACE) <= from;
         waiter.place.id == self.polling
             || !is_overdue && (waiter.is_wakeable || waiter.returns <= from + GRACE)
@@ -180,7 +180,8 @@ impl Queue {
             return false;
         }
         let Some(waiter) = self.waiters.get_mut(&id) else { return false };
-        let (load, lapses) = (Load::one(waiter.cost), from + GRACE);
+        let (load, lapses) =
+            (Load::one(waiter.cost), if self.is_undated { NEVER } else { from + GRACE });
         waiter.offer = Some(lapses);
         self.lanes.remove(waiter.lane, waiter.place);
         self.offers.insert((lapses, id));
@@ -192,24 +193,23 @@ impl Queue {
         true
     }
 
-    /// Gives every offer a whole grace from `now`.
-    pub(super) fn renew_offers(&mut self, now: Tick) {
-        while let Some(&(_, id)) = self.offers.first().filter(|&&(lapses, _)| lapses < now + GRACE)
-        {
-            self.offers.pop_first();
-            self.offers.insert((now + GRACE, id));
-            self.waiters.entry(id).and_modify(|waiter| waiter.offer = Some(now + GRACE));
+    pub(super) fn date_offers(&mut self, now: Tick) {
+        while let Some(&(NEVER, id)) = self.offers.last() {
+            self.offers.pop_last();
+            let Some(waiter) = self.waiters.get_mut(&id) else { continue };
+            self.offers.insert((*waiter.offer.insert(now.max(waiter.not_before) + GRACE), id));
         }
     }
 
     /// Has the newest call come and see that the offers are taken. Without that, a future that
     /// nobody polls could keep a slot idle while all the others sleep.
-    pub(super) fn post_watch(&mut self) {
+    pub(super) fn post_watch(&mut self, now: Tick) {
         let (Some(lapses), Some(mut newest)) = (self.first_lapse(), self.waiters.last_entry())
         else {
             return;
         };
-        let waiter = newest.get_mut();
+        let (waiter, lapses) =
+            (newest.get_mut(), if lapses == NEVER { now + GRACE } else { lapses });
         if waiter.offer.is_none() && waiter.watches_left > 0 && waiter.returns > lapses {
             (waiter.watches_left, waiter.is_watching) = (waiter.watches_left - 1, true);
             let id = waiter.place.id;
@@ -254,19 +254,28 @@ impl Queue {
             return Some(usual);
         }
         let can_go = |waiter: &&Waiter| waiter.offer.is_none() && self.lanes.is_open(waiter.lane);
-        self.waiters.values().take(SEARCH).find(can_go).or(Some(usual))
+        self.waiters
+            .values()
+            .take(SEARCH)
+            .find(can_go)
+            .or_else(|| Some(&self.waiters[&self.lanes.lowliest()?.id]))
     }
 
-    /// The call in a lane that can best afford to be refused: the oldest such, or the newest.
+    /// The call in a lane that can best afford to be refused: the oldest such, or the newest. Where
+    /// all that are at hand are on their last attempt, it may be one that is yet to come.
     pub(super) fn best_probe(&self, lane: LaneId, newest: bool, now: Tick) -> Option<&Waiter> {
-        let front = self.lanes.line(lane).take(SEARCH);
-        let back = self.lanes.line(lane).rev().take(SEARCH);
+        let places =
+            self.lanes.line(lane).take(SEARCH).chain(self.lanes.line(lane).rev().take(SEARCH));
         let rank = |waiter: &&Waiter| {
             let age = if newest { waiter.place.id } else { !waiter.place.id };
-            (waiter.attempts_left, waiter.place.priority.0, age)
+            let is_at_hand = self.is_at_hand(waiter, now);
+            let arrival = if is_at_hand { 0 } else { waiter.returns };
+            (waiter.attempts_left > 1, !arrival, waiter.attempts_left, waiter.place.priority.0, age)
         };
-        let waiters = front.chain(back).map(|place| &self.waiters[&place.id]);
-        waiters.filter(|waiter| self.is_at_hand(waiter, now)).max_by_key(rank)
+        let waiters = places.map(|place| &self.waiters[&place.id]);
+        waiters
+            .filter(|waiter| waiter.returns > now || self.is_at_hand(waiter, now))
+            .max_by_key(rank)
     }
 }
 

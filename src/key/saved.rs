@@ -87,6 +87,7 @@ struct SavedBudget {
 #[serde(deny_unknown_fields)]
 struct SavedLimit {
     counts_cost: bool,
+    is_bucket: bool,
     span_ms: u64,
     spent: Vec<(UnixMillis, u64)>,
 }
@@ -120,9 +121,10 @@ impl Key {
     pub(crate) fn save(&mut self, policy: &Settings) -> Document {
         let (now, clocks) = (self.now, Clocks::new(self.now, self.now.unix.into()));
         let (windows, others): (Vec<_>, _) = (self.ceiling.spending(now.tick).into_iter())
-            .partition(|spending| spending.unit == Unit::Requests && spending.span > 0);
+            .partition(|spending| spending.unit == Unit::Requests && !spending.is_bucket);
         let sends = windows.iter().max_by_key(|window| window.span).map(|window| &window.sends);
-        let limit = |Spending { unit, span, sends }| SavedLimit {
+        let limit = |Spending { unit, span, is_bucket, sends }| SavedLimit {
+            is_bucket,
             counts_cost: unit == Unit::Cost,
             span_ms: span / MILLISECOND,
             spent: sends.iter().map(|&(at, amount)| (clocks.millis(at), amount)).collect(),
@@ -169,13 +171,15 @@ impl Key {
         }
         let clocks = Clocks::since(saved_at_ms, self.now);
         let spent = sends_ms.into_iter().map(|at| (at, 1)).collect();
-        let window = Some(SavedLimit { counts_cost: false, span_ms: u64::MAX, spent });
+        let window =
+            Some(SavedLimit { counts_cost: false, is_bucket: false, span_ms: u64::MAX, spent });
         let limits = window.filter(|it| !it.spent.is_empty()).into_iter().chain(limits);
-        let spending = limits.map(|SavedLimit { counts_cost, span_ms, mut spent }| {
+        let spending = limits.map(|SavedLimit { counts_cost, is_bucket, span_ms, mut spent }| {
             spent.sort_unstable();
             Spending {
                 unit: if counts_cost { Unit::Cost } else { Unit::Requests },
                 span: span_ms.saturating_mul(MILLISECOND),
+                is_bucket,
                 sends: spent
                     .into_iter()
                     .map(|(at, amount)| (clocks.past_tick(at), amount))

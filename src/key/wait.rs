@@ -138,6 +138,7 @@ impl Key {
 
     /// Takes a call out of the queue, and returns its waker, which is not to be dropped under the lock.
     pub(crate) fn leave(&mut self, ticket: &Ticket, policy: &Settings) -> Option<Waker> {
+        self.note_abandoned(ticket);
         let waiter = self.queue.leave(ticket.id)?;
         self.dispatch_undated(policy);
         waiter.waker

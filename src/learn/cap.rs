@@ -19,7 +19,8 @@ pub(super) struct Cap {
     next_trial: Tick,
     /// Only a success quicker than this shows that there is room for more.
     quick: Nanos,
-    is_quick: bool,
+    /// How many sends the next counts for: more, the quicker the latest success was.
+    weight: u32,
 }
 
 impl Cap {
@@ -32,7 +33,7 @@ impl Cap {
             sends: 0,
             next_trial: 0,
             quick: NEVER,
-            is_quick: true,
+            weight: 1,
         }
     }
 
@@ -79,12 +80,14 @@ impl Cap {
     }
 
     pub(super) fn note_success(&mut self, took: Nanos) {
-        self.is_quick = took < self.quick;
+        if self.is_swamped() {
+            self.weight = (self.quick / took.max(1)).min(PATIENCE.into()) as u32;
+        }
     }
 
     /// Takes a send that waited for this cap.
     pub(super) fn raise(&mut self, now: Tick) {
-        self.sends = self.sends.saturating_add(self.is_quick.into());
+        self.sends = self.sends.saturating_add(self.weight);
         if self.sends >= self.patience && now >= self.next_trial {
             self.most = self.most.saturating_add((self.most / 16).max(1));
             (self.sends, self.patience) = (0, (self.patience / 2).max(4));

@@ -49,6 +49,10 @@ pub(super) struct Closing {
     fewest_others: u32,
     peak: u32,
     told_cap: Option<u32>,
+    /// When its pause ends.
+    pub paused_until: Tick,
+    /// It went on until it counted as an outage, so its length says nothing of a limit.
+    pub was_outage: bool,
     pub refused_probes: u32,
     /// Only one call has been refused, and no learned limit held it, so it teaches nothing.
     pub is_stray: bool,
@@ -66,6 +70,8 @@ impl Closing {
             fewest_others: first.stamp.others,
             peak,
             told_cap: None,
+            paused_until: first.sent,
+            was_outage: false,
             refused_probes: 0,
             is_stray: !first.stamp.waited || before.pace.is_none() && before.cap.is_none(),
             probe: None,
@@ -76,8 +82,10 @@ impl Closing {
         self.probe.is_some_and(|probe| send.number.wrapping_sub(probe) as i32 > 0)
     }
 
-    pub(super) fn is_longer_than(&self, length: Nanos, now: Tick) -> bool {
-        self.refused_probes > 0 && self.shut_until - self.at > length / 2 && now - self.at > length
+    /// Whether its pause ended long ago with no call waiting, so that there is no crowd to slow.
+    pub(super) fn is_deserted(&self, now: Tick) -> bool {
+        let unused = now.saturating_sub(self.paused_until);
+        self.told_cap.is_none() && unused > (self.paused_until - self.at).max(SECOND)
     }
 
     pub(super) fn add(&mut self, refusal: Refusal, now: Tick) -> Closed {
@@ -124,15 +132,20 @@ impl Closing {
         }
         if is_cap_alone {
             after.pace.iter_mut().for_each(Pace::loosen);
+        } else if self.was_outage {
+            after.pace = before.pace.map(|pace| pace.after_outage(reopened.at));
         } else {
             let shut = (self.shut_until - self.at).min(length);
             // A bucket is shut only for the time of one send.
-            if sample.is_some_and(|sample| sample.rate() * seconds(shut) > 2.0) && shut > 2 * trip {
+            if sample.is_some_and(|sample| sample.rate() * seconds(shut) > 2.0) && shut / 2 > trip {
                 after.horizon = before.horizon.max(shut);
             }
+            // A pace that did not bind, or none, leaves only the demand to be measured. If that was
+            // too thin to have met a limit, the server has shown nothing.
+            let pace = before.pace.filter(|_| self.first.waited);
+            let sample = sample.filter(|it| pace.is_some() || it.rate() * seconds(length) > 0.5);
             let (at, horizon, slack) = (reopened.at, after.horizon, length - shut);
-            after.pace =
-                Some(Pace::measured(before.pace, Reopening { at, sample, horizon, slack, trip }));
+            after.pace = Some(Pace::measured(pace, Reopening { at, sample, horizon, slack, trip }));
         }
         after
     }
@@ -156,7 +169,8 @@ impl Closing {
         let Limits { anchors: [later, earlier], horizon, .. } = self.before;
         let newest = reopened.at.saturating_sub(horizon).min(self.at);
         // A spell that is long beside the time for which the server was open needs a longer view.
-        let lookback = newest.min(self.at.saturating_sub(2 * (reopened.at - self.at)));
+        let lookback =
+            newest.min(self.at.saturating_sub((reopened.at - self.at).saturating_mul(2)));
         let anchor = later.filter(|mark| mark.at <= newest).or(earlier);
         let oldest = anchor.map_or(0, |anchor| lookback.min(anchor.at));
         let best = |newest: Tick| {

@@ -20,9 +20,10 @@ use starts::{Mark, Starts};
 
 use crate::base::time::{Nanos, SECOND, Tick};
 
-/// A refusal is a stray, unless another call's came within so many sends of it. A long hint
-/// speaks of a window, whose refusals lie further apart.
+/// A refusal is a stray, unless two other calls' came within so many sends of it. A long hint speaks
+/// of a window, whose refusals lie further apart, and then one other is enough.
 const COMPANY: u32 = 20;
+const COMPANY_IN_WINDOW: u32 = 100;
 /// A new cap may still be too high, until so many sends have passed under it.
 const CAP_PROOF: u32 = 24;
 
@@ -44,8 +45,8 @@ pub(crate) struct Learner {
 struct Learned {
     limits: Limits,
     closing: Option<Closing>,
-    /// The latest refusal's call, and how many sends had been made by then.
-    last_refused: Option<(u64, u32)>,
+    /// The last three calls to be refused, the latest first, and how many sends had been made by then.
+    last_refused: [Option<(u64, u32)>; 3],
     last_reply: Tick,
     /// How long a refusal takes to come back, at most.
     trip: Nanos,
@@ -185,7 +186,7 @@ impl Learner {
         if is_retry {
             self.shedding.retry(self.sends, now);
         }
-        if self.reopen(mark) {
+        if self.reopen(mark, waited) {
             self.starts.skip(now);
         } else {
             self.starts.note(mark);
@@ -198,11 +199,15 @@ impl Learner {
     }
 
     /// If this send is a probe, sets the limits on the supposition that it is accepted.
-    fn reopen(&mut self, mark: Mark) -> bool {
+    fn reopen(&mut self, mark: Mark, waited: bool) -> bool {
         let Some(learned) = &mut self.learned else { return false };
         let Some(closing) = learned.closing.as_mut().filter(|it| it.probe.is_none()) else {
             return false;
         };
+        if !waited && closing.is_deserted(mark.at) {
+            learned.closing = None;
+            return false;
+        }
         closing.probe = Some(self.sends);
         if !closing.is_stray {
             learned.limits = closing.limits_after(mark, &self.starts, learned.trip);
@@ -212,9 +217,9 @@ impl Learner {
     }
 
     /// Takes a success, which `took` so long.
-    pub(crate) fn succeed(&mut self, took: Nanos, is_retry: bool) {
+    pub(crate) fn succeed(&mut self, took: Nanos, is_retry: bool, in_flight: u32) {
         self.successes = self.successes.wrapping_add(1);
-        self.shedding.succeed(is_retry);
+        self.shedding.succeed(took, is_retry, in_flight);
         if let Some(cap) = self.learned.as_mut().and_then(|it| it.limits.cap.as_mut()) {
             cap.note_success(took);
         }
@@ -233,10 +238,7 @@ impl Learner {
         let learned = self.learned.get_or_insert_default();
         (learned.used, learned.last_reply) = (now, now);
         learned.trip = (now - refusal.sent).max(learned.trip - learned.trip / 8);
-        let company = if refusal.hint > Some(SECOND) { 5 * COMPANY } else { COMPANY };
-        let has_company = learned.last_refused.replace((refusal.call, self.sends)).is_some_and(
-            |(other, sends)| other != refusal.call && self.sends.wrapping_sub(sends) <= company,
-        );
+        let has_company = learned.has_company(refusal, self.sends);
         if learned.closing.take_if(|closing| closing.has_reopened_before(refusal.stamp)).is_some()
             && let Some(pace) = learned.limits.pace
             && let Some(rate) = learned.noise.judge(pace.measured, self.sends, self.refusals)
@@ -257,35 +259,40 @@ impl Learner {
         Some(closing.add(refusal, now))
     }
 
+    /// Says when the server will be tried again, after the latest refusal.
+    pub(crate) fn pause_until(&mut self, until: Tick, is_outage: bool) {
+        if let Some(closing) = self.learned.as_mut().and_then(|it| it.closing.as_mut()) {
+            closing.paused_until = closing.paused_until.max(until);
+            closing.was_outage |= is_outage;
+        }
+    }
+
+    /// Forgets all that refusals have taught.
+    pub(crate) fn forget(&mut self) {
+        self.learned = None;
+    }
+
     /// Takes a send that the server did not accept, and from which there is nothing to learn.
     pub(crate) fn excuse(&mut self) {
         self.refusals = self.refusals.wrapping_add(1);
     }
 
     /// Takes a failure of the whole server. True if it is to be taken for a refusal, since the
-    /// server is shedding load. That is given up once it has refused all for `longest`.
-    pub(crate) fn sheds(
-        &mut self,
-        failure: Refusal,
-        evidence: Evidence,
-        longest: Nanos,
-        now: Tick,
-    ) -> bool {
-        let is_likely = self.shedding.fail(failure, evidence, now);
-        let Some(learned) = self.learned.as_mut().filter(|it| it.is_from_failures) else {
-            if is_likely {
-                self.learned.get_or_insert_default().is_from_failures = true;
-            }
-            return is_likely;
-        };
-        let is_stuck = learned.closing.is_some_and(|closing| closing.is_longer_than(longest, now));
-        self.learned.take_if(|_| is_stuck).is_none()
+    /// server is shedding load.
+    pub(crate) fn sheds(&mut self, failure: Refusal, evidence: Evidence, now: Tick) -> bool {
+        if self.shedding.fail(failure, evidence, now) {
+            self.learned.get_or_insert_default().is_from_failures = true;
+        }
+        self.learned.as_ref().is_some_and(|learned| learned.is_from_failures)
     }
 
     /// Takes the failure of an attempt that a swamped server gave up on. True if the server finished
     /// others meanwhile, and too many were in flight.
     pub(crate) fn swamp(&mut self, failure: Refusal, now: Tick) -> bool {
         let (stamp, took) = (failure.stamp, now - failure.sent);
+        if !self.shedding.is_swamped(took, now) {
+            return false;
+        }
         let finished = self.successes.wrapping_sub(stamp.successes);
         let cap = Cap::swamped(finished, took);
         if finished == 0 || cap.most > stamp.others {
@@ -308,6 +315,16 @@ impl Learner {
 }
 
 impl Learned {
+    /// Takes a refusal after so many `sends`. True if it is no stray.
+    fn has_company(&mut self, refusal: Refusal, sends: u32) -> bool {
+        let is_same = |other: &Option<(u64, u32)>| other.is_some_and(|it| it.0 == refusal.call);
+        let replaced = self.last_refused.iter().position(is_same).unwrap_or(2);
+        self.last_refused[..=replaced].rotate_right(1);
+        self.last_refused[0] = Some((refusal.call, sends));
+        let (others, within) =
+            if refusal.hint > Some(SECOND) { (1, COMPANY_IN_WINDOW) } else { (2, COMPANY) };
+        self.last_refused[others].is_some_and(|(_, then)| sends.wrapping_sub(then) <= within)
+    }
     /// Raises whichever limit bound the send.
     fn send(&mut self, mark: Mark, sending: Sending) {
         let (now, Sending { others, waited, is_paced, .. }) = (mark.at, sending);
@@ -316,8 +333,9 @@ impl Learned {
         }
         if !waited {
             // Calls that come one by one, with idle time between, are no crowd.
-            self.last_refused
-                .take_if(|_| others == 0 && now.saturating_sub(self.last_reply) > SECOND);
+            if others == 0 && now.saturating_sub(self.last_reply) > SECOND {
+                self.last_refused = [None; 3];
+            }
             return;
         }
         if let Some(pace) = self.limits.pace.as_mut().filter(|_| is_paced) {

@@ -71,18 +71,19 @@ impl Pace {
     pub(super) fn measured(before: Option<Self>, reopening: Reopening) -> Self {
         let Reopening { at, sample, horizon, slack, trip } = reopening;
         // With nothing to go by, start as if one send had just been taken.
-        let guess = before.map_or(seconds((2 * trip).max(SECOND / 4)), |before| 2.0 / before.rate);
+        let guess = before
+            .map_or(seconds(trip.saturating_mul(2).max(SECOND / 4)), |before| 2.0 / before.rate);
         let sample = sample.unwrap_or(Sample { accepted: 1.0, seconds: guess });
         let rate = before.map_or(sample.rate(), |before| {
             let least = if sample.accepted < 5.0 { before.rate * 0.6 } else { 0.0 };
             sample.rate().clamp(least, before.rate)
         });
-        let (is_window, shut) = (horizon > 0, horizon);
+
         let at_most = sample.accepted / (sample.seconds - seconds(slack)).max(0.0);
         let (top, climbs_from) = match before {
             // Others may have used the allowance before, so a first measurement is only a floor.
-            None => (f64::INFINITY, at.saturating_add(shut)),
-            Some(_) if is_window => (CLIMB_TO * at_most, at),
+            None => (f64::INFINITY, at.saturating_add(horizon)),
+            Some(_) if horizon > 0 => (CLIMB_TO * at_most, at),
             // A climb that ends as the last one did has found the rate. A bucket only hid it.
             Some(before)
                 if before.rate <= before.top
@@ -101,11 +102,16 @@ impl Pace {
             evidence: sample.accepted,
             round: (
                 sample.accepted.clamp(ROUND / 6.0, ROUND),
-                (shut + slack).max(4 * trip).max(4 * slack.min(SECOND)),
+                horizon.saturating_add(slack).max(trip.max(slack.min(SECOND)).saturating_mul(4)),
             ),
             rounds: 0.0,
             raised: at,
         }
+    }
+
+    /// An outage, or a window that refuses like one: either way a little slower will do.
+    pub(super) fn after_outage(self, now: Tick) -> Self {
+        Self { top: CLIMB_TO * self.rate, round: self.round, ..Self::given(0.7 * self.rate, now) }
     }
 
     pub(super) fn gap(&self) -> Nanos {

@@ -7,8 +7,10 @@ use crate::base::time::{Nanos, SECOND, Tick};
 
 /// The share of the latest replies that must have been failures.
 const SHARE: f32 = 0.3;
-/// About so many replies count as the latest.
-const LATEST: f32 = 32.0;
+/// About so many replies count as the latest, or as many as are in flight, since failures come first.
+const LATEST: u32 = 32;
+/// So many attempts must be given up on together, to show that a server is swamped.
+const SEVERAL: u32 = 3;
 /// After slowing down has proved to be no help, it is not tried for this long.
 const WARINESS: Nanos = 60 * SECOND;
 
@@ -19,6 +21,7 @@ pub(crate) struct Evidence {
     pub is_outage: bool,
     /// The retry budget is spent.
     pub is_broke: bool,
+    pub in_flight: u32,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -31,6 +34,10 @@ pub(super) struct Shedding {
     /// How long a failure takes to come back, at most.
     trip: Nanos,
     wary_until: Tick,
+    /// How long the latest success took.
+    success: Nanos,
+    /// How many attempts the server has given up on lately, and when it last did.
+    given_up: (u32, Tick),
 }
 
 impl Shedding {
@@ -40,11 +47,12 @@ impl Shedding {
         }
     }
 
-    pub(super) fn succeed(&mut self, is_retry: bool) {
+    pub(super) fn succeed(&mut self, took: Nanos, is_retry: bool, in_flight: u32) {
+        self.success = took;
         if self.share == 0.0 {
             return;
         }
-        self.share -= self.share / LATEST;
+        self.share -= self.share / LATEST.max(in_flight) as f32;
         self.is_curable = if is_retry { Some(true) } else { self.is_curable };
         if self.share < 1e-4 {
             *self = Self { wary_until: self.wary_until, ..Self::default() };
@@ -53,8 +61,8 @@ impl Shedding {
 
     /// True if the failures look like refusals. With the budget spent there is no time to make sure.
     pub(super) fn fail(&mut self, failure: Refusal, evidence: Evidence, now: Tick) -> bool {
-        let Evidence { is_retry, is_outage, is_broke } = evidence;
-        self.share += (1.0 - self.share) / LATEST;
+        let Evidence { is_retry, is_outage, is_broke, in_flight } = evidence;
+        self.share += (1.0 - self.share) / LATEST.max(in_flight) as f32;
         self.trip = self.trip.max(now - failure.sent);
         self.watched.take_if(|(number, _)| *number == failure.stamp.number);
         // A success may take minutes, but a send that has not failed by now was taken.
@@ -67,6 +75,16 @@ impl Shedding {
             && self.is_curable.unwrap_or(is_broke)
             && !is_outage
             && now >= self.wary_until
+    }
+
+    /// Takes an attempt that the server gave up on after `took`. A quick failure has not queued.
+    pub(super) fn is_swamped(&mut self, took: Nanos, now: Tick) -> bool {
+        if took <= self.success {
+            return false;
+        }
+        let (count, last) = self.given_up;
+        self.given_up = (if now - last < took { count.saturating_add(1) } else { 1 }, now);
+        self.given_up.0 >= SEVERAL
     }
 
     pub(super) fn undo(&mut self, now: Tick) {

@@ -5,6 +5,7 @@ use super::{Load, Wait, never_fits};
 use crate::base::step::WaitReason;
 use crate::base::stop::Cause;
 use crate::base::time::{Nanos, SECOND, Tick};
+use crate::decide::Signal;
 use crate::reply::advertised::{Advertised, Unit};
 
 const MAX_COUNTERS: usize = 8;
@@ -21,11 +22,21 @@ pub(crate) struct Counters {
     /// The latest send, and its cost.
     latest: (Tick, u64),
     last_refusal: Tick,
+    successes: u8,
 }
 
 impl Counters {
     pub(crate) fn is_empty(&self) -> bool {
         self.counters.is_empty()
+    }
+
+    pub(crate) fn forget(&mut self) {
+        self.counters.clear();
+    }
+
+    /// The limits that are thought to cover every call of the scope.
+    fn binding(&self, now: Tick) -> impl Iterator<Item = &Counter> {
+        self.counters.iter().filter(move |counter| !counter.is_doubted(now))
     }
 
     pub(crate) fn is_spent(&self) -> bool {
@@ -36,7 +47,8 @@ impl Counters {
     pub(crate) fn refill(&mut self, now: Tick) {
         self.counters.retain_mut(|counter| {
             counter.refill(now);
-            counter.left < 1.0 || now - counter.heard < MEMORY && counter.has_known_size()
+            let is_spent = counter.left < 1.0 && !counter.is_doubted(now);
+            is_spent || now - counter.heard < MEMORY && counter.has_known_size()
         });
     }
 
@@ -47,15 +59,14 @@ impl Counters {
                 && own.cost as f64 > counter.capacity
                 && now - counter.heard < FRESH
         };
-        self.counters.iter().any(is_too_small).then(|| never_fits(WaitReason::Advertised))
+        self.binding(now).any(is_too_small).then(|| never_fits(WaitReason::Advertised))
     }
 
     /// The wait for the call `own`, as the last of `load`. Where `is_busy`, other sends may overtake
     /// it, and a margin is kept for them.
     pub(crate) fn wait(&self, own: Load, load: Load, is_busy: bool, now: Tick) -> Option<Wait> {
         let longest = |load| {
-            self.counters
-                .iter()
+            self.binding(now)
                 .map(|counter| counter.wait(own, load, is_busy, now))
                 .max()
                 .unwrap_or(0)
@@ -93,26 +104,32 @@ impl Counters {
         &mut self,
         adverts: &[Advertised],
         send: Answered,
-        is_refused: bool,
+        signal: Signal,
         now: Tick,
     ) {
-        if is_refused {
+        // The send was made before these counters were, if its scope was dropped in between.
+        if send.total.calls > self.sent.calls {
+            return;
+        }
+        if signal == Signal::Throttled {
             self.last_refusal = now;
-        } else {
-            // A limit that the server no longer speaks of is gone, if it had no room for this send.
-            let is_repeated = |id| adverts.iter().any(|advert| advert.id == id);
-            let may_hold = |it: &Counter| it.left > -1.0 && now - it.heard < MEMORY;
-            self.counters.retain(|it| may_hold(it) || it.heard >= send.sent || is_repeated(it.id));
         }
         for advert in adverts.iter().filter(|advert| Counter::can_follow(advert)) {
-            let known = self.counters.iter().position(|counter| counter.id == advert.id);
-            if known.is_none() && self.counters.len() < MAX_COUNTERS {
-                self.counters.push(Counter::new(advert.id, advert.unit));
+            let is_new = self.counters.iter().all(|counter| counter.id != advert.id);
+            if is_new && self.counters.len() < MAX_COUNTERS {
+                self.counters.push(Counter::new(advert.id, advert.unit, self.successes));
             }
             if let Some(counter) = self.counters.iter_mut().find(|counter| counter.id == advert.id)
             {
                 counter.refill(now);
                 counter.hear(advert, send, self.sent, self.last_refusal, now);
+            }
+        }
+        if signal == Signal::Done {
+            self.successes = self.successes.saturating_add(1);
+            for counter in &mut self.counters {
+                counter
+                    .note_success(adverts.iter().find(|advert| advert.id == counter.id), send.sent);
             }
         }
     }

@@ -10,6 +10,9 @@ use crate::reply::advertised::{Advertised, Refill, Unit};
 /// How much the network delay of two sends may differ.
 pub(super) const UNEVEN: Nanos = 3 * SECOND / 10;
 
+/// A limit with this score holds no call. It may be one route's, or a stale copy.
+const DOUBTED: u8 = 16;
+
 /// The send that a reply answers.
 #[derive(Clone, Copy)]
 pub(crate) struct Answered {
@@ -41,6 +44,9 @@ pub(super) struct Counter {
     latest: u64,
     /// An earlier reading, against which to measure the refill.
     baseline: Option<Reading>,
+    /// Successes since it was last heard of, and a score of such signs that it doesn't cover every call.
+    unspoken: u8,
+    doubt: u8,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -52,7 +58,7 @@ struct Reading {
 }
 
 impl Counter {
-    pub(super) fn new(id: u32, unit: Unit) -> Self {
+    pub(super) fn new(id: u32, unit: Unit, earlier_successes: u8) -> Self {
         Self {
             id,
             unit,
@@ -67,7 +73,31 @@ impl Counter {
             is_rolling: false,
             latest: 0,
             baseline: None,
+            unspoken: 0,
+            doubt: earlier_successes.saturating_mul(2).min(2 * DOUBTED),
         }
+    }
+
+    pub(super) fn is_doubted(&self, now: Tick) -> bool {
+        let is_old_news = self.last_reset > self.heard || now - self.heard > 60 * SECOND;
+        self.doubt >= DOUBTED || self.unspoken >= 64 || self.unspoken > 0 && is_old_news
+    }
+
+    /// Takes a success of a send made at `sent`, with what it said of this limit.
+    pub(super) fn note_success(&mut self, advert: Option<&Advertised>, sent: Tick) {
+        let Some(advert) = advert else {
+            self.unspoken = self.unspoken.saturating_add(1);
+            return;
+        };
+        // A large window that has just been reset can't be spent for long already.
+        let is_stale = advert.remaining == Some(0.0)
+            && advert.reset > Some(5 * SECOND)
+            && self.capacity > 10.0
+            && sent.checked_sub(self.last_reset).is_some_and(|since| since < SECOND);
+        let signs = std::mem::take(&mut self.unspoken).saturating_mul(2);
+        let doubt =
+            self.doubt.saturating_add(signs).saturating_add(if is_stale { DOUBTED } else { 0 });
+        self.doubt = doubt.min(2 * DOUBTED).saturating_sub((advert.remaining != Some(0.0)).into());
     }
 
     /// A limit that has only ever been seen spent says nothing once it is not.

@@ -92,8 +92,8 @@ impl Outage {
         match self.state {
             State::Up => None,
             State::Down { since, next_probe, probe, .. } => {
-                // For want of better, it will last as long again.
-                let expected = (now - since).max(SECOND);
+                // For want of better, the next probe will end it.
+                let expected = ((now - since) / 4).clamp(SECOND / 4, QUIET / 2);
                 match probe.filter(|&(_, ends)| now < ends) {
                     Some((_, ends)) => Wait::for_reply(expected, ends - now, WaitReason::Outage),
                     None if sends > 1 => Wait::for_reply(expected, NEVER, WaitReason::Outage),
@@ -119,6 +119,10 @@ impl Outage {
             }
             State::Recovering { sent, .. } => *sent += 1,
         }
+    }
+
+    pub(crate) fn forgive_false_alarms(&mut self) {
+        self.false_alarms = 0;
     }
 
     /// Takes a failure that speaks of the whole server.

@@ -9,6 +9,7 @@ use crate::reply::advertised::Unit;
 
 /// A window's log starts with room for so many sends, and grows only if a span holds more.
 const FIRST_LOG: u64 = 32;
+const MOST_LOWS: usize = 64;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rate {
@@ -26,6 +27,9 @@ enum Spent {
     },
     Bucket {
         full_at: Tick,
+        /// For a limit on cost: each send that found less debt than any since has, with that debt.
+        /// A refund can't be more than the least since its send, or the bucket would have overflowed.
+        lows: Vec<(Tick, Nanos)>,
     },
 }
 
@@ -33,8 +37,9 @@ enum Spent {
 #[derive(Clone, Debug)]
 pub(crate) struct Spending {
     pub unit: Unit,
-    /// The window's span; 0 for a bucket, whose debt stands as one send.
     pub span: Nanos,
+    /// A bucket's debt stands as one send.
+    pub is_bucket: bool,
     /// Oldest first.
     pub sends: Vec<(Tick, u64)>,
 }
@@ -42,7 +47,7 @@ pub(crate) struct Spending {
 impl Rate {
     pub(crate) fn new(limit: RateLimit) -> Self {
         let spent = match limit.burst {
-            Some(_) => Spent::Bucket { full_at: 0 },
+            Some(_) => Spent::Bucket { full_at: 0, lows: Vec::new() },
             None => {
                 let log = VecDeque::with_capacity(limit.amount.min(FIRST_LOG) as usize);
                 Spent::Window { log, total: 0 }
@@ -56,8 +61,14 @@ impl Rate {
         let mut rate = Self::new(limit);
         let kin = earlier.iter().filter(|spending| spending.unit == limit.unit);
         let best = match limit.burst {
-            Some(_) => kin.min_by_key(|spending| spending.span),
-            None => kin.max_by_key(|spending| spending.span),
+            Some(_) => kin.min_by_key(|it| {
+                (
+                    !it.is_bucket,
+                    it.span.abs_diff(limit.span),
+                    !it.sends.first().map_or(0, |it| it.1),
+                )
+            }),
+            None => kin.max_by_key(|it| (!it.is_bucket, it.span)),
         };
         for &(at, amount) in best.iter().flat_map(|spending| &spending.sends) {
             rate.spend(amount.min(Load::MAX_COST), at);
@@ -76,7 +87,7 @@ impl Rate {
         let needed = load.counted_in(unit);
         match &self.spent {
             _ if needed == 0 => 0,
-            Spent::Bucket { full_at } => (full_at.saturating_sub(now))
+            Spent::Bucket { full_at, .. } => (full_at.saturating_sub(now))
                 .saturating_add(self.refill_time(needed))
                 .saturating_sub(self.refill_time(self.capacity())),
             Spent::Window { log, total } => {
@@ -100,11 +111,19 @@ impl Rate {
     }
 
     fn spend(&mut self, amount: u64, now: Tick) {
+        let refill = self.limit.burst.map_or(0, |_| self.refill_time(amount));
         match &mut self.spent {
             _ if amount == 0 => {}
-            &mut Spent::Bucket { full_at } => {
-                let full_at = full_at.max(now).saturating_add(self.refill_time(amount));
-                self.spent = Spent::Bucket { full_at };
+            Spent::Bucket { full_at, lows } => {
+                if self.limit.unit == Unit::Cost {
+                    let debt = full_at.saturating_sub(now);
+                    lows.truncate(lows.partition_point(|low| low.1 < debt));
+                    match lows.get_mut(MOST_LOWS - 1) {
+                        Some(last) => last.0 = now,
+                        None => lows.push((now, debt)),
+                    }
+                }
+                *full_at = now.max(*full_at).saturating_add(refill);
             }
             Spent::Window { log, total } => {
                 let is_over =
@@ -120,11 +139,14 @@ impl Rate {
 
     /// Gives back cost that the send made at `sent` was charged and did not use.
     pub(crate) fn refund(&mut self, cost: u64, sent: Tick) {
+        let refill = self.refill_time(cost);
         match &mut self.spent {
             _ if self.limit.unit != Unit::Cost => {}
-            &mut Spent::Bucket { full_at } => {
-                self.spent =
-                    Spent::Bucket { full_at: full_at.saturating_sub(self.refill_time(cost)) };
+            Spent::Bucket { full_at, lows } => {
+                let since = lows.partition_point(|low| low.0 <= sent);
+                let refund = lows.get(since).map_or(refill, |low| low.1.min(refill));
+                lows[since..].iter_mut().for_each(|low| low.1 = low.1.saturating_sub(refund));
+                *full_at = full_at.saturating_sub(refund);
             }
             Spent::Window { log, total } => {
                 let first = log.partition_point(|&(at, _)| at < sent);
@@ -144,7 +166,7 @@ impl Rate {
     /// How much can be taken now.
     pub(crate) fn room(&self, now: Tick) -> u64 {
         let used = match &self.spent {
-            Spent::Bucket { full_at } => {
+            Spent::Bucket { full_at, .. } => {
                 let debt = u128::from(full_at.saturating_sub(now)) * u128::from(self.limit.amount);
                 debt.div_ceil(self.limit.span.into()).try_into().unwrap_or(u64::MAX)
             }
@@ -158,18 +180,17 @@ impl Rate {
     }
 
     pub(crate) fn spending(&self, now: Tick) -> Spending {
-        let (span, sends) = match &self.spent {
-            Spent::Bucket { .. } => (0, vec![(now, self.capacity() - self.room(now))]),
+        let sends = match &self.spent {
+            Spent::Bucket { .. } => vec![(now, self.capacity() - self.room(now))],
             Spent::Window { log, total } => {
                 let afters = log.iter().skip(1).map(|&(_, before)| before).chain([*total]);
-                let sends = log.iter().zip(afters);
-                (
-                    self.limit.span,
-                    sends.map(|(&(at, before), after)| (at, after.wrapping_sub(before))).collect(),
-                )
+                let amount =
+                    |(&(at, before), after): (&(Tick, u64), u64)| (at, after.wrapping_sub(before));
+                log.iter().zip(afters).map(amount).collect()
             }
         };
-        Spending { unit: self.limit.unit, span, sends }
+        let RateLimit { unit, span, burst, .. } = self.limit;
+        Spending { unit, span, is_bucket: burst.is_some(), sends }
     }
 
     /// Rounded up for each send, so that a bucket never runs fast.

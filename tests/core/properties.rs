@@ -64,7 +64,7 @@ impl Arbitrary for Move {
     }
 }
 
-fn check(property: fn(Vec<Move>) -> bool) {
+fn check(property: fn(Vec<Move>)) {
     QuickCheck::new().rng(Gen::from_size_and_seed(250, 1)).tests(200).quickcheck(property);
 }
 
@@ -128,7 +128,7 @@ fn fits(sends: &[u64]) -> bool {
 fn no_limit_is_exceeded() {
     check(|moves| {
         let sends = play(&moves, |world| assert!(in_flight(world) <= CAP)).sends();
-        (1..=sends.len()).all(|count| fits(&sends[..count]))
+        assert!((1..=sends.len()).all(|count| fits(&sends[..count])), "{sends:?}");
     });
 }
 
@@ -149,7 +149,6 @@ fn no_wake_is_lost() {
             let has_room = slots < CAP && fits(&[world.sends(), vec![world.ms()]].concat());
             assert!(!has_room || !world.callers.iter().any(|caller| waits(caller.waits_for)));
         });
-        true
     });
 }
 
@@ -166,8 +165,8 @@ fn no_slot_leaks_and_no_idle_key_stays_blocked() {
         }
         world.run(world.ms() + 21_000);
         let usage = world.retrier.usage(world.now());
-        (usage.in_flight, usage.waiting) == (0, 0)
-            && matches!(first_step(&world.retrier, world.now()), Step::Send { .. })
+        assert_eq!((usage.in_flight, usage.waiting), (0, 0));
+        assert!(matches!(first_step(&world.retrier, world.now()), Step::Send { .. }));
     });
 }
 
@@ -189,7 +188,7 @@ fn once_the_server_is_well_every_call_that_is_polled_ends_and_new_ones_finish() 
         world.run(world.ms() + 600_000);
         let mut polled =
             world.callers.iter().filter(|it| it.call.is_some() && it.habit != Habit::Unpolled);
-        polled.all(|caller| caller.end.is_some())
-            && new.iter().all(|&index| world.callers[index].end == Some(Step::Done))
+        assert!(polled.all(|caller| caller.end.is_some()));
+        assert!(new.iter().all(|&index| world.callers[index].end == Some(Step::Done)));
     });
 }

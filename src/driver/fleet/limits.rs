@@ -99,6 +99,7 @@ impl Limits {
     pub(super) fn restore(saved: Vec<SavedLimit>) -> Self {
         let restore = |SavedLimit { limit, stated_by, stated_ns, spent }| {
             let spent = [Unit::Requests, Unit::Cost].map(|unit| Spending {
+                is_bucket: false,
                 unit,
                 span: 0,
                 sends: spent.clone(),
