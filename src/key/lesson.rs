@@ -42,8 +42,8 @@ impl Scope {
         let Settlement { permit, feedback: Feedback { signal, failure, hint, .. }, .. } = *send;
         let (sent, own, is_throttled) =
             (permit.sent.tick, Load::one(send.cost), signal == Signal::Throttled);
-        let answered =
-            Answered { sent, total: permit.total, own, hint: hint.filter(|_| is_throttled) };
+        let (hint, others) = (hint.filter(|_| is_throttled), self.in_flight);
+        let answered = Answered { sent, total: permit.total, own, others, hint };
         self.advertised.hear(send.advertised, answered, signal, now);
 
         if let Signal::Failed(Some(strain)) = signal {
@@ -95,10 +95,11 @@ impl Scope {
         };
         let is_shed =
             may_teach && strain == Strain::Down && self.learner.sheds(failure, evidence, now);
+        // Where load is shed, a burst of failures is no sign of an outage. Those of probes are.
+        let is_sign = !is_shed || evidence.is_outage || self.learner.was_probe(failure.stamp);
         // A breaker is there to fail fast.
-        if policy.outage.is_some() && policy.breaker.is_none() {
+        if is_sign && policy.outage.is_some() && policy.breaker.is_none() {
             if is_shed {
-                // These failures came one by one, from probes.
                 self.outage.forgive_false_alarms();
             }
             self.outage.fail(ticket.id, failure.sent, hint.unwrap_or(0), policy, now);
@@ -109,9 +110,9 @@ impl Scope {
             }
             // The outage spaces the probes from here on, and no longer than it may hold a call.
             Some((length, outage)) if is_shed && length >= outage.hold => self.learner.forget(),
-            Some(_) if is_shed => {
+            Some((length, _)) if is_shed => {
                 self.learner.refuse(failure, now);
-                self.learner.pause_until(now, true);
+                self.learner.pause_until(now, now - failure.sent <= length);
                 return (None, RetryCost::Owed);
             }
             _ => {}
@@ -151,7 +152,12 @@ impl Scope {
         // Once this passes `max_wait` the calls stop, so a key that refuses for ever holds none for ever.
         let growing = closed.pause.min(policy.max_wait.saturating_mul(2));
         let pause = at_least(growing.max(backoff(closed.refused_probes.saturating_add(1))))?;
-        self.learner.pause_until(now.saturating_add(pause), false);
+        let until = now.saturating_add(pause);
+        self.learner.pause_until(until, false);
+        if closed.refused_probes > 0 {
+            // The pace supposed that the probe would be taken. The pause alone spaces the next.
+            self.pacer.hasten(until);
+        }
         Some(pause)
     }
 }

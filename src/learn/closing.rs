@@ -29,6 +29,7 @@ impl Limits {
             self.anchors = [Some(send), self.anchors[0]];
         }
     }
+
     /// Goes back to an earlier rate, and lets it climb.
     pub(super) fn undo(&mut self, rate: f64, now: Tick) {
         let mut pace = Pace::given(rate, now);

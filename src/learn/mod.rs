@@ -46,7 +46,7 @@ struct Learned {
     limits: Limits,
     closing: Option<Closing>,
     /// The last three calls to be refused, the latest first, and how many sends had been made by then.
-    last_refused: [Option<(u64, u32)>; 3],
+    last_refused: [Option<(u32, u32)>; 3],
     last_reply: Tick,
     /// How long a refusal takes to come back, at most.
     trip: Nanos,
@@ -317,14 +317,16 @@ impl Learner {
 impl Learned {
     /// Takes a refusal after so many `sends`. True if it is no stray.
     fn has_company(&mut self, refusal: Refusal, sends: u32) -> bool {
-        let is_same = |other: &Option<(u64, u32)>| other.is_some_and(|it| it.0 == refusal.call);
+        let call = refusal.call as u32;
+        let is_same = |other: &Option<(u32, u32)>| other.is_some_and(|it| it.0 == call);
         let replaced = self.last_refused.iter().position(is_same).unwrap_or(2);
         self.last_refused[..=replaced].rotate_right(1);
-        self.last_refused[0] = Some((refusal.call, sends));
+        self.last_refused[0] = Some((call, sends));
         let (others, within) =
             if refusal.hint > Some(SECOND) { (1, COMPANY_IN_WINDOW) } else { (2, COMPANY) };
         self.last_refused[others].is_some_and(|(_, then)| sends.wrapping_sub(then) <= within)
     }
+
     /// Raises whichever limit bound the send.
     fn send(&mut self, mark: Mark, sending: Sending) {
         let (now, Sending { others, waited, is_paced, .. }) = (mark.at, sending);

@@ -4,7 +4,7 @@
 //! once or slides, and the first reply from the new window shows how much has come back.
 
 use super::Load;
-use crate::base::time::{Nanos, SECOND, Tick, seconds};
+use crate::base::time::{NEVER, Nanos, SECOND, Tick, seconds};
 use crate::reply::advertised::{Advertised, Refill, Unit};
 
 /// How much the network delay of two sends may differ.
@@ -20,6 +20,8 @@ pub(crate) struct Answered {
     /// All that the server had surely seen by then, this included.
     pub total: Load,
     pub own: Load,
+    /// The sends that are still unanswered.
+    pub others: u32,
     /// When the server will take it, if it refused it and said so.
     pub hint: Option<Nanos>,
 }
@@ -80,12 +82,16 @@ impl Counter {
 
     pub(super) fn is_doubted(&self, now: Tick) -> bool {
         let is_old_news = self.last_reset > self.heard || now - self.heard > 60 * SECOND;
-        self.doubt >= DOUBTED || self.unspoken >= 64 || self.unspoken > 0 && is_old_news
+        self.doubt >= DOUBTED || self.unspoken >= DOUBTED || self.unspoken > 0 && is_old_news
     }
 
-    /// Takes a success of a send made at `sent`, with what it said of this limit.
-    pub(super) fn note_success(&mut self, advert: Option<&Advertised>, sent: Tick) {
+    /// Takes a success, with what it said of this limit.
+    pub(super) fn note_success(&mut self, advert: Option<&Advertised>, send: Answered) {
         let Some(advert) = advert else {
+            // It was probably not charged to a limit that it doesn't speak of.
+            if send.total.calls > self.latest {
+                self.left = (self.left + send.own.counted_in(self.unit) as f64).min(self.capacity);
+            }
             self.unspoken = self.unspoken.saturating_add(1);
             return;
         };
@@ -93,7 +99,7 @@ impl Counter {
         let is_stale = advert.remaining == Some(0.0)
             && advert.reset > Some(5 * SECOND)
             && self.capacity > 10.0
-            && sent.checked_sub(self.last_reset).is_some_and(|since| since < SECOND);
+            && send.sent.checked_sub(self.last_reset).is_some_and(|since| since < SECOND);
         let signs = std::mem::take(&mut self.unspoken).saturating_mul(2);
         let doubt =
             self.doubt.saturating_add(signs).saturating_add(if is_stale { DOUBTED } else { 0 });
@@ -153,7 +159,11 @@ impl Counter {
         self.per_second = self.rate(advert, observed, took);
         let since = (sent - send.total).counted_in(self.unit) as f64;
         // The figure may date from the request's arrival, or from its answer.
-        let left = remaining.min(remaining - since + refilled(self));
+        let mut left = remaining.min(remaining - since + refilled(self));
+        if !self.is_rolling && self.same_reset(advert, took, now).is_some() {
+            // Within one window, more is left than was thought only if this send overtook others.
+            left = left.min(self.left.max(remaining - own * f64::from(send.others)));
+        }
         if left > self.left + self.noise() {
             // A new window has begun sooner than was thought.
             self.resets = None;
@@ -206,14 +216,16 @@ impl Counter {
         if rate.is_normal() { rate } else { self.capacity / 60.0 }
     }
 
+    /// The reset that is awaited, if a reply speaks of the same.
+    fn same_reset(&self, advert: &Advertised, took: Nanos, now: Tick) -> Option<Tick> {
+        let at = now.saturating_add(advert.reset.or(advert.window).unwrap_or(0));
+        self.resets.filter(|earlier| earlier.abs_diff(at) <= SECOND + took)
+    }
+
     fn await_reset(&mut self, advert: &Advertised, remaining: f64, took: Nanos, now: Tick) {
         let reset = advert.reset.or(advert.window).unwrap_or(0);
-        let at = now.saturating_add(reset);
         // Resets are rounded up and take time to come, so of one window's the earliest is the truest.
-        let at = self
-            .resets
-            .filter(|earlier| earlier.abs_diff(at) <= SECOND + took)
-            .map_or(at, |it| it.min(at));
+        let at = now.saturating_add(reset).min(self.same_reset(advert, took, now).unwrap_or(NEVER));
         // Where quota comes back all the time, a reset of a second or two is only rounding.
         let is_flowing =
             self.is_rolling && (remaining >= 1.0 || reset <= 2 * SECOND && self.per_second > 1.0);

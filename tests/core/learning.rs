@@ -112,3 +112,53 @@ fn without_outage_or_with_a_breaker_no_call_is_held() {
         assert!(world.callers.iter().all(|it| it.sends.len() == 3 && it.end != Some(Step::Done)));
     }
 }
+
+#[test]
+fn a_lifted_pause_takes_the_learned_pace_with_it() {
+    let world = refused_wave(HTTP);
+    world.retrier.lift_pause();
+    assert_eq!(world.retrier.usage(world.now()).learned_rate, None);
+}
+
+#[test]
+fn refused_probes_are_spaced_by_the_pause_and_not_by_a_pace() {
+    let mut world = World::new(retrier(HTTP), None);
+    (0..50).for_each(|_| _ = world.start(CallOptions::new(), Habit::Wakeable));
+    world.answer(0, Reply::response(200, &[("Server", "")], b""));
+    refuse_all(&mut world, Reply::response(429, &[("Retry-After", "1")], b""), 200_000);
+    let mut sends = world.sends();
+    sends.sort_unstable();
+    assert!(sends.windows(2).all(|pair| pair[1] - pair[0] < 33_000), "{sends:?}");
+}
+
+/// Gives a call's send a success, with so much `left` of 40 in 2 s.
+fn advertise(world: &mut World, index: usize, left: &str) {
+    let headers =
+        [("RateLimit-Limit", "40"), ("RateLimit-Remaining", left), ("RateLimit-Reset", "2")];
+    world.answer(index, Reply::response(200, &headers, b""));
+    world.run(world.ms() + 1);
+}
+
+#[test]
+fn a_send_that_overtook_others_is_not_taken_for_a_new_window() {
+    let mut world = World::new(retrier(HTTP), None);
+    world.start(CallOptions::new(), Habit::Wakeable);
+    advertise(&mut world, 0, "39");
+    (0..100).for_each(|_| _ = world.start(CallOptions::new(), Habit::Wakeable));
+    assert_eq!(world.sends().len(), 40);
+    advertise(&mut world, 39, "38");
+    assert_eq!(world.sends().len(), 40);
+}
+
+#[test]
+fn one_routes_spent_limit_soon_stops_holding_routes_that_never_speak_of_it() {
+    let mut world = World::new(retrier(HTTP), None);
+    for index in 0..20 {
+        world.start(CallOptions::new(), Habit::Wakeable);
+        world.answer(index, Reply::response(200, &[("Server", "")], b""));
+    }
+    let spent = world.start(CallOptions::new(), Habit::Wakeable);
+    advertise(&mut world, spent, "0");
+    (0..100).for_each(|_| _ = world.start(CallOptions::new(), Habit::Wakeable));
+    assert_eq!(world.sends().len(), 121);
+}
