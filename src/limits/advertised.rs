@@ -128,7 +128,8 @@ impl Counters {
         if signal == Signal::Done {
             self.successes = self.successes.saturating_add(1);
             for counter in &mut self.counters {
-                counter.note_success(adverts.iter().find(|advert| advert.id == counter.id), send);
+                counter
+                    .note_success(adverts.iter().find(|advert| advert.id == counter.id), send.sent);
             }
         }
     }

@@ -85,13 +85,9 @@ impl Counter {
         self.doubt >= DOUBTED || self.unspoken >= DOUBTED || self.unspoken > 0 && is_old_news
     }
 
-    /// Takes a success, with what it said of this limit.
-    pub(super) fn note_success(&mut self, advert: Option<&Advertised>, send: Answered) {
+    /// Takes a success of a send made at `sent`, with what it said of this limit.
+    pub(super) fn note_success(&mut self, advert: Option<&Advertised>, sent: Tick) {
         let Some(advert) = advert else {
-            // It was probably not charged to a limit that it doesn't speak of.
-            if send.total.calls > self.latest {
-                self.left = (self.left + send.own.counted_in(self.unit) as f64).min(self.capacity);
-            }
             self.unspoken = self.unspoken.saturating_add(1);
             return;
         };
@@ -99,7 +95,7 @@ impl Counter {
         let is_stale = advert.remaining == Some(0.0)
             && advert.reset > Some(5 * SECOND)
             && self.capacity > 10.0
-            && send.sent.checked_sub(self.last_reset).is_some_and(|since| since < SECOND);
+            && sent.checked_sub(self.last_reset).is_some_and(|since| since < SECOND);
         let signs = std::mem::take(&mut self.unspoken).saturating_mul(2);
         let doubt =
             self.doubt.saturating_add(signs).saturating_add(if is_stale { DOUBTED } else { 0 });
