@@ -10,6 +10,8 @@ const FALL: f64 = 0.92;
 const SETTLED: u32 = 5;
 /// Such refusals are then let pass for so many sends, before slowing down is tried again.
 const SENDS: u32 = 3_000;
+/// More than this share is never let pass, or a server that refuses all would be taken for noise.
+const MOST: f32 = 0.7;
 /// So many may come on top of twice the usual share, since they come at random.
 const SLACK: f32 = 6.0;
 
@@ -55,7 +57,7 @@ impl Noise {
 
     /// Takes a refusal after so many sends. True if it is no more than was to be expected.
     pub(super) fn explains(&mut self, sends: u32) -> bool {
-        let earned = 2.0 * self.share * sends.wrapping_sub(self.at) as f32;
+        let earned = (2.0 * self.share).min(MOST) * sends.wrapping_sub(self.at) as f32;
         (self.credit, self.at) = ((self.credit + earned).min(SLACK) - 1.0, sends);
         if self.credit < 0.0 || sends.wrapping_sub(self.since) > SENDS {
             self.share = 0.0;
