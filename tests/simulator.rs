@@ -124,7 +124,9 @@ fn policies_meet_the_same_luck() {
         "incidents": [{"kind": "unavailable", "share": 0.4}],
     });
     let hasty = run(&workload, &baseline("generic"));
-    let patient = run(&workload, &policy(json!({"rate_limit": null, "retry_budget": null})));
+    let unhindered =
+        json!({"rate_limit": null, "retry_budget": null, "learn": null, "outage": null});
+    let patient = run(&workload, &policy(unhindered));
     assert_eq!(hasty.counts, patient.counts);
     assert_eq!(hasty.latency(0.0), patient.latency(0.0));
     assert!(hasty.latency(90.0) < patient.latency(90.0));
