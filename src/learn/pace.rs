@@ -11,6 +11,8 @@ const CLIMB_TO: f64 = 0.9;
 /// refusal takes to come back.
 const CLIMB_STEP: f64 = 0.03;
 const CLIMB_PER_TRIP: f64 = 0.3;
+/// A climb may be refused far above the limit, which is no more than this times the climb's mean rate.
+const OVERSHOOT: f64 = 1.3;
 /// A round of probing has at most this many sends.
 const ROUND: f64 = 60.0;
 /// After *r* rounds with no refusal, the pace has grown by e^(PROBING × r⁴).
@@ -92,7 +94,7 @@ impl Pace {
                 (0.0, at)
             }
             // A small bucket overflows in a pause, and then the measurement is too low.
-            Some(before) => (CLIMB_TO * before.rate, at),
+            Some(before) => (CLIMB_TO * before.rate.min(OVERSHOOT * at_most), at),
         };
         Self {
             rate: (HEADROOM * rate).clamp(SLOWEST, FASTEST),
