@@ -121,7 +121,7 @@ objects! {
     }
 
     pub(super) struct Learn {
-        /// How long an idle key keeps what it has learned.
+        /// How long a key keeps what it has learned while it meets no limit.
         pub forget_ms: One<Millis<1>>,
     }
 
