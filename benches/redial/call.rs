@@ -113,9 +113,10 @@ fn timer<T>(mut call: impl FnMut() -> T + 'static) -> Timer {
     })
 }
 
-/// On the real clock, only a far higher limit admits every call.
+/// On the real clock, only a far higher limit, without the usual 100 ms of margin, admits every call.
 fn unhindered() -> Policy {
-    Policy::builder().rate_limit(40_000, Duration::from_millis(1)).build().unwrap()
+    Policy::from_json(r#"{"rate_limit": {"requests": 40000, "per_ms": 1, "margin": 0.01}}"#)
+        .unwrap()
 }
 
 #[inline]
