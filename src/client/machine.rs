@@ -92,7 +92,9 @@ impl<R: Borrow<Retrier>> Machine<R> {
 
     pub(crate) fn redirected(&mut self, status: u16) {
         if let State::InFlight { redirected, .. } = &mut self.state {
-            *redirected = redirected.filter(|&first| may_follow_work(first)).or(Some(status));
+            // The hop that says most of whether the request ran is kept.
+            let outranks = |&earlier: &u16| may_follow_work(earlier) && status != 303;
+            *redirected = redirected.filter(outranks).or(Some(status));
         }
     }
 
@@ -154,8 +156,7 @@ impl<R: Borrow<Retrier>> Machine<R> {
 
     pub(crate) fn body_slot(&self) -> Option<BodySlot> {
         let State::Done { is_capped: true, .. } = self.state else { return None };
-        let longest_read = self.policy().body_idle.unwrap_or(self.terms.attempt_timeout);
-        Some(BodySlot::new(self.retrier.borrow().clone(), self.terms.scope, longest_read))
+        Some(BodySlot::new(self.retrier.borrow().clone(), self.terms.scope, self.body_idle()))
     }
 
     pub(crate) fn charge(&self) -> Option<Charge> {
@@ -172,6 +173,10 @@ impl<R: Borrow<Retrier>> Machine<R> {
 
     pub(crate) fn policy(&self) -> &Settings {
         self.retrier.borrow().settings()
+    }
+
+    fn body_idle(&self) -> Nanos {
+        self.policy().body_idle.unwrap_or(self.terms.attempt_timeout)
     }
 
     fn in_flight_step(&self, permit: &Permit, now: Tick) -> Step {
@@ -220,9 +225,7 @@ impl<R: Borrow<Retrier>> Machine<R> {
                     short_timeout: policy
                         .server_deadline
                         .is_some_and(|it| timeout < it.classification_ends),
-                    body_idle: Duration::from_nanos(
-                        policy.body_idle.unwrap_or(self.terms.attempt_timeout),
-                    ),
+                    body_idle: Duration::from_nanos(self.body_idle()),
                 }
             }
             Err(Blocked::Wait(wait)) => {

@@ -158,3 +158,14 @@ fn the_types_stay_small_and_cross_threads() {
         2 * size_of::<usize>()
     );
 }
+
+#[test]
+fn a_303_shows_that_the_request_ran_wherever_it_is_among_the_hops() {
+    for (hops, may_have_run) in [([302, 303], true), ([303, 302], true), ([302, 307], false)] {
+        let mut call = retrier("{}").call(CallOptions::new().idempotent(true), at(0));
+        call.poll(at(0));
+        hops.into_iter().for_each(|status| call.redirected(status));
+        call.handle_reply(1, Reply::status(404), at(0)).unwrap();
+        assert_eq!(stop(call.poll(at(0))).may_have_run(), may_have_run, "{hops:?}");
+    }
+}
