@@ -243,7 +243,7 @@ impl Counter {
     pub(super) fn wait(&self, own: Load, load: Load, is_busy: bool, now: Tick) -> Nanos {
         let (own, load) = (own.counted_in(self.unit) as f64, load.counted_in(self.unit) as f64);
         let is_flowing = self.resets.is_none() && (self.last_reset == 0 || self.is_rolling);
-        let margin = if is_busy && is_flowing { self.margin() } else { 0.0 };
+        let margin = if is_flowing { self.margin(is_busy) } else { 0.0 };
         let short = load - own + (own + margin).min(self.capacity) - self.left;
         // Less a little, so that rounding can't leave a wait that never ends.
         if own == 0.0 || short <= self.per_second * 1e-6 {
@@ -259,9 +259,10 @@ impl Counter {
         1.0 + self.capacity / 10.0
     }
 
-    /// Allows for uneven network delay, and for costs that are guessed or rounded.
-    fn margin(&self) -> f64 {
+    /// Allows for costs that are guessed or rounded and, where `is_busy`, for uneven network delay.
+    fn margin(&self, is_busy: bool) -> f64 {
+        let overtaken = if is_busy { seconds(UNEVEN) * self.per_second } else { 0.0 };
         let guessed = if self.unit == Unit::Cost { self.capacity / 50.0 } else { 0.0 };
-        (seconds(UNEVEN) * self.per_second + guessed).min(self.capacity / 10.0)
+        (overtaken + guessed).min(self.capacity / 10.0)
     }
 }

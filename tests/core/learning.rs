@@ -162,3 +162,19 @@ fn one_routes_spent_limit_soon_stops_holding_routes_that_never_speak_of_it() {
     (0..100).for_each(|_| _ = world.start(CallOptions::new(), Habit::Wakeable));
     assert_eq!(world.sends().len(), 121);
 }
+
+#[test]
+fn a_costly_call_allows_for_a_rounded_count_even_with_no_other_in_flight() {
+    let mut world = World::new(retrier(r#"{"extends": "anthropic"}"#), None);
+    world.start(CallOptions::new().cost(100), Habit::Wakeable);
+    let headers = [
+        ("anthropic-ratelimit-input-tokens-limit", "30000"),
+        ("anthropic-ratelimit-input-tokens-remaining", "2000"),
+        ("anthropic-ratelimit-input-tokens-reset", "2026-03-15T12:00:56Z"),
+    ];
+    world.answer(0, Reply::response(200, &headers, b""));
+    let costly = world.start(CallOptions::new().cost(2000), Habit::Wakeable);
+    world.run(10_000);
+    // As little as 1,500 may be left, and 500 come back in a second.
+    assert!((1_000..2_000).contains(&world.callers[costly].sends[0]));
+}
