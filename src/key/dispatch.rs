@@ -46,10 +46,15 @@ impl Key {
         ahead: Load,
         policy: &Settings,
     ) -> (Option<Wait>, Option<Wait>) {
-        let waits = self.own_waits(lane, own, ahead, policy);
-        self.add_fleet_waits(waits, lane.scope, (own, ahead), policy)
+        let (in_scope, in_key) = self.own_waits(lane, own, ahead, policy);
+        let Some(shared) = &mut self.shared else { return (in_scope, in_key) };
+        let (allowance, now) = (&mut shared.allowance, self.now.tick);
+        let in_scope = Wait::both(in_scope, allowance.scope_wait(lane.scope, own, policy, now));
+        let (load, is_held) = (self.queue.offered() + ahead + own, in_scope.or(in_key).is_some());
+        (in_scope, Wait::both(in_key, allowance.wait(load, is_held, now)))
     }
 
+    /// The same, leaving out the fleet's.
     pub(super) fn own_waits(
         &mut self,
         lane: LaneId,
@@ -57,12 +62,11 @@ impl Key {
         ahead: Load,
         policy: &Settings,
     ) -> (Option<Wait>, Option<Wait>) {
-        let (offered, offered_in_scope) = self.queue.offered(lane.scope);
-        let demand = lane.demand(own, offered_in_scope + ahead);
+        let demand = lane.demand(own, self.queue.offered_in(lane.scope) + ahead);
         let (scope, now) = (self.scopes.get(lane.scope), self.now.tick);
         (
             scope.wait(demand, &self.ceiling.flights, policy, now),
-            self.ceiling.wait(offered + ahead + own, policy, now),
+            self.ceiling.wait(self.queue.offered() + ahead + own, policy, now),
         )
     }
 

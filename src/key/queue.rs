@@ -82,11 +82,15 @@ impl Queue {
         self.waiters.get_mut(&id)
     }
 
-    /// What has been offered and not yet taken: in all, and in this scope.
-    pub(super) fn offered(&self, scope: u64) -> (Load, Load) {
+    /// What has been offered and not yet taken.
+    pub(super) fn offered(&self) -> Load {
+        self.offered
+    }
+
+    pub(super) fn offered_in(&self, scope: u64) -> Load {
         let in_scope =
             (self.offered.calls > 0).then(|| self.offered_by_scope.get(&scope)).flatten();
-        (self.offered, in_scope.copied().unwrap_or_default())
+        in_scope.copied().unwrap_or_default()
     }
 
     pub(super) fn ahead_of(&self, lane: LaneId, place: Place) -> Load {
@@ -111,7 +115,7 @@ impl Queue {
         };
         let (scope, load) = (waiter.lane.scope, Load::one(waiter.cost));
         self.offers.remove(&(lapses, id));
-        let rest = self.offered(scope).1 - load;
+        let rest = self.offered_in(scope) - load;
         self.offered = self.offered - load;
         match rest {
             Load { calls: 0, .. } => self.offered_by_scope.remove(&scope),
@@ -173,13 +177,12 @@ impl Queue {
             || !is_overdue && (waiter.is_wakeable || waiter.returns <= from + GRACE)
     }
 
-    /// Gives a call its turn, which it may take `from` then. False if it is not there for it.
-    pub(super) fn offer(&mut self, id: u64, from: Tick) -> bool {
+    /// Gives a call its turn, which it may take `from` then, or puts it out if it is not there for it.
+    pub(super) fn offer(&mut self, id: u64, from: Tick) {
         if !self.is_at_hand(&self.waiters[&id], from) {
-            self.put_out(id);
-            return false;
+            return self.put_out(id);
         }
-        let Some(waiter) = self.waiters.get_mut(&id) else { return false };
+        let Some(waiter) = self.waiters.get_mut(&id) else { return };
         let (load, lapses) =
             (Load::one(waiter.cost), if self.is_undated { NEVER } else { from + GRACE });
         waiter.offer = Some(lapses);
@@ -190,7 +193,6 @@ impl Queue {
         *in_scope = *in_scope + load;
         self.turns = self.turns.wrapping_add(1);
         self.call_back(id, from);
-        true
     }
 
     pub(super) fn date_offers(&mut self, now: Tick) {

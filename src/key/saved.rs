@@ -2,7 +2,6 @@
 
 use std::mem;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Key;
@@ -263,7 +262,7 @@ fn read_hash(text: &str) -> Result<u64, RestoreError> {
 }
 
 /// Reads the version first, so that a newer document is not mistaken for a damaged one.
-pub(crate) fn parse<T: DeserializeOwned>(file: &[u8]) -> Result<T, RestoreError> {
+pub(crate) fn parse(file: &[u8]) -> Result<Document, RestoreError> {
     #[derive(Deserialize)]
     #[serde(expecting = "an object with a version")]
     struct Versioned {
@@ -281,6 +280,6 @@ pub(crate) fn parse<T: DeserializeOwned>(file: &[u8]) -> Result<T, RestoreError>
     }
 }
 
-pub(crate) fn damaged(cause: impl ToString) -> RestoreError {
+fn damaged(cause: impl ToString) -> RestoreError {
     RestoreError::Damaged { cause: cause.to_string() }
 }

@@ -28,25 +28,27 @@ impl Key {
         if let Some(breaker) = &mut ceiling.breaker {
             breaker.settle(permit.generation, matches!(signal, Signal::Failed(_)), now);
         }
-        match (signal, hint) {
-            (Signal::Done, _) => {
+        match signal {
+            Signal::Done => {
                 ceiling.flights.note_success(now - permit.sent.tick);
                 ceiling.pause.probe_done(permit.probes[0]);
                 scope.pause.probe_done(permit.probes[1]);
                 self.budget.iter_mut().for_each(|it| it.reward(ticket.token == Token::Taken));
             }
-            (Signal::Throttled, _) => self.tally.throttles += 1,
-            (Signal::QuotaSpent, Some(length)) => ceiling.pause.spend_quota(length, now),
+            Signal::Throttled => self.tally.throttles += 1,
             _ if failure == Some(Failure::NotSent) => ceiling.month.take_back(permit.sent.unix),
             _ => {}
         }
 
         let is_broke = wants_retry && self.budget.as_mut().is_some_and(|it| it.is_spent(now));
-        let (pause, retry) = scope.learn(ticket, send, is_broke, policy, now);
-        if let Some(length) = pause {
-            // A call with no scope may have gone anywhere.
-            let pause = if whole_key || id == 0 { &mut ceiling.pause } else { &mut scope.pause };
+        let (throttle, retry) = scope.learn(ticket, send, is_broke, policy, now);
+        // A call with no scope may have gone anywhere.
+        let pause = if whole_key || id == 0 { &mut ceiling.pause } else { &mut scope.pause };
+        if let Some(length) = throttle {
             pause.throttle(length, now);
+        }
+        if let (Signal::QuotaSpent, Some(length)) = (signal, hint) {
+            pause.spend_quota(length, now);
         }
         self.dispatch_and_watch(policy);
         ticket.token = if retry == RetryCost::Owed { Token::Owed } else { Token::None };

@@ -16,7 +16,7 @@ use crate::base::time::{Nanos, Now, SECOND, Tick};
 use crate::decide::{Feedback, Signal};
 use crate::learn::Lesson;
 use crate::limits::allowance::{ANSWER_LIFE, Allowance, FleetHealth, GRANT_LIFE, View};
-use crate::limits::{Load, Probe, Wait};
+use crate::limits::{Load, Probe};
 use crate::policy::Settings;
 use crate::reply::advertised::Unit;
 
@@ -89,7 +89,7 @@ impl Shared {
             self.news(now).counted -= 1;
         }
         if matches!(signal, Signal::Throttled | Signal::QuotaSpent) {
-            self.paused.insert(if whole_key || signal == Signal::QuotaSpent { 0 } else { scope });
+            self.paused.insert(if whole_key { 0 } else { scope });
             self.allowance.ring();
         }
         while let Some(index) = self.probing.iter().position(|it| it.0 == permit.sent.tick) {
@@ -159,21 +159,6 @@ impl Key {
         shared.news(now).count_floor = self.ceiling.month.count;
     }
 
-    /// The waits for a call's scope and for the whole key, with the fleet's added to its `own`.
-    pub(super) fn add_fleet_waits(
-        &mut self,
-        (in_scope, in_key): (Option<Wait>, Option<Wait>),
-        scope: u64,
-        (own, ahead): (Load, Load),
-        policy: &Settings,
-    ) -> (Option<Wait>, Option<Wait>) {
-        let Some(shared) = &mut self.shared else { return (in_scope, in_key) };
-        let (load, now) = (self.queue.offered(0).0 + ahead + own, self.now.tick);
-        let in_scope = Wait::both(in_scope, shared.allowance.scope_wait(scope, own, policy, now));
-        let is_held = in_scope.is_some() || in_key.is_some();
-        (in_scope, Wait::both(in_key, shared.allowance.wait(load, is_held, now)))
-    }
-
     /// What to tell the store, if there is anything to tell or ask, or if a look is wanted.
     /// Follow it with [`hear`](Self::hear) or [`miss`](Self::miss).
     pub(crate) fn report(&mut self, look: bool, policy: &Settings) -> Option<Report> {
@@ -182,7 +167,7 @@ impl Key {
         let shared = self.shared.as_mut()?;
         shared.turn_month(now);
         let is_needed = shared.allowance.answer_bell();
-        let gives_back = shared.allowance.keep_only(self.queue.offered(0).0, now.tick);
+        let gives_back = shared.allowance.keep_only(self.queue.offered(), now.tick);
         let allowance = &shared.allowance;
         // A want that was refused is made again when it is due, or else withdrawn.
         let asks = (want.is_some() || allowance.view.turn.is_some())
@@ -217,7 +202,7 @@ impl Key {
         self.reconsider(policy);
 
         let allowance = &self.shared.as_ref()?.allowance;
-        let (holding, offered) = (allowance.holding(now), self.queue.offered(0).0);
+        let (holding, offered) = (allowance.holding(now), self.queue.offered());
         let turn = allowance.view.turn.map(|_| allowance.refusal(now).map_or(now, |(_, due)| due));
         let gives_back = (holding != Load::default())
             .then(|| if holding.calls > offered.calls { now } else { now + GRANT_LIFE });
@@ -246,7 +231,7 @@ impl Key {
     fn want(&mut self, policy: &Settings) -> Option<Want> {
         let now = self.now.tick;
         let (lane, own) = self.queue.next(now).map(|next| (next.lane, Load::one(next.cost)))?;
-        let offered = self.queue.offered(0).0;
+        let offered = self.queue.offered();
         let allowance = &mut self.shared.as_mut()?.allowance;
         let first = allowance.lacking(offered + own, now);
         let behind = (self.queue.len() as u64 - offered.calls - 1).min(MOST_WANTED.into());

@@ -128,3 +128,18 @@ fn a_wall_clock_that_jumps_neither_frees_nor_locks_the_month() {
     drop(in_flight(&retrier, on_day(3_650)));
     assert_eq!(stop(first_step(&retrier, on_day(0))).retry_in(), Some(ms(16 * DAY + DAY / 2)));
 }
+
+#[test]
+fn spent_quota_holds_the_whole_key_unless_its_rule_says_only_the_scope() {
+    for (whole_key, other_goes) in [("", false), (r#", "whole_key": false"#, true)] {
+        let rule = format!(r#"{{"status": 429, "action": "quota"{whole_key}}}"#);
+        let retrier = retrier(&format!(r#"{{"extends": "http", "rules": [{rule}]}}"#));
+        let call = |scope| retrier.call(CallOptions::new().scope(scope), at(0));
+        let mut spender = call("pro");
+        spender.poll(at(0));
+        let refusal = Reply::response(429, &[("Retry-After", "60")], b"");
+        spender.handle_reply(1, refusal, at(0)).unwrap();
+        assert_eq!(stop(call("pro").poll(at(0))).reason(), StopReason::QuotaExhausted);
+        assert_eq!(is_send(call("flash").poll(at(0))), other_goes, "{rule}");
+    }
+}
