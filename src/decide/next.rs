@@ -5,8 +5,8 @@ use crate::base::calendar::until_next_month;
 use crate::base::history::History;
 use crate::base::step::WaitReason;
 use crate::base::stop::{Cause, StopReason};
-use crate::base::time::{Nanos, Now, scale};
-use crate::policy::{Action, Backoff, Context, Meaning, Settings, Strain};
+use crate::base::time::{Nanos, Now};
+use crate::policy::{Action, Context, Meaning, Settings, Strain};
 use crate::reply::advertised::Adverts;
 use crate::reply::{Failure, Reply};
 
@@ -149,13 +149,6 @@ impl Attempt<'_> {
         }
         let room = self.terms.room_for(least, self.now.tick).ok_or(StopReason::Deadline)?;
         Ok(room.min(self.policy.max_wait))
-    }
-}
-
-impl Backoff {
-    /// The least that a backoff of this length comes to, with its jitter taken off.
-    pub(crate) fn least(&self, length: Nanos) -> Nanos {
-        length.saturating_sub(scale(length, self.jitter))
     }
 }
 

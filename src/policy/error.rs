@@ -68,10 +68,6 @@ impl serde::de::Error for PolicyError {
         Self::new(key, format!("unknown key; the keys are {}", keys.join(", ")))
     }
 
-    fn duplicate_field(key: &'static str) -> Self {
-        Self::new(key, "given twice")
-    }
-
     fn missing_field(key: &'static str) -> Self {
         Self::new(key, "missing")
     }

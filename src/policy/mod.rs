@@ -34,7 +34,7 @@ pub(crate) use meaning::{Context, Meaning};
 pub(crate) use route::Routes;
 pub use rule::Action;
 pub(crate) use rule::Strain;
-pub(crate) use settings::{Backoff, BreakerSettings, BudgetSettings, Quota, RateLimit, Settings};
+pub(crate) use settings::{BreakerSettings, BudgetSettings, Quota, RateLimit, Settings};
 use tree::Tree;
 
 /// What replies mean and how long to wait, as immutable data. Cloning is cheap.

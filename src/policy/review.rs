@@ -10,7 +10,6 @@ use super::rule::{Action, Rule};
 use super::settings::Settings;
 use crate::base::stop::Spoken;
 use crate::base::text::Printable;
-use crate::base::time::scale;
 
 /// Each rule is compared with all before it, so only this many bytes of rules are.
 const MAX_COMPARED: usize = 64 * 1024;
@@ -95,8 +94,7 @@ impl Settings {
             }));
         }
         if self.max_attempts > 1 {
-            let backoff = self.backoff.before_retry(1);
-            let least = backoff.saturating_sub(scale(backoff, self.backoff.jitter));
+            let least = self.backoff.least(self.backoff.before_retry(1));
             if least > self.max_wait {
                 warnings.push(
                     "max_wait_ms: it is under the first backoff, so no call is retried".into(),

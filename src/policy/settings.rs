@@ -171,6 +171,11 @@ impl Backoff {
         let steps = n.saturating_sub(1).try_into().unwrap_or(i32::MAX);
         scale(self.initial, self.factor.powi(steps)).min(self.max)
     }
+
+    /// The least that a backoff of this length comes to, with its jitter taken off.
+    pub(crate) fn least(&self, length: Nanos) -> Nanos {
+        length.saturating_sub(scale(length, self.jitter))
+    }
 }
 
 impl RateLimit {
