@@ -12,3 +12,6 @@ struct State;
 
 #[doc = include_str!("../../../docs/fleet.md")]
 struct Fleet;
+
+#[doc = include_str!("../../../docs/expand.md")]
+struct Expand;

@@ -141,5 +141,7 @@ async fn a_limited_model_holds_up_no_other() {
         crowd(Policy::openai(), "/v1/chat/completions", settings, &["tight", "roomy"]).await;
     assert_few_refusals(&report["tight"]);
     assert_eq!(report["roomy"]["refused"], 0);
-    assert!(report["roomy"]["ms"].as_f64() < report["tight"]["ideal_ms"].as_f64());
+    assert!(
+        report["roomy"]["ms"].as_f64().unwrap() < report["tight"]["ideal_ms"].as_f64().unwrap()
+    );
 }
