@@ -29,7 +29,7 @@ fn shares<const N: usize>(policy: &str, round_trips_ms: [u64; N], total: usize) 
             });
         }
     });
-    assert!(members.iter().all(|member| member.said().is_empty()));
+    members.iter().for_each(|member| assert_eq!(member.said(), [""; 0]));
     members.map(|member| member.driver.usage().sends)
 }
 
