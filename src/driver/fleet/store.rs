@@ -68,7 +68,7 @@ impl Store {
         let mut store = Self { client, connection: None, resting: None };
         let mut commands = redis::pipe();
         commands.cmd("INFO").arg("server").cmd("XLEN").arg(super::log::key(name, &[]));
-        let checked = store.query(&mut commands).and_then(|replies| {
+        let checked = store.query(&commands).and_then(|replies| {
             let mut replies = replies.into_iter();
             // Some hosts forbid INFO.
             let info: String = read(replies.next()).unwrap_or_default();
@@ -86,13 +86,13 @@ impl Store {
     }
 
     /// One round trip. A command that fails leaves its error among the replies.
-    pub(super) fn query(&mut self, commands: &mut Pipeline) -> Result<Vec<Value>, Fault> {
+    pub(super) fn query(&mut self, commands: &Pipeline) -> Result<Vec<Value>, Fault> {
         if let Some((_, fault)) = self.resting.as_ref().filter(|(until, _)| Instant::now() < *until)
         {
             return Err(fault.clone());
         }
         let was_connected = self.connection.is_some();
-        let replies = match self.query_once(commands.ignore_errors()) {
+        let replies = match self.query_once(commands) {
             // A connection that was idle may have been closed by a store that is well.
             Err(Fault::Disconnected(_)) if was_connected => self.query_once(commands),
             replies => replies,
@@ -103,7 +103,10 @@ impl Store {
     /// After any error the connection is dropped, since replies may be left unread on it.
     fn query_once(&mut self, commands: &Pipeline) -> Result<Vec<Value>, Fault> {
         let mut connection = self.connection.take().map_or_else(|| self.connect(), Ok)?;
-        let replies: Vec<Value> = commands.query(&mut connection)?;
+        // `Pipeline::query` would wait out the timeout once for each command.
+        connection.send_packed_command(&commands.get_packed_pipeline())?;
+        let replies = (0..commands.len()).map(|_| connection.recv_response());
+        let replies: Vec<Value> = replies.collect::<Result<_, _>>()?;
         // After a failover, the same address leads to the new primary.
         let is_demoted =
             |reply: &Value| matches!(reply, Value::ServerError(it) if it.code() == "READONLY");

@@ -8,6 +8,7 @@ use redial::driver::{Driver, FleetError};
 use redial::{FleetHealth, StopReason};
 use redial_fleet_tests::{Server, distant};
 
+use crate::stalls::apart_from_stalls;
 use crate::{LOG, Member, SENDS, STATE, wait_until};
 
 #[test]
@@ -115,6 +116,19 @@ fn tls_with_no_provider_is_refused_at_the_start() {
 }
 
 #[test]
+fn a_store_that_hangs_is_given_up_on_at_the_first_reply_that_is_late() {
+    let server = Server::start();
+    let pause = redis::cmd("CLIENT").arg("PAUSE").arg(600_000).arg("WRITE").clone();
+    pause.exec(&mut server.connect()).unwrap();
+    // Their hundreds of commands go in one round trip. Waiting for each would take minutes.
+    let url = distant(&server, Duration::from_millis(200));
+    let members: Vec<_> =
+        (0..200).map(|n| Member::named(&url, &n.to_string(), r#"{"extends": "http"}"#)).collect();
+    wait_until(|| members[0].succeed().is_ok() && !members[0].said().is_empty());
+    assert!(members[0].said()[0].contains("too slow"));
+}
+
+#[test]
 fn a_store_that_takes_no_writes_shows_in_the_usage() {
     let server = Server::start();
     let member = Member::new(&server.url(), "{}");
@@ -186,18 +200,20 @@ fn a_pause_and_a_count_that_the_store_missed_reach_it_unasked() {
 
 #[test]
 fn distant_members_that_all_ask_at_once_keep_the_limit() {
-    let server = Server::start();
-    let members = [(); 12].map(|()| {
-        Member::new(
-            &distant(&server, Duration::from_millis(10)),
-            r#"{"rate_limit": {"per_ms": 3600000}}"#,
-        )
+    apart_from_stalls(|| {
+        let server = Server::start();
+        let members = [(); 12].map(|()| {
+            Member::new(
+                &distant(&server, Duration::from_millis(10)),
+                r#"{"rate_limit": {"per_ms": 3600000}}"#,
+            )
+        });
+        thread::scope(|scope| {
+            for member in &members {
+                scope.spawn(|| while member.succeed().is_ok() {});
+            }
+        });
+        assert_eq!(members.iter().map(|member| member.driver.usage().sends).sum::<u64>(), 60);
+        assert!(members.iter().all(|member| member.said().is_empty()));
     });
-    thread::scope(|scope| {
-        for member in &members {
-            scope.spawn(|| while member.succeed().is_ok() {});
-        }
-    });
-    assert_eq!(members.iter().map(|member| member.driver.usage().sends).sum::<u64>(), 60);
-    assert!(members.iter().all(|member| member.said().is_empty()));
 }

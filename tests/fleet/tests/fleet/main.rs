@@ -4,6 +4,7 @@ mod crowds;
 mod faults;
 mod processes;
 mod sharing;
+mod stalls;
 mod versions;
 
 use std::sync::{Arc, Mutex};
@@ -32,6 +33,9 @@ impl Member {
         let said = Arc::<Mutex<Vec<_>>>::default();
         let log = said.clone();
         let driver = Driver::new(Policy::from_json(policy).unwrap()).on_event(move |event| {
+            if matches!(event, Event::FleetDown { cause, .. } if cause.contains("too slow")) {
+                stalls::note();
+            }
             if matches!(
                 event,
                 Event::FleetDown { .. } | Event::FleetUp | Event::FleetMismatch { .. }

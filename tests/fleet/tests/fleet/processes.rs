@@ -8,6 +8,7 @@ use redial_mock::Mock;
 use redis::Commands;
 use serde_json::json;
 
+use crate::stalls::apart_from_stalls;
 use crate::{LOG, Member, wait_until};
 
 const REQUESTS: usize = 40;
@@ -78,10 +79,12 @@ fn assert_all_done_at_the_limit(mock: &Mock, processes: Vec<Process>) {
 
 #[test]
 fn four_processes_finish_with_no_429_near_the_limit() {
-    let server = Server::start();
-    let (mock, processes) = fleet(CALLS_EACH, Some(&server.url()));
-    assert_all_done_at_the_limit(&mock, processes);
-    assert_eq!(mock.arrivals("api").len(), 4 * CALLS_EACH);
+    apart_from_stalls(|| {
+        let server = Server::start();
+        let (mock, processes) = fleet(CALLS_EACH, Some(&server.url()));
+        assert_all_done_at_the_limit(&mock, processes);
+        assert_eq!(mock.arrivals("api").len(), 4 * CALLS_EACH);
+    });
 }
 
 #[test]
@@ -93,12 +96,14 @@ fn without_a_fleet_they_earn_429s() {
 
 #[test]
 fn a_process_that_is_killed_holds_nothing() {
-    let server = Server::start();
-    let (mock, mut processes) = fleet(CALLS_EACH, Some(&server.url()));
-    wait_until(|| mock.arrivals("api").len() >= REQUESTS);
-    // None can have finished: it has more calls than one span allows.
-    drop(processes.pop());
-    assert_all_done_at_the_limit(&mock, processes);
+    apart_from_stalls(|| {
+        let server = Server::start();
+        let (mock, mut processes) = fleet(CALLS_EACH, Some(&server.url()));
+        wait_until(|| mock.arrivals("api").len() >= REQUESTS);
+        // None can have finished: it has more calls than one span allows.
+        drop(processes.pop());
+        assert_all_done_at_the_limit(&mock, processes);
+    });
 }
 
 #[test]
@@ -156,17 +161,18 @@ fn one_process_s_429_pauses_the_others() {
 
 #[test]
 fn eight_processes_20_ms_from_the_store_use_a_limit_of_200_a_second() {
-    const POLICY: &str =
-        r#"{"extends": "http", "rate_limit": {"requests": 200, "per_ms": 1000, "margin": 0.5}}"#;
-    let (server, mock) = (Server::start(), Mock::start());
-    mock.limit("api", 200, Duration::from_secs(1));
-    let store = distant(&server, Duration::from_millis(20));
-    let start = |mode| Process::under(POLICY, mode, 100, &mock, Some(&store));
-    for process in ["blocking", "async"].repeat(4).into_iter().map(start).collect::<Vec<_>>() {
-        assert_eq!(process.finish().0.matches("end: done").count(), 100);
-    }
-    let arrivals = mock.arrivals("api");
-    assert_eq!((arrivals.len(), refusals(&mock)), (800, 0));
-    // The limit allows 4.5 s. At one write for each round trip it would take 30.
-    assert!(arrivals[799].at_ms - arrivals[0].at_ms < 12_000);
+    apart_from_stalls(|| {
+        const POLICY: &str = r#"{"extends": "http", "rate_limit": {"requests": 200, "per_ms": 1000, "margin": 0.5}}"#;
+        let (server, mock) = (Server::start(), Mock::start());
+        mock.limit("api", 200, Duration::from_secs(1));
+        let store = distant(&server, Duration::from_millis(20));
+        let start = |mode| Process::under(POLICY, mode, 100, &mock, Some(&store));
+        for process in ["blocking", "async"].repeat(4).into_iter().map(start).collect::<Vec<_>>() {
+            assert_eq!(process.finish().0.matches("end: done").count(), 100);
+        }
+        let arrivals = mock.arrivals("api");
+        assert_eq!((arrivals.len(), refusals(&mock)), (800, 0));
+        // The limit allows 4.5 s. At one write for each round trip it would take 30.
+        assert!(arrivals[799].at_ms - arrivals[0].at_ms < 12_000);
+    });
 }

@@ -7,6 +7,7 @@ use redial::{CallOptions, Failure, FleetHealth, Policy, Retrier, Step, StopReaso
 use redial_fleet_tests::Server;
 use redis::Commands;
 
+use crate::stalls::apart_from_stalls;
 use crate::{LOG, Member, wait_until};
 
 const TWO_AN_HOUR: &str = r#"{"rate_limit": {"requests": 2, "per_ms": 3600000, "margin": 0}}"#;
@@ -63,21 +64,23 @@ fn a_long_pause_stops_every_member_until_it_is_lifted_or_probed() {
 
 #[test]
 fn the_log_stays_short_and_expires_after_its_month() {
-    const POLICY: &str = r#"{"rate_limit": [{"requests": 1000, "per_ms": 3600000}, {"requests": 1, "per_ms": 3600000, "burst": 905}]}"#;
-    let server = Server::start();
-    let [idle, busy] = [(); 2].map(|()| Member::new(&server.url(), POLICY));
-    idle.succeed().unwrap();
-    (0..900).for_each(|_| busy.succeed().unwrap());
-    assert!(server.connect().exists::<_, bool>(LOG).unwrap());
-    assert!(redis::cmd("XLEN").arg(LOG).query::<usize>(&mut server.connect()).unwrap() < 500);
+    apart_from_stalls(|| {
+        const POLICY: &str = r#"{"rate_limit": [{"requests": 1000, "per_ms": 3600000}, {"requests": 1, "per_ms": 3600000, "burst": 905}]}"#;
+        let server = Server::start();
+        let [idle, busy] = [(); 2].map(|()| Member::new(&server.url(), POLICY));
+        idle.succeed().unwrap();
+        (0..900).for_each(|_| busy.succeed().unwrap());
+        assert!(server.connect().exists::<_, bool>(LOG).unwrap());
+        assert!(redis::cmd("XLEN").arg(LOG).query::<usize>(&mut server.connect()).unwrap() < 500);
 
-    // One that fell behind the log's start, and a newcomer, both go on from a summary.
-    idle.succeed().unwrap();
-    let newcomer = Member::new(&server.url(), POLICY);
-    assert_eq!(newcomer.count_successes(CallOptions::new()), 3);
-    assert_eq!((newcomer.driver.usage().month_count, idle.said()), (905, vec![]));
-    let lifetime = Duration::from_millis(server.connect().pttl(LOG).unwrap());
-    assert!((86_000..33 * 86_400).contains(&lifetime.as_secs()));
+        // One that fell behind the log's start, and a newcomer, both go on from a summary.
+        idle.succeed().unwrap();
+        let newcomer = Member::new(&server.url(), POLICY);
+        assert_eq!(newcomer.count_successes(CallOptions::new()), 3);
+        assert_eq!((newcomer.driver.usage().month_count, idle.said()), (905, vec![]));
+        let lifetime = Duration::from_millis(server.connect().pttl(LOG).unwrap());
+        assert!((86_000..33 * 86_400).contains(&lifetime.as_secs()));
+    });
 }
 
 #[test]
