@@ -164,9 +164,8 @@ static uint64_t limit_ns(const struct use *use) {
     if (use->step.kind == REDIAL_STEP_DONE) {
         return use->is_paused ? NEVER : after(t->heard_ns, use->attempt.body_idle_ns);
     }
-    uint64_t limit = (use->phase == PHASE_JUDGING ? t->head_ns : t->heard_ns) + REDIAL_MAX_BODY_WAIT_NS;
-    bool may_be_success = use->phase == PHASE_JUDGING && use->response.status < 300;
-    return may_be_success ? limit : earlier(limit, use->attempt.ends_ns);
+    uint64_t since = use->phase == PHASE_JUDGING ? t->head_ns : t->heard_ns;
+    return earlier(since + REDIAL_MAX_BODY_WAIT_NS, use->attempt.ends_ns);
 }
 
 // If not, it schedules the call for when that may be so.

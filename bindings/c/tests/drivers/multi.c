@@ -128,6 +128,22 @@ static void bytes_that_were_read_for_the_decision_wait_out_a_pause(void) {
     CHECK(is_done(o) && o->written == 11 && !o->response.body.data && mock_count(&server) == 2);
 }
 
+static int note_head(CURL *easy, curl_infotype type, char *text, size_t len, void *has_come) {
+    (void)easy, (void)text;
+    if (type == CURLINFO_HEADER_IN && len == 2) *(bool *)has_come = true;
+    return 0;
+}
+
+static void a_rule_waits_for_a_body_no_longer_than_the_attempt(void) {
+    set_up("{\"extends\": \"http\", \"attempt_timeout_ms\": 4000, "
+           "\"rules\": [{\"status\": 200, \"body\": {\"/error\": \"busy\"}, \"action\": \"retry\"}]}",
+           "[{'body': '{}', 'stall_after': 1, 'headers': [['content-type', 'application/json']]}]");
+    bool has_head = false;
+    start((redial_curl_request){.debug = note_head, .debug_data = &has_head});
+    while (!has_head) turn();
+    CHECK(redial_curl_multi_advance(multi) <= 4000);
+}
+
 static size_t hold_up_the_loop(char *bytes, size_t size, size_t count, void *data) {
     if (!((outcome *)data)->written) nanosleep(&(struct timespec){.tv_sec = 3}, NULL);
     return write_or_pause(bytes, size, count, data);
@@ -215,5 +231,6 @@ void test_multi(void) {
     SCENE(an_end_may_start_a_call);
     SCENE(freeing_a_multi_cancels_its_calls);
     SCENE(bytes_that_were_read_for_the_decision_wait_out_a_pause);
+    SCENE(a_rule_waits_for_a_body_no_longer_than_the_attempt);
     SCENE(an_estimated_cost_can_be_corrected);
 }
