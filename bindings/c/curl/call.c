@@ -68,7 +68,6 @@ static void obey(redial_curl_call *call, uint64_t polled_ns) {
     } else if (step->kind == REDIAL_STEP_SEND) {
         curl_free(use->attempt.location);
         use->attempt = (attempt){
-            .number = step->attempt,
             .is_idempotent = step->idempotent,
             .ends_ns = after(polled_ns, step->timeout_ns),
             .body_idle_ns = step->body_idle_ns,
@@ -183,7 +182,7 @@ static bool has_run_out(redial_curl_call *call, uint64_t now) {
 void rdc_judge(redial_curl_call *call, bool more, redial_now now) {
     struct use *use = &call->use;
     const redial_curl_response *response = &use->response;
-    use->fault = redial_call_respond(use->core, use->attempt.number, response->status,
+    use->fault = redial_call_respond(use->core, use->step.attempt, response->status,
                                      response->headers.data, response->headers.len,
                                      response->body.data, response->body.len, more, now,
                                      &use->step);
@@ -219,7 +218,7 @@ static void fail(redial_curl_call *call) {
         send_request(call);
         return;
     }
-    use->fault = redial_call_handle_failure(use->core, use->attempt.number, rdc_failure(call), now);
+    use->fault = redial_call_handle_failure(use->core, use->step.attempt, rdc_failure(call), now);
     poll_core(call);
 }
 

@@ -38,7 +38,7 @@ typedef struct {
 } transfer;
 
 typedef struct {
-    uint32_t number, hops, resends;
+    uint32_t hops, resends;
     // The REDIAL_HOP_* of all hops so far.
     uint32_t hop_flags;
     bool is_idempotent;
