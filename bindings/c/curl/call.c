@@ -236,6 +236,7 @@ static void resume(redial_curl_call *call) {
 // Ends the transfer if it should not go on, and says whether it is over.
 static bool is_over(redial_curl_call *call, uint64_t now) {
     struct use *use = &call->use;
+    if (use->transfer.is_finished && use->transfer.handle) rdc_end_transfer(call, use->transfer.result);
     if (use->is_resumed) resume(call);
     if (!use->is_cancelled && !rdc_write_held(call)) rdc_end_transfer(call, CURLE_WRITE_ERROR);
     if (use->is_cancelled) {
@@ -261,7 +262,7 @@ static bool is_over(redial_curl_call *call, uint64_t now) {
     return true;
 }
 
-// Leaves the call ended, or scheduled anew.
+// Leaves the call ended, or scheduled anew. No timeout runs out while `now` is 0.
 void rdc_tend(redial_curl_call *call, uint64_t now) {
     struct use *use = &call->use;
     if (use->phase == PHASE_NEW) {
@@ -281,6 +282,6 @@ void rdc_tend(redial_curl_call *call, uint64_t now) {
     } else if (use->phase == PHASE_REDIRECTING) {
         send_request(call);
     } else {
-        obey(call, now);
+        obey(call, now_ns());
     }
 }

@@ -11,6 +11,8 @@
 
 typedef struct easy_handle {
     CURL *easy;
+    // Whose transfer it runs. Its callbacks are given the handle, so they outlast a call.
+    redial_curl_call *call;
     // libcurl may still hold an earlier transfer's refusal against this handle.
     bool has_stale_refusal;
     struct easy_handle *next_idle;
@@ -33,6 +35,9 @@ typedef struct {
     unsigned long stream;
     // There is proof that the server did not take it.
     bool is_refused;
+    // libcurl is through with it, and this was its word.
+    bool is_finished;
+    CURLcode result;
     // When its head and its latest bytes came.
     uint64_t head_ns, heard_ns;
 } transfer;
@@ -166,7 +171,7 @@ bool rdc_follow(redial_curl_call *call);
 void rdc_drop_credentials(CURL *easy);
 
 // refusal.c
-int rdc_on_trace(CURL *easy, curl_infotype type, char *text, size_t len, void *call);
+int rdc_on_trace(CURL *easy, curl_infotype type, char *text, size_t len, void *handle);
 
 // transfer.c
 // One that fails to start has ended.

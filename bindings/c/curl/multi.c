@@ -94,29 +94,41 @@ void redial_curl_call_resume(redial_curl_call *call) {
     rdc_schedule(call, 0);
 }
 
-static void end_finished_transfers(redial_curl_multi *multi) {
+// Removing a handle has libcurl search its unread messages, so that waits until all are read.
+static void note_finished_transfers(redial_curl_multi *multi) {
     int left;
     for (CURLMsg *message; (message = curl_multi_info_read(multi->curl, &left));) {
         char *private_data = NULL;
         curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &private_data);
-        redial_curl_call *call = (void *)private_data;
-        rdc_end_transfer(call, message->data.result);
+        redial_curl_call *call = ((easy_handle *)private_data)->call;
+        call->use.transfer.is_finished = true;
+        call->use.transfer.result = message->data.result;
         rdc_schedule(call, 0);
     }
 }
 
-int redial_curl_multi_advance(redial_curl_multi *multi) {
-    end_finished_transfers(multi);
-    uint64_t now = now_ns();
+// Returns when the next call is due.
+static uint64_t tend_due(redial_curl_multi *multi, uint64_t now) {
     for (;;) {
         rdc_pass_wakes(multi);
         rdc_schedule_woken(multi);
-        if (!multi->agenda.len) return INT_MAX;
-        if (multi->agenda.calls[0]->due_ns > now) break;
-        rdc_tend(multi->agenda.calls[0], now);
+        if (!multi->agenda.len) return NEVER;
+        redial_curl_call *first = multi->agenda.calls[0];
+        if (first->due_ns > now) return first->due_ns;
+        rdc_tend(first, now);
     }
-    uint64_t due_ns = multi->agenda.calls[0]->due_ns;
-    now = now_ns();
+}
+
+int redial_curl_multi_advance(redial_curl_multi *multi) {
+    note_finished_transfers(multi);
+    // What is due at once needs no clock.
+    uint64_t due_ns = tend_due(multi, 0);
+    if (due_ns == NEVER) return INT_MAX;
+    uint64_t now = now_ns();
+    if (due_ns <= now) {
+        due_ns = tend_due(multi, now);
+        now = now_ns();
+    }
     uint64_t ms = due_ns > now ? (due_ns - now - 1) / MILLISECOND + 1 : 0;
     return ms < INT_MAX ? (int)ms : INT_MAX;
 }

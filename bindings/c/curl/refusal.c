@@ -70,8 +70,8 @@ static void read_line(redial_curl_call *call, const char *line) {
     }
 }
 
-int rdc_on_trace(CURL *easy, curl_infotype type, char *text, size_t len, void *data) {
-    redial_curl_call *call = data;
+int rdc_on_trace(CURL *easy, curl_infotype type, char *text, size_t len, void *handle) {
+    redial_curl_call *call = ((easy_handle *)handle)->call;
     if (type == CURLINFO_TEXT && call->use.transfer.starts == 1) {
         char line[80] = {0};
         memcpy(line, text, len < sizeof line ? len : sizeof line - 1);

@@ -11,9 +11,9 @@ static void set_tracing(const redial_curl_call *call, bool is_needed) {
 }
 
 // When a warm connection dies before any reply, libcurl sends the request again, even a POST.
-static int on_start(void *data, char *ip, char *local_ip, int port, int local_port) {
+static int on_start(void *handle, char *ip, char *local_ip, int port, int local_port) {
     (void)local_ip;
-    redial_curl_call *call = data;
+    redial_curl_call *call = ((easy_handle *)handle)->call;
     transfer *t = &call->use.transfer;
     if (++t->starts > 1) return CURL_PREREQFUNC_ABORT;
     strncpy(t->ip, ip, sizeof t->ip - 1);
@@ -24,8 +24,8 @@ static int on_start(void *data, char *ip, char *local_ip, int port, int local_po
 }
 
 // Keeps the final head only, and takes its status once it is whole.
-static size_t on_header(char *line, size_t size, size_t count, void *data) {
-    redial_curl_call *call = data;
+static size_t on_header(char *line, size_t size, size_t count, void *handle) {
+    redial_curl_call *call = ((easy_handle *)handle)->call;
     redial_curl_response *response = &call->use.response;
     size_t len = size * count;
     if (response->status || len == 0) return len;
@@ -45,8 +45,8 @@ static size_t on_header(char *line, size_t size, size_t count, void *data) {
     return len;
 }
 
-static size_t on_body(char *bytes, size_t size, size_t count, void *data) {
-    redial_curl_call *call = data;
+static size_t on_body(char *bytes, size_t size, size_t count, void *handle) {
+    redial_curl_call *call = ((easy_handle *)handle)->call;
     size_t taken = rdc_take_body(call, bytes, size * count);
     // Afterwards, since the time that `write` takes is not the server's silence.
     call->use.transfer.heard_ns = now_ns();
@@ -78,20 +78,25 @@ static CURLcode set_method_and_body(redial_curl_call *call, CURL *easy) {
     return CURLE_OK;
 }
 
-static CURLcode configure(redial_curl_call *call, CURL *easy) {
-    if (!rdc_set_headers(call, easy)) return CURLE_OUT_OF_MEMORY;
-    curl_easy_setopt(easy, CURLOPT_PRIVATE, call);
+// The options that are the same for every transfer.
+static void take_over(easy_handle *handle) {
+    CURL *easy = handle->easy;
+    curl_easy_setopt(easy, CURLOPT_PRIVATE, handle);
     curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, 0L);
     curl_easy_setopt(easy, CURLOPT_FAILONERROR, 0L);
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
-    curl_easy_setopt(easy, CURLOPT_HEADERDATA, call);
+    curl_easy_setopt(easy, CURLOPT_HEADERDATA, handle);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
-    curl_easy_setopt(easy, CURLOPT_WRITEDATA, call);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, handle);
     curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, on_start);
-    curl_easy_setopt(easy, CURLOPT_PREREQDATA, call);
+    curl_easy_setopt(easy, CURLOPT_PREREQDATA, handle);
     curl_easy_setopt(easy, CURLOPT_DEBUGFUNCTION, rdc_on_trace);
-    curl_easy_setopt(easy, CURLOPT_DEBUGDATA, call);
+    curl_easy_setopt(easy, CURLOPT_DEBUGDATA, handle);
+}
+
+static CURLcode configure(redial_curl_call *call, CURL *easy) {
+    if (!rdc_set_headers(call, easy)) return CURLE_OUT_OF_MEMORY;
     set_tracing(call, false);
     CURLcode error = set_method_and_body(call, easy);
     return error ? error : curl_easy_setopt(easy, CURLOPT_URL, rdc_url(call));
@@ -101,6 +106,8 @@ static easy_handle *take_handle(redial_curl_multi *multi, bool is_anonymous) {
     easy_handle *handle = multi->idle_handles;
     if (handle && !is_anonymous) {
         multi->idle_handles = handle->next_idle;
+        // The caller can reach the model, and may have changed it.
+        if (handle == &multi->model) take_over(handle);
         return handle;
     }
     handle = calloc(1, sizeof *handle);
@@ -108,6 +115,7 @@ static easy_handle *take_handle(redial_curl_multi *multi, bool is_anonymous) {
         free(handle);
         return NULL;
     }
+    take_over(handle);
     if (is_anonymous) rdc_drop_credentials(handle->easy);
     return handle;
 }
@@ -117,6 +125,7 @@ void rdc_start_transfer(redial_curl_call *call) {
     *t = (transfer){.is_anonymous = call->use.attempt.hop_flags & REDIAL_HOP_OTHER_ORIGIN};
     redial_curl_response_free(&call->use.response);
     t->handle = take_handle(call->multi, t->is_anonymous);
+    if (t->handle) t->handle->call = call;
     CURLcode error = t->handle ? configure(call, t->handle->easy) : CURLE_OUT_OF_MEMORY;
     if (!error && curl_multi_add_handle(call->multi->curl, t->handle->easy)) error = CURLE_FAILED_INIT;
     if (error) rdc_end_transfer(call, error);
