@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
-use std::{fmt, io};
+use std::{fmt, io, mem};
 
 use bytes::{Bytes, BytesMut};
 use http::Response;
@@ -22,16 +22,16 @@ use crate::{BodySlot, CallOptions, MAX_BODY, MAX_BODY_WAIT, Policy};
 /// A read that waits for the policy's `body_idle_ms` fails with an `io::Error` of the kind
 /// `TimedOut`. The time between reads doesn't count.
 pub struct ResponseBody<B: Body> {
-    peeked: BytesMut,
+    peeked: Bytes,
     /// What ended the peek: data beyond [`MAX_BODY`], trailers or an error.
-    held: Option<Result<Frame<Bytes>, B::Error>>,
+    held: Option<Box<Result<Frame<Bytes>, B::Error>>>,
     /// `None` once it has ended.
     rest: Option<Pin<Box<B>>>,
     timer: Pin<Box<Sleep>>,
     max_silence: Duration,
     /// Whether a read is waiting, which the timer then measures.
     waiting: bool,
-    slot: Option<BodySlot>,
+    slot: Option<Box<BodySlot>>,
 }
 
 // Whatever needs pinning is boxed.
@@ -49,18 +49,13 @@ pub(super) async fn peek<B: Body<Data = Bytes>>(
             && !body.has_ended()
             && policy.needs_body(options, status, response.headers(), &body.peeked)
     };
-    if !needs_more(response) {
-        return;
-    }
-    let timer = &mut response.body_mut().timer;
-    let deadline = timer.deadline().min(Instant::now() + MAX_BODY_WAIT);
-    timer.as_mut().reset(deadline);
-    while poll_fn(|cx| response.body_mut().poll_peek(cx)).await && needs_more(response) {}
+    while needs_more(response) && poll_fn(|cx| response.body_mut().poll_peek(cx)).await {}
+    response.body_mut().waiting = false;
 }
 
 impl<B: Body> ResponseBody<B> {
     pub(super) fn new(body: B, timer: Pin<Box<Sleep>>, max_silence: Duration) -> Self {
-        let (peeked, rest) = (BytesMut::new(), Some(Box::pin(body)));
+        let (peeked, rest) = (Bytes::new(), Some(Box::pin(body)));
         Self { peeked, held: None, rest, timer, max_silence, waiting: false, slot: None }
     }
 
@@ -70,7 +65,7 @@ impl<B: Body> ResponseBody<B> {
 
     /// Counts the call as in flight while the rest is being read.
     pub(super) fn occupy(&mut self, slot: Option<BodySlot>) {
-        self.slot = slot.filter(|_| !self.has_ended());
+        self.slot = slot.filter(|_| !self.has_ended()).map(Box::new);
     }
 
     fn has_ended(&self) -> bool {
@@ -83,20 +78,35 @@ impl<B: Body<Data = Bytes>> ResponseBody<B> {
     fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
         let Some(rest) = &mut self.rest else { return Poll::Ready(false) };
         let Poll::Ready(frame) = rest.as_mut().poll_frame(cx) else {
+            if !mem::replace(&mut self.waiting, true) {
+                let deadline = self.timer.deadline().min(Instant::now() + MAX_BODY_WAIT);
+                self.timer.as_mut().reset(deadline);
+            }
             return self.timer.as_mut().poll(cx).map(|()| false);
         };
         match frame.map(|frame| frame.map(Frame::into_data)) {
             Some(Ok(Ok(mut data))) => {
                 let room = MAX_BODY - self.peeked.len();
-                self.peeked.extend_from_slice(&data.split_to(room.min(data.len())));
-                self.held = (!data.is_empty()).then(|| Ok(Frame::data(data)));
+                self.held =
+                    (data.len() > room).then(|| Ok(Frame::data(data.split_off(room))).into());
+                self.peeked = joined(mem::take(&mut self.peeked), data);
             }
-            Some(Ok(Err(trailers))) => (self.held, self.rest) = (Some(Ok(trailers)), None),
-            Some(Err(error)) => (self.held, self.rest) = (Some(Err(error)), None),
+            Some(Ok(Err(trailers))) => (self.held, self.rest) = (Some(Ok(trailers).into()), None),
+            Some(Err(error)) => (self.held, self.rest) = (Some(Err(error).into()), None),
             None => self.rest = None,
         }
         Poll::Ready(!self.timer.is_elapsed())
     }
+}
+
+/// Most bodies come in one piece, which is not copied. Any further pieces grow one buffer.
+fn joined(first: Bytes, second: Bytes) -> Bytes {
+    if first.is_empty() {
+        return second;
+    }
+    let mut both = BytesMut::from(first);
+    both.extend_from_slice(&second);
+    both.freeze()
 }
 
 impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for ResponseBody<B> {
@@ -109,10 +119,10 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for ResponseBody<B> {
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let this = self.get_mut();
         if !this.peeked.is_empty() {
-            return Poll::Ready(Some(Ok(Frame::data(this.peeked.split().freeze()))));
+            return Poll::Ready(Some(Ok(Frame::data(mem::take(&mut this.peeked)))));
         }
         if let Some(held) = this.held.take() {
-            return Poll::Ready(Some(held.map_err(Into::into)));
+            return Poll::Ready(Some((*held).map_err(Into::into)));
         }
         let Some(rest) = this.rest.as_mut().filter(|rest| !rest.is_end_stream()) else {
             return Poll::Ready(None);
@@ -123,7 +133,7 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for ResponseBody<B> {
         let frame = match rest.as_mut().poll_frame(cx).map_err(Into::into) {
             Poll::Ready(frame) => frame,
             Poll::Pending => {
-                if !std::mem::replace(&mut this.waiting, true) {
+                if !mem::replace(&mut this.waiting, true) {
                     this.timer.as_mut().reset(Instant::now() + this.max_silence);
                 }
                 ready!(this.timer.as_mut().poll(cx));
@@ -146,7 +156,7 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for ResponseBody<B> {
     }
 
     fn size_hint(&self) -> SizeHint {
-        let (held, rest) = (self.held.as_ref(), self.rest.as_ref());
+        let (held, rest) = (self.held.as_deref(), self.rest.as_ref());
         let rest = match held {
             Some(Err(_)) => SizeHint::new(),
             _ => rest.map_or(SizeHint::with_exact(0), Body::size_hint),
