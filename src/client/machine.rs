@@ -254,7 +254,9 @@ impl<R: Borrow<Retrier>> Machine<R> {
         self.conclude(permit, next, feedback, &advertised, now);
     }
 
-    /// Tells the key of a reply, and moves to the state that follows.
+    /// Tells the key of a reply, and moves to the state that follows. It is inlined, with what it
+    /// calls, so that a plain success gets a copy with no failure's branches.
+    #[inline(always)]
     fn conclude(
         &mut self,
         permit: &Permit,

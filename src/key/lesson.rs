@@ -31,6 +31,7 @@ pub(super) enum RetryCost {
 
 impl Scope {
     /// Returns how long to pause, and the cost of a retry. The budget may be spent: `is_broke`.
+    #[inline(always)]
     pub(super) fn learn(
         &mut self,
         ticket: &mut Ticket,

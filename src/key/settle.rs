@@ -9,6 +9,7 @@ use crate::policy::Settings;
 
 impl Key {
     /// Takes what came of a send. False if the call wants a retry, and the budget forbids it.
+    #[inline(always)]
     pub(crate) fn settle(
         &mut self,
         ticket: &mut Ticket,

@@ -65,8 +65,9 @@ impl Rule {
     }
 
     fn may_fit(&self, body: &[u8]) -> bool {
-        let text = || str::from_utf8(&body[..body.len().min(MAX_BODY)]).ok();
-        self.telltale.as_ref().is_none_or(|key| text().is_none_or(|text| text.contains(key)))
+        self.telltale
+            .as_ref()
+            .is_none_or(|key| key.find(&body[..body.len().min(MAX_BODY)]).is_some())
     }
 
     fn blame(&self) -> Blame {
@@ -103,9 +104,13 @@ impl Meaning<'_> {
 }
 
 impl Settings {
-    /// Whether a response is done whatever its headers and body say: the path of nearly every call.
+    /// Whether a response is done with no need to parse it: the path of nearly every call.
     pub(crate) fn is_plain_success(&self, reply: Reply<'_>, routes: Routes) -> bool {
-        matches!(reply, Reply::Response { status, .. } if self.table.is_always_done(status, routes))
+        let Reply::Response { status: status @ ..400, body, .. } = reply else { return false };
+        let objects = |rule: &Rule| {
+            rule.action != Action::Done && rule.fits_routes(routes) && rule.may_fit(body)
+        };
+        self.table.is_always_done(status, routes) || !self.table.rules_for(status).any(objects)
     }
 
     /// The limits that a plain success advertises.

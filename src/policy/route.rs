@@ -66,6 +66,10 @@ impl Pattern {
             return None;
         }
         let mut path = path.strip_suffix('/').unwrap_or(path);
+        // The usual form, `**/name`, need not be tried at each segment.
+        if self.any_start && !self.any_end && self.wildcards.is_empty() {
+            return path.strip_suffix(&self.head).map(|before| &path[before.len()..]);
+        }
         while self.read(path, &mut |_| {}).is_none() {
             self.any_start.then_some(())?;
             path = &path[1 + path.bytes().skip(1).position(|byte| byte == b'/')?..];

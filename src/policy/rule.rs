@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use memchr::memmem::Finder;
+
 use super::condition::Condition;
 use super::error::{PolicyError, Read, each};
 use super::format::{self, all, is_set};
@@ -68,7 +70,7 @@ pub(super) struct Rule {
     pub headers: Vec<(HeaderPart, Condition)>,
     pub body: Vec<(FieldId, Condition)>,
     /// A key, in quotes, that a body must have to fit. Looking for it spares a success the parser.
-    pub telltale: Option<String>,
+    pub telltale: Option<Box<Finder<'static>>>,
     pub text: Option<Condition>,
     pub action: Action,
     pub may_have_run: bool,
@@ -127,7 +129,7 @@ impl Rule {
             tag: rule.tag.map(|tests| Condition(tests.0)),
             headers,
             body,
-            telltale,
+            telltale: telltale.map(|key| Finder::new(&key).into_owned().into()),
             text: rule.text.map(|tests| Condition(tests.0)),
             action,
             may_have_run,

@@ -1,5 +1,7 @@
 //! The parts of a URL that an HTTP client has already parsed, found without allocating.
 
+use memchr::{memchr, memchr2, memrchr};
+
 /// A part that the URL lacks is empty.
 #[derive(Clone, Copy)]
 pub(crate) struct Url<'a> {
@@ -18,12 +20,13 @@ pub(crate) struct Origin<'a> {
 
 impl<'a> Url<'a> {
     pub(crate) fn split(url: &'a str) -> Self {
-        let (scheme, rest) = split_before(url, |byte| matches!(byte, b':' | b'/' | b'?' | b'#'));
-        let (scheme, (authority, rest)) = match rest.strip_prefix("://") {
-            Some(rest) => (scheme, split_before(rest, |byte| matches!(byte, b'/' | b'?' | b'#'))),
-            None => ("", ("", url)),
+        let (url, _) = split_at(url, memchr2(b'?', b'#', url.as_bytes()));
+        let (scheme, rest) = split_at(url, url.bytes().position(|it| matches!(it, b':' | b'/')));
+        let Some(rest) = rest.strip_prefix("://") else {
+            return Self { scheme: "", authority: "", path: url };
         };
-        Self { scheme, authority, path: split_before(rest, |byte| matches!(byte, b'?' | b'#')).0 }
+        let (authority, path) = split_at(rest, memchr(b'/', rest.as_bytes()));
+        Self { scheme, authority, path }
     }
 
     /// `None` unless it is an absolute HTTP or HTTPS URL.
@@ -32,7 +35,7 @@ impl<'a> Url<'a> {
         if !is_secure && !self.scheme.eq_ignore_ascii_case("http") {
             return None;
         }
-        let after_user = self.authority.bytes().rposition(|byte| byte == b'@');
+        let after_user = memrchr(b'@', self.authority.as_bytes());
         let place = &self.authority[after_user.map_or(0, |at| at + 1)..];
         // The colons of an IPv6 address stand before its bracket.
         let (host, port) = match place.bytes().rposition(|byte| !byte.is_ascii_digit()) {
@@ -54,7 +57,7 @@ impl PartialEq for Origin<'_> {
     }
 }
 
-/// Splits at the first of some ASCII bytes, or at the end.
-fn split_before(text: &str, ends: impl Fn(u8) -> bool) -> (&str, &str) {
-    text.split_at(text.bytes().position(ends).unwrap_or(text.len()))
+/// Splits before an ASCII byte, if one was `found`, or else at the end.
+fn split_at(text: &str, found: Option<usize>) -> (&str, &str) {
+    text.split_at(found.unwrap_or(text.len()))
 }
