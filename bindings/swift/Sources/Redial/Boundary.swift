@@ -45,11 +45,6 @@ extension String {
     }
 }
 
-extension Data {
-    /// As much of a body as the core looks at.
-    var judged: [UInt8] { Array(prefix(Int(REDIAL_MAX_BODY))) }
-}
-
 /// An enum whose cases stand for the header's constants.
 protocol Coded: CaseIterable {
     var code: Int32 { get }

@@ -49,9 +49,10 @@ public final class Call {
         let result: redial_result
         switch reply {
         case .response(let status, let headers, let body):
-            let (lines, body) = (headers.lines, body.judged)
-            result = redial_call_handle_response(
-                raw, attempt, Int32(clamping: status), lines, lines.count, body, body.count, now.raw)
+            result = body.withUnsafeBytes { [lines = headers.lines] body in
+                redial_call_handle_response(
+                    raw, attempt, Int32(clamping: status), lines, lines.count, body.baseAddress, body.count, now.raw)
+            }
         case .failure(let failure):
             result = redial_call_handle_failure(raw, attempt, failure.code, now.raw)
         }

@@ -39,10 +39,11 @@ extension Policy {
         let result: redial_result
         switch reply {
         case .response(let status, let headers, let body):
-            let (lines, body) = (headers.lines, body.judged)
-            result = redial_decide_response(
-                raw, &options, &situation, Int32(clamping: status), lines, lines.count, body, body.count,
-                &decision, &stop)
+            result = body.withUnsafeBytes { [lines = headers.lines] body in
+                redial_decide_response(
+                    raw, &options, &situation, Int32(clamping: status), lines, lines.count, body.baseAddress,
+                    body.count, &decision, &stop)
+            }
         case .failure(let failure):
             result = redial_decide_failure(raw, &options, &situation, failure.code, &decision, &stop)
         }

@@ -20,7 +20,7 @@ public struct APIError: LocalizedError, Equatable, SafeToLog {
     ///
     /// Under status 400 the kind is `fetchOriginError`, the one error that comes in a success, or else `other`.
     public init(status: Int, body: Data) {
-        let (code, body) = (Int32(UInt16(clamping: status)), body.judged)
+        let (code, body) = (Int32(UInt16(clamping: status)), Array(body.prefix(Int(REDIAL_MAX_BODY))))
         self.status = status
         tag = takeText { redial_expand_tag(code, body, body.count, &$0) }
         text = String(decoding: body.trimmingPrefix("\u{FEFF}".utf8), as: UTF8.self)
