@@ -65,6 +65,7 @@ public struct Headers: Sendable, ExpressibleByDictionaryLiteral, SafeToLog {
     /// Takes a dictionary, or any other sequence of names and values.
     public init(_ fields: some Sequence<(key: String, value: String)>) {
         let (newline, space) = (UInt8(ascii: "\n"), UInt8(ascii: " "))
+        lines.reserveCapacity(48 * fields.underestimatedCount)
         for (name, value) in fields {
             let start = lines.count
             lines += name.utf8
@@ -79,7 +80,7 @@ public struct Headers: Sendable, ExpressibleByDictionaryLiteral, SafeToLog {
     /// The headers of a response.
     public init(of response: HTTPURLResponse) {
         func text(_ value: Any) -> String { value as? String ?? "\(value)" }
-        self.init(response.allHeaderFields.map { (key: text($0.key.base), value: text($0.value)) })
+        self.init(response.allHeaderFields.lazy.map { (key: text($0.key.base), value: text($0.value)) })
     }
 
     public init(dictionaryLiteral fields: (String, String)...) {

@@ -1,6 +1,17 @@
+import CRedial
 import Foundation
 
-typealias Instant = SuspendingClock.Instant
+/// A time on the core's monotonic clock. The layout of a `SuspendingClock.Instant` is known only at run time, which
+/// slows every value that holds one.
+struct Instant: Comparable {
+    private let elapsed: Duration
+
+    static var now: Instant { Instant(elapsed: .nanoseconds(redial_clock_now().monotonic_ns)) }
+
+    static func + (start: Instant, time: Duration) -> Instant { Instant(elapsed: start.elapsed + time) }
+    static func - (end: Instant, start: Instant) -> Duration { end.elapsed - start.elapsed }
+    static func < (first: Instant, second: Instant) -> Bool { first.elapsed < second.elapsed }
+}
 
 /// Lets a task sleep until something happens. A ring with no sleeper is kept for the next, so none is lost.
 final class Bell: @unchecked Sendable {
@@ -67,13 +78,11 @@ final class Latch: @unchecked Sendable {
     private let lock = NSLock()
     private var isOpen = false
 
-    func open() {
-        lock.withLock { isOpen = true }
-        bell.ring()
-    }
-
     func open<Value: Sendable>(after work: @Sendable () async throws -> Value) async throws -> Value {
-        defer { open() }
+        defer {
+            lock.withLock { isOpen = true }
+            bell.ring()
+        }
         return try await work()
     }
 

@@ -12,6 +12,7 @@ final class Inbox: @unchecked Sendable {
     private let lock = NSLock()
     private var bytes = Data()
     private var end: Result<Void, any Error>?
+    private var hasHead = false
     private var lastArrival = Instant.now
     /// The reader is woken by more bytes than this.
     private var awaited = 0
@@ -25,6 +26,12 @@ final class Inbox: @unchecked Sendable {
     init(_ body: Data) { (bytes, end) = (body, .success(())) }
 
     var isFull: Bool { lock.withLock { isPaused } }
+
+    /// The response's head has come. The body's silence counts from here.
+    func begin() {
+        lock.withLock { (hasHead, lastArrival) = (true, .now) }
+        bell.ring()
+    }
 
     func append(_ chunk: Data) {
         let isAwaited = lock.withLock {
@@ -45,6 +52,11 @@ final class Inbox: @unchecked Sendable {
         if lock.withLock({ end == nil }) { settle(error())?(.close) }
     }
 
+    /// Whether the head or the end came before the deadline did or the task was cancelled.
+    func waitForHead(until deadline: Instant) async -> Bool {
+        await bell.wait(until: deadline) { lock.withLock { hasHead || end != nil } }
+    }
+
     /// Returns the unread bytes once `isShort` no longer says so of them, or time has run out. It leaves them unread.
     func peek(until deadline: Instant, while isShort: (Data) -> Bool) async -> Data {
         while true {
@@ -56,7 +68,7 @@ final class Inbox: @unchecked Sendable {
     /// Waits for the body's end, and leaves its bytes. Silence, the deadline or cancellation ends it with an error.
     func fill(idle: Duration, until deadline: Instant?) async {
         var silenceEnds: Instant { lock.withLock { lastArrival } + idle }
-        while await !wait(forMoreThan: .max, until: min(silenceEnds, deadline ?? silenceEnds)) {
+        while !has(moreThan: .max), await !wait(forMoreThan: .max, until: min(silenceEnds, deadline ?? silenceEnds)) {
             if Task.isCancelled { return close() }
             if let deadline, deadline <= .now { return close(Timeout.body.error) }
             if silenceEnds <= .now { return close(Timeout.silence(idle).error) }
@@ -70,7 +82,7 @@ final class Inbox: @unchecked Sendable {
 
     /// Takes the unread bytes, or waits for some. Nil is the end, and an error comes after every byte before it.
     func next(idle: Duration) async throws -> Data? {
-        if await !wait(forMoreThan: 0, until: .now + idle) {
+        if !has(moreThan: 0), await !wait(forMoreThan: 0, until: .now + idle) {
             close(Task.isCancelled ? CancellationError() : Timeout.silence(idle).error)
         }
         return try lock.withLock {
@@ -86,14 +98,16 @@ final class Inbox: @unchecked Sendable {
         }
     }
 
-    /// True at the body's end too.
     private func wait(forMoreThan count: Int, until deadline: Instant) async -> Bool {
-        await bell.wait(until: deadline) {
-            lock.withLock {
-                awaited = count
-                regulate()
-                return bytes.count > count || end != nil
-            }
+        await bell.wait(until: deadline) { has(moreThan: count) }
+    }
+
+    /// True at the body's end too. If false, the bell rings when it is so.
+    private func has(moreThan count: Int) -> Bool {
+        lock.withLock {
+            awaited = count
+            regulate()
+            return bytes.count > count || end != nil
         }
     }
 

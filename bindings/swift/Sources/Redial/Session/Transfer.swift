@@ -17,8 +17,6 @@ final class Transfer: NSObject, URLSessionDataDelegate, @unchecked Sendable {
 
     private let request: URLRequest
     private let session: URLSession
-    /// Opens at the response's head, or at the end if none comes.
-    private let headOrEnd = Latch()
     /// Set before the task starts.
     private var inbox: Inbox!
     private let lock = NSLock()
@@ -33,7 +31,7 @@ final class Transfer: NSObject, URLSessionDataDelegate, @unchecked Sendable {
 
     /// Returns at the response's head. The body goes on into its inbox.
     func run(_ allowance: Allowance) async -> Outcome<HTTPURLResponse> {
-        guard ["http", "https"].contains(request.url?.scheme?.lowercased()) else {
+        guard let scheme = request.url?.scheme?.lowercased(), scheme == "https" || scheme == "http" else {
             return Outcome(error: URLError(.unsupportedURL), failure: .permanent)
         }
         let task = session.dataTask(with: prepared)
@@ -42,11 +40,11 @@ final class Transfer: NSObject, URLSessionDataDelegate, @unchecked Sendable {
         task.resume()
 
         var gaveUpConnecting = false
-        if await !headOrEnd.wait(until: min(allowance.deadline, .now + Self.connectTimeout)) {
+        if await !inbox.waitForHead(until: min(allowance.deadline, .now + Self.connectTimeout)) {
             gaveUpConnecting = allowance.deadline > .now && !Task.isCancelled && hasCountedNothing(task)
             // Only once the task has ended is its count of bytes final.
             if gaveUpConnecting { steer(task, .close) }
-            guard await headOrEnd.wait(until: allowance.deadline) else {
+            guard await inbox.waitForHead(until: allowance.deadline) else {
                 inbox.close()
                 return allowance.missed()
             }
@@ -105,16 +103,13 @@ final class Transfer: NSObject, URLSessionDataDelegate, @unchecked Sendable {
     private func receive(_ response: URLResponse?) {
         guard let response = response as? HTTPURLResponse, response.statusCode >= 200 else { return }
         lock.withLock { head = head ?? response }
-        // The body's silence counts from here.
-        inbox.append(Data())
-        headOrEnd.open()
+        inbox.begin()
     }
 
     private func end(_ task: URLSessionTask, _ error: (any Error)?) {
-        inbox.finish(error)
         // On libcurl, the head of a redirect that leads nowhere is not announced.
-        if error == nil { receive(task.response) }
-        headOrEnd.open()
+        if error == nil, lock.withLock({ head == nil }) { receive(task.response) }
+        inbox.finish(error)
     }
 
     func urlSession(
