@@ -83,7 +83,9 @@ pub unsafe fn text<'a>(data: *const c_char, len: usize) -> Checked<&'a str> {
 
 /// For a request's URL, which HTTP clients send whatever its bytes.
 pub unsafe fn lossy<'a>(data: *const c_char, len: usize) -> Checked<Cow<'a, str>> {
-    bytes(data, len).map(String::from_utf8_lossy)
+    let url = bytes(data, len)?;
+    // The strict check is much the quicker.
+    Ok(str::from_utf8(url).map_or_else(|_| String::from_utf8_lossy(url), Cow::Borrowed))
 }
 
 /// A `repr(C)` struct that the caller allocates, and that later releases may add fields to.
@@ -105,6 +107,9 @@ unsafe fn declared_size<T: Growable>(value: *const T) -> Checked<usize> {
 /// them would not do what it asked.
 pub unsafe fn read<T: Growable>(from: *const T) -> Checked<T> {
     let size = declared_size(from)?;
+    if size == size_of::<T>() {
+        return Ok(from.read());
+    }
     let known = size.min(size_of::<T>());
     if bytes(from.byte_add(known).cast(), size - known)?.iter().any(|&byte| byte != 0) {
         return Err(REDIAL_ERR_SIZE);
@@ -128,7 +133,11 @@ pub unsafe fn update<T: Growable>(
 pub unsafe fn fill<T: Growable>(out: *mut T, make: impl FnOnce() -> Checked<T>) -> Checked {
     let size = declared_size(out)?;
     let value = make()?;
-    ptr::copy_nonoverlapping((&raw const value).cast::<u8>(), out.cast(), size.min(size_of::<T>()));
+    if size < size_of::<T>() {
+        ptr::copy_nonoverlapping((&raw const value).cast::<u8>(), out.cast(), size);
+    } else {
+        out.write(value);
+    }
     out.cast::<usize>().write(size);
     Ok(())
 }

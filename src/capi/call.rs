@@ -5,9 +5,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use super::basics::{nanos, redial_bytes, redial_now};
-use super::boundary::{
-    Checked, bytes, exclusive, fill, free, give, guard, lossy, reset, shared, text,
-};
+use super::boundary::{Checked, bytes, exclusive, fill, free, guard, lossy, reset, shared, text};
 use super::codes::*;
 use super::headers::HeaderLines;
 use super::options::redial_options;
@@ -15,12 +13,13 @@ use super::retrier::redial_retrier;
 use super::step::redial_step;
 use super::stop::{give_stop, redial_stop};
 use super::wakes::Woken;
-use crate::{BodySlot, Call, CallOptions, Charge, Failure, Reply, Request, Step, Stop};
+use crate::{BodySlot, Call, Charge, Failure, Reply, Request, Step, Stop};
 
 /// One request's state machine. It may move between threads, but only one may use it at a time.
 pub struct redial_call {
     call: Call,
-    options: CallOptions,
+    routes: u64,
+    idempotent: bool,
     woken: Arc<Woken>,
     token: u64,
     /// Made at the first wait.
@@ -35,14 +34,16 @@ impl redial_call {
         options: *const redial_options,
         request: Option<&Request<'_>>,
         now: redial_now,
-    ) -> Checked<Self> {
+    ) -> Checked<Box<Self>> {
         let (retrier, given) = (shared(retrier)?, redial_options::read(options)?);
         let mut options = given.parse()?;
         if let Some(request) = request {
             options = options.describe(retrier.core.policy(), request);
         }
         let (call, woken) = (retrier.core.call(options, now.into()), retrier.woken.clone());
-        Ok(Self { call, options, woken, token: given.token, waker: None, slot: None, stop: None })
+        let (routes, idempotent, token) = (options.routes, options.is_idempotent(), given.token);
+        let (waker, slot, stop) = (None, None, None);
+        Ok(Box::new(Self { call, routes, idempotent, woken, token, waker, slot, stop }))
     }
 
     fn poll(&mut self, now: redial_now) -> redial_step {
@@ -51,7 +52,7 @@ impl redial_call {
             Step::Send { timeout, short_timeout, body_idle, .. } => {
                 (flat.timeout_ns, flat.short_timeout) = (nanos(timeout), short_timeout);
                 flat.body_idle_ns = nanos(body_idle);
-                flat.idempotent = self.options.is_idempotent();
+                flat.idempotent = self.idempotent;
                 REDIAL_STEP_SEND
             }
             Step::Wait { delay, reason, expected, is_new, .. } => {
@@ -101,7 +102,7 @@ pub unsafe extern "C" fn redial_call_new(
 ) -> redial_result {
     guard(|| {
         let out = reset(out)?;
-        *out = give(redial_call::new(retrier, options, None, now)?);
+        *out = Box::into_raw(redial_call::new(retrier, options, None, now)?);
         Ok(())
     })
 }
@@ -132,7 +133,7 @@ pub unsafe extern "C" fn redial_call_start(
             .body(bytes(body.cast(), body_len)?);
         let request = (method_len > 0 || url_len > 0).then_some(&request);
         fill(step, || {
-            let mut call = Box::new(redial_call::new(retrier, options, request, now)?);
+            let mut call = redial_call::new(retrier, options, request, now)?;
             let first = call.poll(now);
             *out = Box::into_raw(call);
             Ok(first)
@@ -201,7 +202,7 @@ pub unsafe extern "C" fn redial_call_respond(
         let headers = HeaderLines(bytes(headers, headers_len)?);
         let body = bytes(body.cast(), body_len)?;
         fill(step, || {
-            let (policy, routes) = (own.call.0.policy(), own.options.routes);
+            let (policy, routes) = (own.call.0.policy(), own.routes);
             if more && policy.needs_body(routes, status, &headers, body) {
                 let kind = REDIAL_STEP_IN_FLIGHT;
                 return Ok(own.sign(redial_step { kind, needs_body: true, ..Default::default() }));
