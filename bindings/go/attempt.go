@@ -26,7 +26,7 @@ func (x *exchange) attempt() error {
 		x.discardResponse()
 	}
 	if !x.cancelled() { // Otherwise the call is cancelled in flight.
-		if err := x.call.Handle(int(x.step.Attempt), Reply{Failure: failure}, time.Now()); err != nil {
+		if err := x.call.handle(x.step.Attempt, Reply{Failure: failure}, time.Now()); err != nil {
 			return err
 		}
 	}
@@ -37,7 +37,7 @@ func (x *exchange) attempt() error {
 func (x *exchange) travel(limits timeouts) Failure {
 	req, route := x.req, x.route
 	for _, status := range route.statuses {
-		x.call.Redirected(status)
+		x.call.redirected(status)
 	}
 	for {
 		if failure := x.deliver(req, route.elsewhere, limits); failure != 0 || !x.follows {
@@ -47,7 +47,7 @@ func (x *exchange) travel(limits timeouts) Failure {
 		if !ok || hasBody(next) && !x.payload.replayable() {
 			return 0
 		}
-		x.call.Redirected(x.resp.StatusCode)
+		x.call.redirected(x.resp.StatusCode)
 		x.discardResponse()
 		req, route = next, onward
 	}

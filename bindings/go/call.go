@@ -8,25 +8,14 @@ import (
 
 // A Call is one request's state machine. Poll it, and do what the [Step] says.
 type Call struct {
-	h     handle[coreCall]
-	woken chan struct{} // nil until it is needed, as most calls never wait
+	h handle[coreCall]
 }
 
-type coreCall struct {
-	ptr    abi.Call
-	family *family
-	token  uint64
-	// settled says that freeing the call lets no other go, and that it never had a channel.
-	settled bool
-}
-
-func (c coreCall) free() {
-	abi.CallFree(c.ptr)
-	if !c.settled {
-		c.family.forget(c.token)
-		c.family.passOnWakes()
-	}
-	c.family.leave()
+func ownCall(call coreCall) *Call {
+	c := new(Call)
+	c.h.object = call
+	c.h.collect()
+	return c
 }
 
 // NewCall starts a call. Its deadline and its age in the queue run from now. Close it when it has
@@ -36,39 +25,11 @@ func (r *Retrier) NewCall(options Options, now time.Time) (*Call, error) {
 		return nil, err
 	}
 	defer r.h.runlock()
-	return r.h.object.newCall(options, now)
-}
-
-func (r coreRetrier) newCall(options Options, now time.Time) (*Call, error) {
-	c, core := r.prepare(options)
-	if err := check(abi.CallNew(r.ptr, &core, reading(now), &c.h.object.ptr)); err != nil {
+	call, err := r.h.object.newCall(options.toCore(), now)
+	if err != nil {
 		return nil, err
 	}
-	r.family.join()
-	c.h.collect()
-	return c, nil
-}
-
-func (r coreRetrier) prepare(options Options) (*Call, abi.Options) {
-	c, core := new(Call), options.toCore()
-	core.Token = r.family.lastToken.Add(1)
-	c.h.object = coreCall{family: r.family, token: core.Token}
-	return c, core
-}
-
-// start describes the request, makes its call and polls it. The collector won't free that call.
-func (r coreRetrier) start(options Options, req Request, now time.Time, step *abi.Step) (*Call, error) {
-	buffer := borrowBuffer()
-	defer buffer.release()
-	c, core := r.prepare(options)
-	unheard := r.family.unheard.Load()
-	code := abi.CallStart(r.ptr, &core, req.Method, req.URL, buffer.header(req.Header), req.Body, reading(now), &c.h.object.ptr, step)
-	if err := check(code); err != nil {
-		return nil, err
-	}
-	r.family.join()
-	c.afterStep(step, unheard)
-	return c, nil
+	return ownCall(call), nil
 }
 
 // Poll says what to do next. Polling early, late or twice is harmless: a send is granted once, and
@@ -81,63 +42,10 @@ func (c *Call) Poll(now time.Time) (Step, error) {
 	}
 	defer c.h.unlock()
 	var step abi.Step
-	if err := c.poll(now, &step); err != nil {
+	if err := c.h.object.poll(now, &step); err != nil {
 		return Step{}, err
 	}
-	return newStep(&step, c.stop(&step)), nil
-}
-
-// These methods are for a goroutine that has locked the call, or has it to itself.
-
-func (c *Call) poll(now time.Time, step *abi.Step) error {
-	unheard := c.beforeStep()
-	err := check(abi.CallPoll(c.h.object.ptr, reading(now), step))
-	c.afterStep(step, unheard)
-	return err
-}
-
-// respond hands in a response and polls, unless more of its body may come and the decision needs it.
-func (c *Call) respond(reply Reply, more bool, now time.Time, step *abi.Step) error {
-	buffer := borrowBuffer()
-	defer buffer.release()
-	unheard := c.beforeStep()
-	code := abi.CallRespond(c.h.object.ptr, step.Attempt, saturate(reply.Status), buffer.header(reply.Header), reply.head(), more, reading(now), step)
-	c.afterStep(step, unheard)
-	return check(code)
-}
-
-// beforeStep takes any wake, since the step answers it.
-func (c *Call) beforeStep() (unheard uint64) {
-	select {
-	case <-c.woken:
-	default:
-	}
-	return c.h.object.family.unheard.Load()
-}
-
-func (c *Call) afterStep(step *abi.Step, unheard uint64) {
-	if step.Kind == abi.StepWait {
-		c.listen(unheard)
-	}
-	if step.Woken {
-		c.h.object.family.passOnWakes()
-	}
-	c.h.object.settled = step.Kind == abi.StepDone && !step.HoldsSlot && c.woken == nil
-}
-
-func (c *Call) listen(unheard uint64) {
-	if c.woken == nil {
-		c.woken, c.h.object.settled = make(chan struct{}, 1), false
-		c.h.object.family.listen(c.h.object.token, c.woken, unheard)
-	}
-}
-
-func (c *Call) stop(step *abi.Step) *Stop {
-	var stop *abi.Stop
-	if step.Kind == abi.StepStop {
-		abi.CallStop(c.h.object.ptr, &stop)
-	}
-	return newStop(stop)
+	return newStep(&step, c.h.object.stop(&step)), nil
 }
 
 // Woken returns a channel that is ready when a waiting call should be polled before its delay is
@@ -147,49 +55,39 @@ func (c *Call) Woken() <-chan struct{} {
 		return nil
 	}
 	defer c.h.unlock()
-	c.listen(c.h.object.family.unheard.Load())
-	return c.woken
+	c.h.object.listen(c.h.object.family.unheard.Load())
+	return c.h.object.woken
 }
 
-// use runs a function of the core, and wakes the calls that it has let go.
-func (c *Call) use(function func(abi.Call) int32) error {
+func (c *Call) use(function func(*coreCall) error) error {
 	if err := c.h.lock(); err != nil {
 		return err
 	}
 	defer c.h.unlock()
-	defer c.h.object.family.passOnWakes()
-	return check(function(c.h.object.ptr))
+	return function(&c.h.object)
 }
 
 // Handle hands in what an attempt brought. Poll again for the decision. The reply is not retained.
 //
 // After [ErrNotInFlight] or [ErrNotFinal] nothing has changed.
 func (c *Call) Handle(attempt int, reply Reply, now time.Time) error {
-	number := uint32(saturate(attempt))
-	return c.use(func(ptr abi.Call) int32 {
-		if reply.Failure != 0 {
-			return abi.CallHandleFailure(ptr, number, int32(reply.Failure), reading(now))
-		}
-		buffer := borrowBuffer()
-		defer buffer.release()
-		return abi.CallHandleResponse(ptr, number, saturate(reply.Status), buffer.header(reply.Header), reply.head(), reading(now))
-	})
+	return c.use(func(c *coreCall) error { return c.handle(uint32(saturate(attempt)), reply, now) })
 }
 
 // Redirected says that the attempt in flight has followed a redirect of this status. Call it for
 // each hop, before Handle. If your client hides the status, pass 303.
 func (c *Call) Redirected(status int) error {
-	return c.use(func(ptr abi.Call) int32 { return abi.CallRedirected(ptr, saturate(status)) })
+	return c.use(func(c *coreCall) error { return c.redirected(status) })
 }
 
 // Reading is set before and cleared after each read of the answer's body, if the last step has HoldsSlot.
 func (c *Call) Reading(on bool, now time.Time) error {
-	return c.use(func(ptr abi.Call) int32 { return abi.CallReading(ptr, on, reading(now)) })
+	return c.use(func(c *coreCall) error { return c.changed(abi.CallReading(c.ptr, on, reading(now))) })
 }
 
 // Cancel gives up, unless the call has ended. The next poll stops with [StopCancelled].
 func (c *Call) Cancel(now time.Time) error {
-	return c.use(func(ptr abi.Call) int32 { return abi.CallCancel(ptr, reading(now)) })
+	return c.use(func(c *coreCall) error { return c.cancel(now) })
 }
 
 // ID tells the call from the others of its retrier. It is zero if the call is closed.
@@ -208,7 +106,7 @@ func (c *Call) LastResponse() (status int, tag string) {
 		return 0, ""
 	}
 	defer c.h.unlock()
-	return int(abi.CallStatus(c.h.object.ptr)), abi.CallTag(c.h.object.ptr)
+	return c.h.object.lastResponse()
 }
 
 // Close frees the call, ended or not, and its place in the queue. It always returns nil, and may

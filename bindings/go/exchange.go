@@ -17,7 +17,7 @@ type exchange struct {
 	follows   bool  // redirects
 	route     route // by which a client came to req
 
-	call *Call
+	call coreCall // zero once the body has it
 	step abi.Step
 	now  time.Time // of the step
 
@@ -63,13 +63,13 @@ func (x *exchange) start() (err error) {
 	}
 	x.now = time.Now()
 	if x.cancelled() {
-		x.call, err = h.object.newCall(Options{}, x.now)
+		x.call, err = h.object.newCall(abi.Options{}, x.now)
 		if err != nil {
 			return err
 		}
 		return x.poll()
 	}
-	x.call, err = h.object.start(x.options(family.deadline), req, x.now, &x.step)
+	x.call, err = h.object.start(x.options(family.deadline).toCore(), req, x.now, &x.step)
 	return err
 }
 
@@ -99,7 +99,7 @@ func (x *exchange) options(policyDeadline time.Duration) Options {
 func (x *exchange) poll() error {
 	x.now = time.Now()
 	if x.cancelled() {
-		if err := x.call.Cancel(x.now); err != nil {
+		if err := x.call.cancel(x.now); err != nil {
 			return err
 		}
 	}
@@ -130,7 +130,7 @@ func (x *exchange) wait() {
 			Delay:   duration(x.step.ExpectedNs),
 		}
 		if x.resp != nil {
-			wait.Status, wait.Tag = x.call.LastResponse()
+			wait.Status, wait.Tag = x.call.lastResponse()
 		}
 		onWait(x.req, wait)
 	}
@@ -146,8 +146,7 @@ func (x *exchange) done() *http.Response {
 		onDone(x.req, Done{CallID: x.step.CallId, Attempts: int(x.step.Attempt), Status: x.resp.StatusCode})
 	}
 	if body, ok := x.resp.Body.(*responseBody); ok && x.step.HoldsSlot {
-		x.call.h.collect()
-		body.slot, x.call = x.call, nil
+		body.slot, x.call = ownCall(x.call), coreCall{}
 	}
 	return x.takeResponse(outcome{charge: Charge{x.step.Charge}})
 }
@@ -197,7 +196,7 @@ func (x *exchange) discardResponse() {
 func (x *exchange) close() {
 	x.discardResponse()
 	x.payload.close()
-	if x.call != nil {
-		x.call.Close()
+	if x.call.family != nil {
+		x.call.free()
 	}
 }

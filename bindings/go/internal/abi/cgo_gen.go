@@ -3,6 +3,7 @@
 package abi
 
 /*
+#include <redial.h>
 #cgo noescape redial_version
 #cgo nocallback redial_version
 #cgo noescape redial_result_message
@@ -33,14 +34,17 @@ package abi
 #cgo nocallback redial_policy_deadline_ns
 #cgo noescape redial_policy_reads_request_body
 #cgo nocallback redial_policy_reads_request_body
-#cgo noescape redial_policy_needs_body
-#cgo nocallback redial_policy_needs_body
+#cgo noescape go_redial_policy_needs_body
+#cgo nocallback go_redial_policy_needs_body
+static bool go_redial_policy_needs_body(const redial_policy *policy, const redial_options *options, int32_t status, const char *headers, size_t headers_len, const char *body, size_t body_len) { return redial_policy_needs_body(policy, options, status, headers, headers_len, body, body_len); }
 #cgo noescape redial_options_for_request
 #cgo nocallback redial_options_for_request
-#cgo noescape redial_options_describe
-#cgo nocallback redial_options_describe
-#cgo noescape redial_decide_response
-#cgo nocallback redial_decide_response
+#cgo noescape go_redial_options_describe
+#cgo nocallback go_redial_options_describe
+static redial_result go_redial_options_describe(redial_options *options, const redial_policy *policy, const char *method, size_t method_len, const char *url, size_t url_len, const char *headers, size_t headers_len, const char *body, size_t body_len) { return redial_options_describe(options, policy, method, method_len, url, url_len, headers, headers_len, body, body_len); }
+#cgo noescape go_redial_decide_response
+#cgo nocallback go_redial_decide_response
+static redial_result go_redial_decide_response(const redial_policy *policy, const redial_options *options, const redial_situation *situation, int32_t status, const char *headers, size_t headers_len, const char *body, size_t body_len, redial_decision *out, redial_stop **stop) { return redial_decide_response(policy, options, situation, status, headers, headers_len, body, body_len, out, stop); }
 #cgo noescape redial_decide_failure
 #cgo nocallback redial_decide_failure
 #cgo noescape redial_redirect
@@ -73,14 +77,17 @@ package abi
 #cgo nocallback redial_retrier_free
 #cgo noescape redial_call_new
 #cgo nocallback redial_call_new
-#cgo noescape redial_call_start
-#cgo nocallback redial_call_start
+#cgo noescape go_redial_call_start
+#cgo nocallback go_redial_call_start
+static redial_result go_redial_call_start(const redial_retrier *retrier, const redial_options *options, const char *method, size_t method_len, const char *url, size_t url_len, const char *headers, size_t headers_len, const char *body, size_t body_len, redial_now now, redial_call **out, redial_step *step) { return redial_call_start(retrier, options, method, method_len, url, url_len, headers, headers_len, body, body_len, now, out, step); }
 #cgo noescape redial_call_poll
 #cgo nocallback redial_call_poll
-#cgo noescape redial_call_respond
-#cgo nocallback redial_call_respond
-#cgo noescape redial_call_handle_response
-#cgo nocallback redial_call_handle_response
+#cgo noescape go_redial_call_respond
+#cgo nocallback go_redial_call_respond
+static redial_result go_redial_call_respond(redial_call *call, uint32_t attempt, int32_t status, const char *headers, size_t headers_len, const char *body, size_t body_len, bool more, redial_now now, redial_step *step) { return redial_call_respond(call, attempt, status, headers, headers_len, body, body_len, more, now, step); }
+#cgo noescape go_redial_call_handle_response
+#cgo nocallback go_redial_call_handle_response
+static redial_result go_redial_call_handle_response(redial_call *call, uint32_t attempt, int32_t status, const char *headers, size_t headers_len, const char *body, size_t body_len, redial_now now) { return redial_call_handle_response(call, attempt, status, headers, headers_len, body, body_len, now); }
 #cgo noescape redial_call_handle_failure
 #cgo nocallback redial_call_handle_failure
 #cgo noescape redial_call_redirected
@@ -99,13 +106,15 @@ package abi
 #cgo nocallback redial_call_stop
 #cgo noescape redial_call_free
 #cgo nocallback redial_call_free
-#cgo noescape redial_expand_tag
-#cgo nocallback redial_expand_tag
-#cgo noescape redial_expand_message
-#cgo nocallback redial_expand_message
-#cgo noescape redial_expand_fields
-#cgo nocallback redial_expand_fields
-#include <redial.h>
+#cgo noescape go_redial_expand_tag
+#cgo nocallback go_redial_expand_tag
+static redial_result go_redial_expand_tag(int32_t status, const char *body, size_t body_len, redial_text *out) { return redial_expand_tag(status, body, body_len, out); }
+#cgo noescape go_redial_expand_message
+#cgo nocallback go_redial_expand_message
+static redial_result go_redial_expand_message(int32_t status, const char *body, size_t body_len, redial_text *out) { return redial_expand_message(status, body, body_len, out); }
+#cgo noescape go_redial_expand_fields
+#cgo nocallback go_redial_expand_fields
+static redial_result go_redial_expand_fields(const char *body, size_t body_len, redial_text *out) { return redial_expand_fields(body, body_len, out); }
 */
 import "C"
 
@@ -199,8 +208,7 @@ func PolicyReadsRequestBody(policy Policy, method string, url string) bool {
 
 func PolicyNeedsBody(policy Policy, options *Options, status int32, headers string, body []byte) bool {
 	c_options := options.toC()
-	c_body := indexable(body)
-	returned := C.redial_policy_needs_body((*C.redial_policy)(policy.at), &c_options, C.int32_t(status), chars(headers), C.size_t(len(headers)), unsafe.Pointer(&c_body[0]), C.size_t(len(body)))
+	returned := C.go_redial_policy_needs_body((*C.redial_policy)(policy.at), &c_options, C.int32_t(status), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)))
 	return bool(returned)
 }
 
@@ -213,8 +221,7 @@ func OptionsForRequest(options *Options, method string, headers string) int32 {
 
 func OptionsDescribe(options *Options, policy Policy, method string, url string, headers string, body []byte) int32 {
 	c_options := options.toC()
-	c_body := indexable(body)
-	returned := C.redial_options_describe(&c_options, (*C.redial_policy)(policy.at), chars(method), C.size_t(len(method)), chars(url), C.size_t(len(url)), chars(headers), C.size_t(len(headers)), unsafe.Pointer(&c_body[0]), C.size_t(len(body)))
+	returned := C.go_redial_options_describe(&c_options, (*C.redial_policy)(policy.at), chars(method), C.size_t(len(method)), chars(url), C.size_t(len(url)), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)))
 	options.fromC(&c_options)
 	return int32(returned)
 }
@@ -222,10 +229,9 @@ func OptionsDescribe(options *Options, policy Policy, method string, url string,
 func DecideResponse(policy Policy, options *Options, situation *Situation, status int32, headers string, body []byte, out *Decision, stop **Stop) int32 {
 	c_options := options.toC()
 	c_situation := situation.toC()
-	c_body := indexable(body)
 	c_out := out.toC()
 	var c_stop *C.redial_stop
-	returned := C.redial_decide_response((*C.redial_policy)(policy.at), &c_options, &c_situation, C.int32_t(status), chars(headers), C.size_t(len(headers)), unsafe.Pointer(&c_body[0]), C.size_t(len(body)), &c_out, &c_stop)
+	returned := C.go_redial_decide_response((*C.redial_policy)(policy.at), &c_options, &c_situation, C.int32_t(status), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), &c_out, &c_stop)
 	out.fromC(&c_out)
 	if c_stop != nil {
 		*stop = new(Stop)
@@ -344,10 +350,9 @@ func CallNew(retrier Retrier, options *Options, now Now, out *Call) int32 {
 
 func CallStart(retrier Retrier, options *Options, method string, url string, headers string, body []byte, now Now, out *Call, step *Step) int32 {
 	c_options := options.toC()
-	c_body := indexable(body)
 	var c_out *C.redial_call
 	c_step := step.toC()
-	returned := C.redial_call_start((*C.redial_retrier)(retrier.at), &c_options, chars(method), C.size_t(len(method)), chars(url), C.size_t(len(url)), chars(headers), C.size_t(len(headers)), unsafe.Pointer(&c_body[0]), C.size_t(len(body)), now.toC(), &c_out, &c_step)
+	returned := C.go_redial_call_start((*C.redial_retrier)(retrier.at), &c_options, chars(method), C.size_t(len(method)), chars(url), C.size_t(len(url)), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), now.toC(), &c_out, &c_step)
 	out.at = address(c_out)
 	step.fromC(&c_step)
 	return int32(returned)
@@ -361,16 +366,14 @@ func CallPoll(call Call, now Now, out *Step) int32 {
 }
 
 func CallRespond(call Call, attempt uint32, status int32, headers string, body []byte, more bool, now Now, step *Step) int32 {
-	c_body := indexable(body)
 	c_step := step.toC()
-	returned := C.redial_call_respond((*C.redial_call)(call.at), C.uint32_t(attempt), C.int32_t(status), chars(headers), C.size_t(len(headers)), unsafe.Pointer(&c_body[0]), C.size_t(len(body)), C.bool(more), now.toC(), &c_step)
+	returned := C.go_redial_call_respond((*C.redial_call)(call.at), C.uint32_t(attempt), C.int32_t(status), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), C.bool(more), now.toC(), &c_step)
 	step.fromC(&c_step)
 	return int32(returned)
 }
 
 func CallHandleResponse(call Call, attempt uint32, status int32, headers string, body []byte, now Now) int32 {
-	c_body := indexable(body)
-	returned := C.redial_call_handle_response((*C.redial_call)(call.at), C.uint32_t(attempt), C.int32_t(status), chars(headers), C.size_t(len(headers)), unsafe.Pointer(&c_body[0]), C.size_t(len(body)), now.toC())
+	returned := C.go_redial_call_handle_response((*C.redial_call)(call.at), C.uint32_t(attempt), C.int32_t(status), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), now.toC())
 	return int32(returned)
 }
 
@@ -425,25 +428,22 @@ func CallFree(call Call) {
 }
 
 func ExpandTag(status int32, body []byte, out *string) int32 {
-	c_body := indexable(body)
 	var c_out C.redial_text
-	returned := C.redial_expand_tag(C.int32_t(status), unsafe.Pointer(&c_body[0]), C.size_t(len(body)), &c_out)
+	returned := C.go_redial_expand_tag(C.int32_t(status), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), &c_out)
 	*out = takeText(&c_out)
 	return int32(returned)
 }
 
 func ExpandMessage(status int32, body []byte, out *string) int32 {
-	c_body := indexable(body)
 	var c_out C.redial_text
-	returned := C.redial_expand_message(C.int32_t(status), unsafe.Pointer(&c_body[0]), C.size_t(len(body)), &c_out)
+	returned := C.go_redial_expand_message(C.int32_t(status), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), &c_out)
 	*out = takeText(&c_out)
 	return int32(returned)
 }
 
 func ExpandFields(body []byte, out *string) int32 {
-	c_body := indexable(body)
 	var c_out C.redial_text
-	returned := C.redial_expand_fields(unsafe.Pointer(&c_body[0]), C.size_t(len(body)), &c_out)
+	returned := C.go_redial_expand_fields((*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), &c_out)
 	*out = takeText(&c_out)
 	return int32(returned)
 }

@@ -1,17 +1,25 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+	"regexp"
+	"strings"
+)
 
 // cgoBackend writes the interface over the C library. internal/abi/cgo.go has its helpers.
 func (h *header) cgoBackend() *source {
 	s := new(source)
 	s.line("package abi\n\n/*")
+	s.line("#include <redial.h>")
 	for _, f := range h.functions {
-		s.line("#cgo noescape %s\n#cgo nocallback %[1]s", f.name)
+		s.line("#cgo noescape %s\n#cgo nocallback %[1]s", f.cgoName())
+		if f.cgoName() != f.name {
+			s.shim(f)
+		}
 	}
-	s.line("#include <redial.h>\n*/\nimport \"C\"\n\nimport \"unsafe\"")
+	s.line("*/\nimport \"C\"\n\nimport \"unsafe\"")
 	for _, f := range h.functions {
-		s.wrapper(f, "", cgoCrossing, "C."+f.name+"(%s)", fromC(f.result, "returned"))
+		s.wrapper(f, "", cgoCrossing, "C."+f.cgoName()+"(%s)", fromC(f.result, "returned"))
 	}
 	for _, r := range h.records {
 		s.line("\nfunc (r *%s) fromC(c *C.%s) {", exported(r.name), r.name)
@@ -38,6 +46,23 @@ func (h *header) cgoBackend() *source {
 	return s
 }
 
+// cgoName is that of a shim if the function takes a void pointer, which cgo would search at each
+// call for pointers to Go's memory.
+func (f function) cgoName() string {
+	if strings.Contains(f.prototype, "const void *") {
+		return "go_" + f.name
+	}
+	return f.name
+}
+
+var paramNames = regexp.MustCompile(`\w+[,)]`)
+
+func (s *source) shim(f function) {
+	head := strings.NewReplacer(f.name, f.cgoName(), "const void *", "const char *", ";", "").Replace(f.prototype)
+	args := strings.Join(paramNames.FindAllString(head, -1), " ")
+	s.line("static %s { return %s(%s; }", strings.Join(strings.Fields(head), " "), f.name, args)
+}
+
 func cgoCrossing(v value) crossing {
 	ctype := "C." + v.ctype
 	switch v.kind {
@@ -48,7 +73,7 @@ func cgoCrossing(v value) crossing {
 	case text:
 		return crossing{args: "chars($), C.size_t(len($))"}
 	case blob:
-		return crossing{before: "c_$ := indexable($)", args: "unsafe.Pointer(&c_$[0]), C.size_t(len($))"}
+		return crossing{args: "(*C.char)(unsafe.Pointer(unsafe.SliceData($))), C.size_t(len($))"}
 	case cString:
 		return crossing{args: `chars($ + "\x00")`}
 	case textOut:

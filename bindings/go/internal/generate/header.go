@@ -32,9 +32,10 @@ type header struct {
 }
 
 type function struct {
-	name   string
-	params []value
-	result value
+	prototype string
+	name      string
+	params    []value
+	result    value
 }
 
 // A record is a struct, with its layout on wasm32.
@@ -119,7 +120,7 @@ func parseHeader(code string) (*header, error) {
 		if match == nil {
 			return nil, fmt.Errorf("redial.h has no redial_%s", name)
 		}
-		p.functions = append(p.functions, function{match[2], p.params(match[3]), p.value(match[1], false)})
+		p.functions = append(p.functions, function{match[0], match[2], p.params(match[3]), p.value(match[1], false)})
 	}
 	return p.header, p.err
 }
