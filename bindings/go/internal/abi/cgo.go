@@ -10,7 +10,7 @@ import "C"
 
 import "unsafe"
 
-type address = unsafe.Pointer
+type address = C.uintptr_t
 
 func chars(s string) *C.char {
 	return (*C.char)(unsafe.Pointer(unsafe.StringData(s)))

@@ -4,108 +4,150 @@ package abi
 
 /*
 #include <redial.h>
-#cgo noescape redial_version
-#cgo nocallback redial_version
-#cgo noescape redial_result_message
-#cgo nocallback redial_result_message
-#cgo noescape redial_wait_reason_name
-#cgo nocallback redial_wait_reason_name
-#cgo noescape redial_phase_name
-#cgo nocallback redial_phase_name
-#cgo noescape redial_failure_name
-#cgo nocallback redial_failure_name
-#cgo noescape redial_stop_reason_name
-#cgo nocallback redial_stop_reason_name
-#cgo noescape redial_printable
-#cgo nocallback redial_printable
-#cgo noescape redial_label
-#cgo nocallback redial_label
-#cgo noescape redial_policy_builtin
-#cgo nocallback redial_policy_builtin
-#cgo noescape redial_policy_builtin_name
-#cgo nocallback redial_policy_builtin_name
-#cgo noescape redial_policy_from_json
-#cgo nocallback redial_policy_from_json
-#cgo noescape redial_policy_to_json
-#cgo nocallback redial_policy_to_json
-#cgo noescape redial_policy_free
-#cgo nocallback redial_policy_free
-#cgo noescape redial_policy_deadline_ns
-#cgo nocallback redial_policy_deadline_ns
-#cgo noescape redial_policy_reads_request_body
-#cgo nocallback redial_policy_reads_request_body
+#cgo noescape go_redial_version
+#cgo nocallback go_redial_version
+static const char * go_redial_version(void) { return redial_version(); }
+#cgo noescape go_redial_result_message
+#cgo nocallback go_redial_result_message
+static const char * go_redial_result_message(redial_result result) { return redial_result_message(result); }
+#cgo noescape go_redial_wait_reason_name
+#cgo nocallback go_redial_wait_reason_name
+static const char * go_redial_wait_reason_name(redial_wait_reason reason) { return redial_wait_reason_name(reason); }
+#cgo noescape go_redial_phase_name
+#cgo nocallback go_redial_phase_name
+static const char * go_redial_phase_name(redial_phase phase) { return redial_phase_name(phase); }
+#cgo noescape go_redial_failure_name
+#cgo nocallback go_redial_failure_name
+static const char * go_redial_failure_name(redial_failure failure) { return redial_failure_name(failure); }
+#cgo noescape go_redial_stop_reason_name
+#cgo nocallback go_redial_stop_reason_name
+static const char * go_redial_stop_reason_name(redial_stop_reason reason) { return redial_stop_reason_name(reason); }
+#cgo noescape go_redial_printable
+#cgo nocallback go_redial_printable
+static redial_result go_redial_printable(const char *text, size_t text_len, redial_text *out) { return redial_printable(text, text_len, out); }
+#cgo noescape go_redial_label
+#cgo nocallback go_redial_label
+static uint64_t go_redial_label(const char *label, size_t label_len) { return redial_label(label, label_len); }
+#cgo noescape go_redial_policy_builtin
+#cgo nocallback go_redial_policy_builtin
+static redial_result go_redial_policy_builtin(const char *name, uintptr_t *out, redial_text *error) { return redial_policy_builtin(name, (void *)out, error); }
+#cgo noescape go_redial_policy_builtin_name
+#cgo nocallback go_redial_policy_builtin_name
+static redial_bytes go_redial_policy_builtin_name(size_t index) { return redial_policy_builtin_name(index); }
+#cgo noescape go_redial_policy_from_json
+#cgo nocallback go_redial_policy_from_json
+static redial_result go_redial_policy_from_json(const char *json, size_t json_len, uintptr_t *out, redial_text *error) { return redial_policy_from_json(json, json_len, (void *)out, error); }
+#cgo noescape go_redial_policy_to_json
+#cgo nocallback go_redial_policy_to_json
+static redial_result go_redial_policy_to_json(uintptr_t policy, redial_text *out) { return redial_policy_to_json((void *)policy, out); }
+#cgo noescape go_redial_policy_free
+#cgo nocallback go_redial_policy_free
+static void go_redial_policy_free(uintptr_t policy) { redial_policy_free((void *)policy); }
+#cgo noescape go_redial_policy_deadline_ns
+#cgo nocallback go_redial_policy_deadline_ns
+static uint64_t go_redial_policy_deadline_ns(uintptr_t policy) { return redial_policy_deadline_ns((void *)policy); }
+#cgo noescape go_redial_policy_reads_request_body
+#cgo nocallback go_redial_policy_reads_request_body
+static bool go_redial_policy_reads_request_body(uintptr_t policy, const char *method, size_t method_len, const char *url, size_t url_len) { return redial_policy_reads_request_body((void *)policy, method, method_len, url, url_len); }
 #cgo noescape go_redial_policy_needs_body
 #cgo nocallback go_redial_policy_needs_body
-static bool go_redial_policy_needs_body(const redial_policy *policy, const redial_options *options, int32_t status, const char *headers, size_t headers_len, const char *body, size_t body_len) { return redial_policy_needs_body(policy, options, status, headers, headers_len, body, body_len); }
-#cgo noescape redial_options_for_request
-#cgo nocallback redial_options_for_request
+static bool go_redial_policy_needs_body(uintptr_t policy, const redial_options *options, int32_t status, const char *headers, size_t headers_len, const char *body, size_t body_len) { return redial_policy_needs_body((void *)policy, options, status, headers, headers_len, body, body_len); }
+#cgo noescape go_redial_options_for_request
+#cgo nocallback go_redial_options_for_request
+static redial_result go_redial_options_for_request(redial_options *options, const char *method, size_t method_len, const char *headers, size_t headers_len) { return redial_options_for_request(options, method, method_len, headers, headers_len); }
 #cgo noescape go_redial_options_describe
 #cgo nocallback go_redial_options_describe
-static redial_result go_redial_options_describe(redial_options *options, const redial_policy *policy, const char *method, size_t method_len, const char *url, size_t url_len, const char *headers, size_t headers_len, const char *body, size_t body_len) { return redial_options_describe(options, policy, method, method_len, url, url_len, headers, headers_len, body, body_len); }
+static redial_result go_redial_options_describe(redial_options *options, uintptr_t policy, const char *method, size_t method_len, const char *url, size_t url_len, const char *headers, size_t headers_len, const char *body, size_t body_len) { return redial_options_describe(options, (void *)policy, method, method_len, url, url_len, headers, headers_len, body, body_len); }
 #cgo noescape go_redial_decide_response
 #cgo nocallback go_redial_decide_response
-static redial_result go_redial_decide_response(const redial_policy *policy, const redial_options *options, const redial_situation *situation, int32_t status, const char *headers, size_t headers_len, const char *body, size_t body_len, redial_decision *out, redial_stop **stop) { return redial_decide_response(policy, options, situation, status, headers, headers_len, body, body_len, out, stop); }
-#cgo noescape redial_decide_failure
-#cgo nocallback redial_decide_failure
-#cgo noescape redial_redirect
-#cgo nocallback redial_redirect
-#cgo noescape redial_header_is_harmless
-#cgo nocallback redial_header_is_harmless
-#cgo noescape redial_retrier_new
-#cgo nocallback redial_retrier_new
-#cgo noescape redial_retrier_restore
-#cgo nocallback redial_retrier_restore
-#cgo noescape redial_retrier_save
-#cgo nocallback redial_retrier_save
-#cgo noescape redial_retrier_key
-#cgo nocallback redial_retrier_key
-#cgo noescape redial_retrier_usage
-#cgo nocallback redial_retrier_usage
-#cgo noescape redial_retrier_take_woken
-#cgo nocallback redial_retrier_take_woken
-#cgo noescape redial_retrier_policy
-#cgo nocallback redial_retrier_policy
-#cgo noescape redial_retrier_set_limits
-#cgo nocallback redial_retrier_set_limits
-#cgo noescape redial_retrier_set_month_count
-#cgo nocallback redial_retrier_set_month_count
-#cgo noescape redial_retrier_correct_cost
-#cgo nocallback redial_retrier_correct_cost
-#cgo noescape redial_retrier_lift_pause
-#cgo nocallback redial_retrier_lift_pause
-#cgo noescape redial_retrier_free
-#cgo nocallback redial_retrier_free
-#cgo noescape redial_call_new
-#cgo nocallback redial_call_new
+static redial_result go_redial_decide_response(uintptr_t policy, const redial_options *options, const redial_situation *situation, int32_t status, const char *headers, size_t headers_len, const char *body, size_t body_len, redial_decision *out, redial_stop **stop) { return redial_decide_response((void *)policy, options, situation, status, headers, headers_len, body, body_len, out, stop); }
+#cgo noescape go_redial_decide_failure
+#cgo nocallback go_redial_decide_failure
+static redial_result go_redial_decide_failure(uintptr_t policy, const redial_options *options, const redial_situation *situation, redial_failure failure, redial_decision *out, redial_stop **stop) { return redial_decide_failure((void *)policy, options, situation, failure, out, stop); }
+#cgo noescape go_redial_redirect
+#cgo nocallback go_redial_redirect
+static uint32_t go_redial_redirect(int32_t status, const char *method, size_t method_len, bool idempotent, const char *from, size_t from_len, const char *to, size_t to_len, uint32_t hops) { return redial_redirect(status, method, method_len, idempotent, from, from_len, to, to_len, hops); }
+#cgo noescape go_redial_header_is_harmless
+#cgo nocallback go_redial_header_is_harmless
+static bool go_redial_header_is_harmless(const char *name, size_t name_len) { return redial_header_is_harmless(name, name_len); }
+#cgo noescape go_redial_retrier_new
+#cgo nocallback go_redial_retrier_new
+static redial_result go_redial_retrier_new(uintptr_t policy, uint64_t seed, uintptr_t *out) { return redial_retrier_new((void *)policy, seed, (void *)out); }
+#cgo noescape go_redial_retrier_restore
+#cgo nocallback go_redial_retrier_restore
+static redial_result go_redial_retrier_restore(uintptr_t policy, uint64_t seed, const char *saved, size_t saved_len, redial_now now, uintptr_t *out, redial_text *error) { return redial_retrier_restore((void *)policy, seed, saved, saved_len, now, (void *)out, error); }
+#cgo noescape go_redial_retrier_save
+#cgo nocallback go_redial_retrier_save
+static redial_result go_redial_retrier_save(uintptr_t retrier, redial_now now, redial_text *out) { return redial_retrier_save((void *)retrier, now, out); }
+#cgo noescape go_redial_retrier_key
+#cgo nocallback go_redial_retrier_key
+static redial_result go_redial_retrier_key(uintptr_t retrier, uint64_t label, uintptr_t *out) { return redial_retrier_key((void *)retrier, label, (void *)out); }
+#cgo noescape go_redial_retrier_usage
+#cgo nocallback go_redial_retrier_usage
+static redial_result go_redial_retrier_usage(uintptr_t retrier, redial_now now, redial_usage *out) { return redial_retrier_usage((void *)retrier, now, out); }
+#cgo noescape go_redial_retrier_take_woken
+#cgo nocallback go_redial_retrier_take_woken
+static size_t go_redial_retrier_take_woken(uintptr_t retrier, uint64_t *tokens, size_t tokens_len) { return redial_retrier_take_woken((void *)retrier, tokens, tokens_len); }
+#cgo noescape go_redial_retrier_policy
+#cgo nocallback go_redial_retrier_policy
+static redial_result go_redial_retrier_policy(uintptr_t retrier, uintptr_t *out) { return redial_retrier_policy((void *)retrier, (void *)out); }
+#cgo noescape go_redial_retrier_set_limits
+#cgo nocallback go_redial_retrier_set_limits
+static redial_result go_redial_retrier_set_limits(uintptr_t retrier, uintptr_t policy, redial_now now) { return redial_retrier_set_limits((void *)retrier, (void *)policy, now); }
+#cgo noescape go_redial_retrier_set_month_count
+#cgo nocallback go_redial_retrier_set_month_count
+static redial_result go_redial_retrier_set_month_count(uintptr_t retrier, uint64_t count, redial_now now) { return redial_retrier_set_month_count((void *)retrier, count, now); }
+#cgo noescape go_redial_retrier_correct_cost
+#cgo nocallback go_redial_retrier_correct_cost
+static redial_result go_redial_retrier_correct_cost(uintptr_t retrier, const redial_charge *charge, uint64_t actual, redial_now now) { return redial_retrier_correct_cost((void *)retrier, charge, actual, now); }
+#cgo noescape go_redial_retrier_lift_pause
+#cgo nocallback go_redial_retrier_lift_pause
+static redial_result go_redial_retrier_lift_pause(uintptr_t retrier) { return redial_retrier_lift_pause((void *)retrier); }
+#cgo noescape go_redial_retrier_free
+#cgo nocallback go_redial_retrier_free
+static void go_redial_retrier_free(uintptr_t retrier) { redial_retrier_free((void *)retrier); }
+#cgo noescape go_redial_call_new
+#cgo nocallback go_redial_call_new
+static redial_result go_redial_call_new(uintptr_t retrier, const redial_options *options, redial_now now, uintptr_t *out) { return redial_call_new((void *)retrier, options, now, (void *)out); }
 #cgo noescape go_redial_call_start
 #cgo nocallback go_redial_call_start
-static redial_result go_redial_call_start(const redial_retrier *retrier, const redial_options *options, const char *method, size_t method_len, const char *url, size_t url_len, const char *headers, size_t headers_len, const char *body, size_t body_len, redial_now now, redial_call **out, redial_step *step) { return redial_call_start(retrier, options, method, method_len, url, url_len, headers, headers_len, body, body_len, now, out, step); }
-#cgo noescape redial_call_poll
-#cgo nocallback redial_call_poll
+static redial_result go_redial_call_start(uintptr_t retrier, const redial_options *options, const char *method, size_t method_len, const char *url, size_t url_len, const char *headers, size_t headers_len, const char *body, size_t body_len, redial_now now, uintptr_t *out, redial_step *step) { return redial_call_start((void *)retrier, options, method, method_len, url, url_len, headers, headers_len, body, body_len, now, (void *)out, step); }
+#cgo noescape go_redial_call_poll
+#cgo nocallback go_redial_call_poll
+static redial_result go_redial_call_poll(uintptr_t call, redial_now now, redial_step *out) { return redial_call_poll((void *)call, now, out); }
 #cgo noescape go_redial_call_respond
 #cgo nocallback go_redial_call_respond
-static redial_result go_redial_call_respond(redial_call *call, uint32_t attempt, int32_t status, const char *headers, size_t headers_len, const char *body, size_t body_len, bool more, redial_now now, redial_step *step) { return redial_call_respond(call, attempt, status, headers, headers_len, body, body_len, more, now, step); }
+static redial_result go_redial_call_respond(uintptr_t call, uint32_t attempt, int32_t status, const char *headers, size_t headers_len, const char *body, size_t body_len, bool more, redial_now now, redial_step *step) { return redial_call_respond((void *)call, attempt, status, headers, headers_len, body, body_len, more, now, step); }
 #cgo noescape go_redial_call_handle_response
 #cgo nocallback go_redial_call_handle_response
-static redial_result go_redial_call_handle_response(redial_call *call, uint32_t attempt, int32_t status, const char *headers, size_t headers_len, const char *body, size_t body_len, redial_now now) { return redial_call_handle_response(call, attempt, status, headers, headers_len, body, body_len, now); }
-#cgo noescape redial_call_handle_failure
-#cgo nocallback redial_call_handle_failure
-#cgo noescape redial_call_redirected
-#cgo nocallback redial_call_redirected
-#cgo noescape redial_call_reading
-#cgo nocallback redial_call_reading
-#cgo noescape redial_call_cancel
-#cgo nocallback redial_call_cancel
-#cgo noescape redial_call_id
-#cgo nocallback redial_call_id
-#cgo noescape redial_call_status
-#cgo nocallback redial_call_status
-#cgo noescape redial_call_tag
-#cgo nocallback redial_call_tag
-#cgo noescape redial_call_stop
-#cgo nocallback redial_call_stop
-#cgo noescape redial_call_free
-#cgo nocallback redial_call_free
+static redial_result go_redial_call_handle_response(uintptr_t call, uint32_t attempt, int32_t status, const char *headers, size_t headers_len, const char *body, size_t body_len, redial_now now) { return redial_call_handle_response((void *)call, attempt, status, headers, headers_len, body, body_len, now); }
+#cgo noescape go_redial_call_handle_failure
+#cgo nocallback go_redial_call_handle_failure
+static redial_result go_redial_call_handle_failure(uintptr_t call, uint32_t attempt, redial_failure failure, redial_now now) { return redial_call_handle_failure((void *)call, attempt, failure, now); }
+#cgo noescape go_redial_call_redirected
+#cgo nocallback go_redial_call_redirected
+static redial_result go_redial_call_redirected(uintptr_t call, int32_t status) { return redial_call_redirected((void *)call, status); }
+#cgo noescape go_redial_call_reading
+#cgo nocallback go_redial_call_reading
+static redial_result go_redial_call_reading(uintptr_t call, bool reading, redial_now now) { return redial_call_reading((void *)call, reading, now); }
+#cgo noescape go_redial_call_cancel
+#cgo nocallback go_redial_call_cancel
+static redial_result go_redial_call_cancel(uintptr_t call, redial_now now) { return redial_call_cancel((void *)call, now); }
+#cgo noescape go_redial_call_id
+#cgo nocallback go_redial_call_id
+static uint64_t go_redial_call_id(uintptr_t call) { return redial_call_id((void *)call); }
+#cgo noescape go_redial_call_status
+#cgo nocallback go_redial_call_status
+static int32_t go_redial_call_status(uintptr_t call) { return redial_call_status((void *)call); }
+#cgo noescape go_redial_call_tag
+#cgo nocallback go_redial_call_tag
+static redial_bytes go_redial_call_tag(uintptr_t call) { return redial_call_tag((void *)call); }
+#cgo noescape go_redial_call_stop
+#cgo nocallback go_redial_call_stop
+static redial_result go_redial_call_stop(uintptr_t call, redial_stop **out) { return redial_call_stop((void *)call, out); }
+#cgo noescape go_redial_call_free
+#cgo nocallback go_redial_call_free
+static void go_redial_call_free(uintptr_t call) { redial_call_free((void *)call); }
 #cgo noescape go_redial_expand_tag
 #cgo nocallback go_redial_expand_tag
 static redial_result go_redial_expand_tag(int32_t status, const char *body, size_t body_len, redial_text *out) { return redial_expand_tag(status, body, body_len, out); }
@@ -121,107 +163,103 @@ import "C"
 import "unsafe"
 
 func Version() string {
-	returned := C.redial_version()
+	returned := C.go_redial_version()
 	return C.GoString(returned)
 }
 
 func ResultMessage(result int32) string {
-	returned := C.redial_result_message(C.redial_result(result))
+	returned := C.go_redial_result_message(C.redial_result(result))
 	return C.GoString(returned)
 }
 
 func WaitReasonName(reason int32) string {
-	returned := C.redial_wait_reason_name(C.redial_wait_reason(reason))
+	returned := C.go_redial_wait_reason_name(C.redial_wait_reason(reason))
 	return C.GoString(returned)
 }
 
 func PhaseName(phase int32) string {
-	returned := C.redial_phase_name(C.redial_phase(phase))
+	returned := C.go_redial_phase_name(C.redial_phase(phase))
 	return C.GoString(returned)
 }
 
 func FailureName(failure int32) string {
-	returned := C.redial_failure_name(C.redial_failure(failure))
+	returned := C.go_redial_failure_name(C.redial_failure(failure))
 	return C.GoString(returned)
 }
 
 func StopReasonName(reason int32) string {
-	returned := C.redial_stop_reason_name(C.redial_stop_reason(reason))
+	returned := C.go_redial_stop_reason_name(C.redial_stop_reason(reason))
 	return C.GoString(returned)
 }
 
 func Printable(text string, out *string) int32 {
 	var c_out C.redial_text
-	returned := C.redial_printable(chars(text), C.size_t(len(text)), &c_out)
+	returned := C.go_redial_printable(chars(text), C.size_t(len(text)), &c_out)
 	*out = takeText(&c_out)
 	return int32(returned)
 }
 
 func Label(label string) uint64 {
-	returned := C.redial_label(chars(label), C.size_t(len(label)))
+	returned := C.go_redial_label(chars(label), C.size_t(len(label)))
 	return uint64(returned)
 }
 
 func PolicyBuiltin(name string, out *Policy, error *string) int32 {
-	var c_out *C.redial_policy
 	var c_error C.redial_text
-	returned := C.redial_policy_builtin(chars(name+"\x00"), &c_out, &c_error)
-	out.at = address(c_out)
+	returned := C.go_redial_policy_builtin(chars(name+"\x00"), &out.at, &c_error)
 	*error = takeText(&c_error)
 	return int32(returned)
 }
 
 func PolicyBuiltinName(index int) string {
-	returned := C.redial_policy_builtin_name(C.size_t(index))
+	returned := C.go_redial_policy_builtin_name(C.size_t(index))
 	return copyBytes(returned)
 }
 
 func PolicyFromJson(json string, out *Policy, error *string) int32 {
-	var c_out *C.redial_policy
 	var c_error C.redial_text
-	returned := C.redial_policy_from_json(chars(json), C.size_t(len(json)), &c_out, &c_error)
-	out.at = address(c_out)
+	returned := C.go_redial_policy_from_json(chars(json), C.size_t(len(json)), &out.at, &c_error)
 	*error = takeText(&c_error)
 	return int32(returned)
 }
 
 func PolicyToJson(policy Policy, out *string) int32 {
 	var c_out C.redial_text
-	returned := C.redial_policy_to_json((*C.redial_policy)(policy.at), &c_out)
+	returned := C.go_redial_policy_to_json(policy.at, &c_out)
 	*out = takeText(&c_out)
 	return int32(returned)
 }
 
 func PolicyFree(policy Policy) {
-	C.redial_policy_free((*C.redial_policy)(policy.at))
+	C.go_redial_policy_free(policy.at)
 }
 
 func PolicyDeadlineNs(policy Policy) uint64 {
-	returned := C.redial_policy_deadline_ns((*C.redial_policy)(policy.at))
+	returned := C.go_redial_policy_deadline_ns(policy.at)
 	return uint64(returned)
 }
 
 func PolicyReadsRequestBody(policy Policy, method string, url string) bool {
-	returned := C.redial_policy_reads_request_body((*C.redial_policy)(policy.at), chars(method), C.size_t(len(method)), chars(url), C.size_t(len(url)))
+	returned := C.go_redial_policy_reads_request_body(policy.at, chars(method), C.size_t(len(method)), chars(url), C.size_t(len(url)))
 	return bool(returned)
 }
 
 func PolicyNeedsBody(policy Policy, options *Options, status int32, headers string, body []byte) bool {
 	c_options := options.toC()
-	returned := C.go_redial_policy_needs_body((*C.redial_policy)(policy.at), &c_options, C.int32_t(status), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)))
+	returned := C.go_redial_policy_needs_body(policy.at, &c_options, C.int32_t(status), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)))
 	return bool(returned)
 }
 
 func OptionsForRequest(options *Options, method string, headers string) int32 {
 	c_options := options.toC()
-	returned := C.redial_options_for_request(&c_options, chars(method), C.size_t(len(method)), chars(headers), C.size_t(len(headers)))
+	returned := C.go_redial_options_for_request(&c_options, chars(method), C.size_t(len(method)), chars(headers), C.size_t(len(headers)))
 	options.fromC(&c_options)
 	return int32(returned)
 }
 
 func OptionsDescribe(options *Options, policy Policy, method string, url string, headers string, body []byte) int32 {
 	c_options := options.toC()
-	returned := C.go_redial_options_describe(&c_options, (*C.redial_policy)(policy.at), chars(method), C.size_t(len(method)), chars(url), C.size_t(len(url)), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)))
+	returned := C.go_redial_options_describe(&c_options, policy.at, chars(method), C.size_t(len(method)), chars(url), C.size_t(len(url)), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)))
 	options.fromC(&c_options)
 	return int32(returned)
 }
@@ -231,7 +269,7 @@ func DecideResponse(policy Policy, options *Options, situation *Situation, statu
 	c_situation := situation.toC()
 	c_out := out.toC()
 	var c_stop *C.redial_stop
-	returned := C.go_redial_decide_response((*C.redial_policy)(policy.at), &c_options, &c_situation, C.int32_t(status), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), &c_out, &c_stop)
+	returned := C.go_redial_decide_response(policy.at, &c_options, &c_situation, C.int32_t(status), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), &c_out, &c_stop)
 	out.fromC(&c_out)
 	if c_stop != nil {
 		*stop = new(Stop)
@@ -246,7 +284,7 @@ func DecideFailure(policy Policy, options *Options, situation *Situation, failur
 	c_situation := situation.toC()
 	c_out := out.toC()
 	var c_stop *C.redial_stop
-	returned := C.redial_decide_failure((*C.redial_policy)(policy.at), &c_options, &c_situation, C.redial_failure(failure), &c_out, &c_stop)
+	returned := C.go_redial_decide_failure(policy.at, &c_options, &c_situation, C.redial_failure(failure), &c_out, &c_stop)
 	out.fromC(&c_out)
 	if c_stop != nil {
 		*stop = new(Stop)
@@ -257,164 +295,152 @@ func DecideFailure(policy Policy, options *Options, situation *Situation, failur
 }
 
 func Redirect(status int32, method string, idempotent bool, from string, to string, hops uint32) uint32 {
-	returned := C.redial_redirect(C.int32_t(status), chars(method), C.size_t(len(method)), C.bool(idempotent), chars(from), C.size_t(len(from)), chars(to), C.size_t(len(to)), C.uint32_t(hops))
+	returned := C.go_redial_redirect(C.int32_t(status), chars(method), C.size_t(len(method)), C.bool(idempotent), chars(from), C.size_t(len(from)), chars(to), C.size_t(len(to)), C.uint32_t(hops))
 	return uint32(returned)
 }
 
 func HeaderIsHarmless(name string) bool {
-	returned := C.redial_header_is_harmless(chars(name), C.size_t(len(name)))
+	returned := C.go_redial_header_is_harmless(chars(name), C.size_t(len(name)))
 	return bool(returned)
 }
 
 func RetrierNew(policy Policy, seed uint64, out *Retrier) int32 {
-	var c_out *C.redial_retrier
-	returned := C.redial_retrier_new((*C.redial_policy)(policy.at), C.uint64_t(seed), &c_out)
-	out.at = address(c_out)
+	returned := C.go_redial_retrier_new(policy.at, C.uint64_t(seed), &out.at)
 	return int32(returned)
 }
 
 func RetrierRestore(policy Policy, seed uint64, saved string, now Now, out *Retrier, error *string) int32 {
-	var c_out *C.redial_retrier
 	var c_error C.redial_text
-	returned := C.redial_retrier_restore((*C.redial_policy)(policy.at), C.uint64_t(seed), chars(saved), C.size_t(len(saved)), now.toC(), &c_out, &c_error)
-	out.at = address(c_out)
+	returned := C.go_redial_retrier_restore(policy.at, C.uint64_t(seed), chars(saved), C.size_t(len(saved)), now.toC(), &out.at, &c_error)
 	*error = takeText(&c_error)
 	return int32(returned)
 }
 
 func RetrierSave(retrier Retrier, now Now, out *string) int32 {
 	var c_out C.redial_text
-	returned := C.redial_retrier_save((*C.redial_retrier)(retrier.at), now.toC(), &c_out)
+	returned := C.go_redial_retrier_save(retrier.at, now.toC(), &c_out)
 	*out = takeText(&c_out)
 	return int32(returned)
 }
 
 func RetrierKey(retrier Retrier, label uint64, out *Retrier) int32 {
-	var c_out *C.redial_retrier
-	returned := C.redial_retrier_key((*C.redial_retrier)(retrier.at), C.uint64_t(label), &c_out)
-	out.at = address(c_out)
+	returned := C.go_redial_retrier_key(retrier.at, C.uint64_t(label), &out.at)
 	return int32(returned)
 }
 
 func RetrierUsage(retrier Retrier, now Now, out *Usage) int32 {
 	c_out := out.toC()
-	returned := C.redial_retrier_usage((*C.redial_retrier)(retrier.at), now.toC(), &c_out)
+	returned := C.go_redial_retrier_usage(retrier.at, now.toC(), &c_out)
 	out.fromC(&c_out)
 	return int32(returned)
 }
 
 func RetrierTakeWoken(retrier Retrier, tokens []uint64) int {
-	returned := C.redial_retrier_take_woken((*C.redial_retrier)(retrier.at), (*C.uint64_t)(unsafe.SliceData(tokens)), C.size_t(len(tokens)))
+	returned := C.go_redial_retrier_take_woken(retrier.at, (*C.uint64_t)(unsafe.SliceData(tokens)), C.size_t(len(tokens)))
 	return int(returned)
 }
 
 func RetrierPolicy(retrier Retrier, out *Policy) int32 {
-	var c_out *C.redial_policy
-	returned := C.redial_retrier_policy((*C.redial_retrier)(retrier.at), &c_out)
-	out.at = address(c_out)
+	returned := C.go_redial_retrier_policy(retrier.at, &out.at)
 	return int32(returned)
 }
 
 func RetrierSetLimits(retrier Retrier, policy Policy, now Now) int32 {
-	returned := C.redial_retrier_set_limits((*C.redial_retrier)(retrier.at), (*C.redial_policy)(policy.at), now.toC())
+	returned := C.go_redial_retrier_set_limits(retrier.at, policy.at, now.toC())
 	return int32(returned)
 }
 
 func RetrierSetMonthCount(retrier Retrier, count uint64, now Now) int32 {
-	returned := C.redial_retrier_set_month_count((*C.redial_retrier)(retrier.at), C.uint64_t(count), now.toC())
+	returned := C.go_redial_retrier_set_month_count(retrier.at, C.uint64_t(count), now.toC())
 	return int32(returned)
 }
 
 func RetrierCorrectCost(retrier Retrier, charge *Charge, actual uint64, now Now) int32 {
 	c_charge := charge.toC()
-	returned := C.redial_retrier_correct_cost((*C.redial_retrier)(retrier.at), &c_charge, C.uint64_t(actual), now.toC())
+	returned := C.go_redial_retrier_correct_cost(retrier.at, &c_charge, C.uint64_t(actual), now.toC())
 	return int32(returned)
 }
 
 func RetrierLiftPause(retrier Retrier) int32 {
-	returned := C.redial_retrier_lift_pause((*C.redial_retrier)(retrier.at))
+	returned := C.go_redial_retrier_lift_pause(retrier.at)
 	return int32(returned)
 }
 
 func RetrierFree(retrier Retrier) {
-	C.redial_retrier_free((*C.redial_retrier)(retrier.at))
+	C.go_redial_retrier_free(retrier.at)
 }
 
 func CallNew(retrier Retrier, options *Options, now Now, out *Call) int32 {
 	c_options := options.toC()
-	var c_out *C.redial_call
-	returned := C.redial_call_new((*C.redial_retrier)(retrier.at), &c_options, now.toC(), &c_out)
-	out.at = address(c_out)
+	returned := C.go_redial_call_new(retrier.at, &c_options, now.toC(), &out.at)
 	return int32(returned)
 }
 
 func CallStart(retrier Retrier, options *Options, method string, url string, headers string, body []byte, now Now, out *Call, step *Step) int32 {
 	c_options := options.toC()
-	var c_out *C.redial_call
 	c_step := step.toC()
-	returned := C.go_redial_call_start((*C.redial_retrier)(retrier.at), &c_options, chars(method), C.size_t(len(method)), chars(url), C.size_t(len(url)), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), now.toC(), &c_out, &c_step)
-	out.at = address(c_out)
+	returned := C.go_redial_call_start(retrier.at, &c_options, chars(method), C.size_t(len(method)), chars(url), C.size_t(len(url)), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), now.toC(), &out.at, &c_step)
 	step.fromC(&c_step)
 	return int32(returned)
 }
 
 func CallPoll(call Call, now Now, out *Step) int32 {
 	c_out := out.toC()
-	returned := C.redial_call_poll((*C.redial_call)(call.at), now.toC(), &c_out)
+	returned := C.go_redial_call_poll(call.at, now.toC(), &c_out)
 	out.fromC(&c_out)
 	return int32(returned)
 }
 
 func CallRespond(call Call, attempt uint32, status int32, headers string, body []byte, more bool, now Now, step *Step) int32 {
 	c_step := step.toC()
-	returned := C.go_redial_call_respond((*C.redial_call)(call.at), C.uint32_t(attempt), C.int32_t(status), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), C.bool(more), now.toC(), &c_step)
+	returned := C.go_redial_call_respond(call.at, C.uint32_t(attempt), C.int32_t(status), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), C.bool(more), now.toC(), &c_step)
 	step.fromC(&c_step)
 	return int32(returned)
 }
 
 func CallHandleResponse(call Call, attempt uint32, status int32, headers string, body []byte, now Now) int32 {
-	returned := C.go_redial_call_handle_response((*C.redial_call)(call.at), C.uint32_t(attempt), C.int32_t(status), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), now.toC())
+	returned := C.go_redial_call_handle_response(call.at, C.uint32_t(attempt), C.int32_t(status), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), now.toC())
 	return int32(returned)
 }
 
 func CallHandleFailure(call Call, attempt uint32, failure int32, now Now) int32 {
-	returned := C.redial_call_handle_failure((*C.redial_call)(call.at), C.uint32_t(attempt), C.redial_failure(failure), now.toC())
+	returned := C.go_redial_call_handle_failure(call.at, C.uint32_t(attempt), C.redial_failure(failure), now.toC())
 	return int32(returned)
 }
 
 func CallRedirected(call Call, status int32) int32 {
-	returned := C.redial_call_redirected((*C.redial_call)(call.at), C.int32_t(status))
+	returned := C.go_redial_call_redirected(call.at, C.int32_t(status))
 	return int32(returned)
 }
 
 func CallReading(call Call, reading bool, now Now) int32 {
-	returned := C.redial_call_reading((*C.redial_call)(call.at), C.bool(reading), now.toC())
+	returned := C.go_redial_call_reading(call.at, C.bool(reading), now.toC())
 	return int32(returned)
 }
 
 func CallCancel(call Call, now Now) int32 {
-	returned := C.redial_call_cancel((*C.redial_call)(call.at), now.toC())
+	returned := C.go_redial_call_cancel(call.at, now.toC())
 	return int32(returned)
 }
 
 func CallId(call Call) uint64 {
-	returned := C.redial_call_id((*C.redial_call)(call.at))
+	returned := C.go_redial_call_id(call.at)
 	return uint64(returned)
 }
 
 func CallStatus(call Call) int32 {
-	returned := C.redial_call_status((*C.redial_call)(call.at))
+	returned := C.go_redial_call_status(call.at)
 	return int32(returned)
 }
 
 func CallTag(call Call) string {
-	returned := C.redial_call_tag((*C.redial_call)(call.at))
+	returned := C.go_redial_call_tag(call.at)
 	return copyBytes(returned)
 }
 
 func CallStop(call Call, out **Stop) int32 {
 	var c_out *C.redial_stop
-	returned := C.redial_call_stop((*C.redial_call)(call.at), &c_out)
+	returned := C.go_redial_call_stop(call.at, &c_out)
 	if c_out != nil {
 		*out = new(Stop)
 		(*out).fromC(c_out)
@@ -424,7 +450,7 @@ func CallStop(call Call, out **Stop) int32 {
 }
 
 func CallFree(call Call) {
-	C.redial_call_free((*C.redial_call)(call.at))
+	C.go_redial_call_free(call.at)
 }
 
 func ExpandTag(status int32, body []byte, out *string) int32 {

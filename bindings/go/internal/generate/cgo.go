@@ -1,8 +1,8 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
-	"regexp"
 	"strings"
 )
 
@@ -12,14 +12,12 @@ func (h *header) cgoBackend() *source {
 	s.line("package abi\n\n/*")
 	s.line("#include <redial.h>")
 	for _, f := range h.functions {
-		s.line("#cgo noescape %s\n#cgo nocallback %[1]s", f.cgoName())
-		if f.cgoName() != f.name {
-			s.shim(f)
-		}
+		s.line("#cgo noescape go_%s\n#cgo nocallback go_%[1]s", f.name)
+		s.shim(f)
 	}
 	s.line("*/\nimport \"C\"\n\nimport \"unsafe\"")
 	for _, f := range h.functions {
-		s.wrapper(f, "", cgoCrossing, "C."+f.cgoName()+"(%s)", fromC(f.result, "returned"))
+		s.wrapper(f, "", cgoCrossing, "C.go_"+f.name+"(%s)", fromC(f.result, "returned"))
 	}
 	for _, r := range h.records {
 		s.line("\nfunc (r *%s) fromC(c *C.%s) {", exported(r.name), r.name)
@@ -46,21 +44,30 @@ func (h *header) cgoBackend() *source {
 	return s
 }
 
-// cgoName is that of a shim if the function takes a void pointer, which cgo would search at each
-// call for pointers to Go's memory.
-func (f function) cgoName() string {
-	if strings.Contains(f.prototype, "const void *") {
-		return "go_" + f.name
-	}
-	return f.name
-}
-
-var paramNames = regexp.MustCompile(`\w+[,)]`)
-
+// shim writes a C function that takes handles as numbers, and blobs as chars. At each call, cgo
+// would search whatever an opaque or a void pointer leads to for pointers to Go's memory.
 func (s *source) shim(f function) {
-	head := strings.NewReplacer(f.name, f.cgoName(), "const void *", "const char *", ";", "").Replace(f.prototype)
-	args := strings.Join(paramNames.FindAllString(head, -1), " ")
-	s.line("static %s { return %s(%s; }", strings.Join(strings.Fields(head), " "), f.name, args)
+	var params, args []string
+	for _, v := range f.params {
+		param, arg := v.declaration, v.name
+		switch v.kind {
+		case handle:
+			param, arg = "uintptr_t "+v.name, "(void *)"+v.name
+		case handleOut:
+			param, arg = "uintptr_t *"+v.name, "(void *)"+v.name
+		case blob:
+			param = "const char *" + v.name
+		}
+		if v.kind == text || v.kind == blob || v.kind == numbersOut {
+			param, arg = param+", size_t "+v.name+"_len", arg+", "+v.name+"_len"
+		}
+		params, args = append(params, param), append(args, arg)
+	}
+	call := fmt.Sprintf("%s(%s)", f.name, strings.Join(args, ", "))
+	if f.result.kind != void {
+		call = "return " + call
+	}
+	s.line("static %s go_%s(%s) { %s; }", f.result.declaration, f.name, cmp.Or(strings.Join(params, ", "), "void"), call)
 }
 
 func cgoCrossing(v value) crossing {
@@ -79,9 +86,9 @@ func cgoCrossing(v value) crossing {
 	case textOut:
 		return crossing{"var c_$ C.redial_text", "&c_$", "*$ = takeText(&c_$)"}
 	case handle:
-		return crossing{args: "(*" + ctype + ")($.at)"}
+		return crossing{args: "$.at"}
 	case handleOut:
-		return crossing{"var c_$ *" + ctype, "&c_$", "$.at = address(c_$)"}
+		return crossing{args: "&$.at"}
 	case recordIn:
 		return crossing{before: "c_$ := $.toC()", args: "&c_$"}
 	case recordOut:

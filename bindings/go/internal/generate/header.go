@@ -32,10 +32,9 @@ type header struct {
 }
 
 type function struct {
-	prototype string
-	name      string
-	params    []value
-	result    value
+	name   string
+	params []value
+	result value
 }
 
 // A record is a struct, with its layout on wasm32.
@@ -48,13 +47,14 @@ type record struct {
 
 // A value is a parameter, a result or a field.
 type value struct {
-	name   string
-	kind   kind
-	ctype  string // without const and stars
-	scalar scalar
-	record *record
-	length int // of an array
-	offset int // of a field
+	name        string
+	kind        kind
+	declaration string // as the header has it
+	ctype       string // without const and stars
+	scalar      scalar
+	record      *record
+	length      int // of an array
+	offset      int // of a field
 }
 
 type kind int
@@ -120,7 +120,7 @@ func parseHeader(code string) (*header, error) {
 		if match == nil {
 			return nil, fmt.Errorf("redial.h has no redial_%s", name)
 		}
-		p.functions = append(p.functions, function{match[0], match[2], p.params(match[3]), p.value(match[1], false)})
+		p.functions = append(p.functions, function{match[2], p.params(match[3]), p.value(match[1], false)})
 	}
 	return p.header, p.err
 }
@@ -153,7 +153,7 @@ func (p *parser) value(declaration string, counted bool) (v value) {
 		return v
 	}
 	readOnly, stars := match[1] != "", len(match[3])
-	v.ctype, v.name = match[2], match[4]
+	v.declaration, v.ctype, v.name = match[0], match[2], match[4]
 	v.length, _ = strconv.Atoi(match[5])
 	v.scalar = scalars[cmp.Or(p.aliases[v.ctype], v.ctype)]
 
