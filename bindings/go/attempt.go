@@ -12,7 +12,7 @@ import (
 func (x *exchange) attempt() error {
 	x.discardResponse()
 	limits := timeouts{attempt: duration(x.step.TimeoutNs), idle: duration(x.step.BodyIdleNs)}
-	limits.ends = x.now.Add(limits.attempt)
+	limits.ends = x.now.Sub(origin) + limits.attempt
 	if onSend := x.transport.OnSend; onSend != nil {
 		onSend(x.req, Send{CallID: x.step.CallId, Attempt: int(x.step.Attempt), Timeout: limits.attempt})
 	}
@@ -105,7 +105,7 @@ func (x *exchange) likelyRefused() bool {
 }
 
 // respond hands in the response, with as much of its body as the decision needs and comes in time.
-func (x *exchange) respond(attemptEnds time.Time) error {
+func (x *exchange) respond(attemptEnds time.Duration) error {
 	reply := Reply{Status: x.resp.StatusCode, Header: x.resp.Header}
 	if reply.Status == http.StatusSwitchingProtocols {
 		reply.Status = http.StatusOK // An upgrade is the answer.
@@ -115,7 +115,7 @@ func (x *exchange) respond(attemptEnds time.Time) error {
 	if err := x.call.respond(reply, more, x.now, &x.step); err != nil || !x.step.NeedsBody {
 		return err
 	}
-	patience := time.NewTimer(min(MaxBodyWait, attemptEnds.Sub(x.now)))
+	patience := time.NewTimer(min(MaxBodyWait, attemptEnds-x.now.Sub(origin)))
 	defer patience.Stop()
 	for x.step.NeedsBody {
 		more = body.peek(patience.C)

@@ -50,14 +50,17 @@ func (b *responseBody) Read(p []byte) (n int, err error) {
 	if b.slot != nil {
 		b.slot.Reading(true, time.Now())
 	}
-	b.flight.timer.Reset(b.flight.limits.idle)
+	b.flight.dog.watch(b.flight.limits.idle)
 	n, err = b.next(p)
-	b.flight.timer.Stop()
+	b.flight.dog.rest()
 
 	if b.slot != nil && err == nil {
 		b.slot.Reading(false, time.Now())
 	} else if b.slot != nil {
 		b.slot.Close()
+	}
+	if err != nil {
+		b.flight.dog.stop() // Its timer would keep a body that is never closed from the collector.
 	}
 	if err != nil && err != io.EOF {
 		err = b.flight.blame(err)

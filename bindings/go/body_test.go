@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -43,6 +44,13 @@ func TestAGzippedErrorBodyIsDecidedDecoded(t *testing.T) {
 		equal(t, "Tag", stopOf(t, err, redial.StopRejected).Tag, "Zipped")
 		equal(t, "the caller's body is still zipped", strings.HasPrefix(body, "\x1f\x8b"), byHand)
 	}
+}
+
+func TestTheLongestTimeoutNeverRunsOut(t *testing.T) {
+	url := mock.Start(t).Script("a", `[{"body": "slow", "drip": {"bytes": 1, "every_ms": 20}}]`)
+	body, err := fetch(newClient(quick), withOptions(post(url), redial.Options{AttemptTimeout: math.MaxInt64}))
+	is(t, err, nil)
+	equal(t, "the body", body, "slow")
 }
 
 func TestAFailingGetBodySendsNoEmptyRequest(t *testing.T) {

@@ -127,6 +127,28 @@ func TestOnlySilenceEndsABody(t *testing.T) {
 	}
 }
 
+func TestEachReadHasItsOwnTimeAndAPauseBetweenThemHasNone(t *testing.T) {
+	for _, idle := range []time.Duration{3 * time.Second, time.Minute, time.Hour} {
+		for _, pause := range []time.Duration{0, 59 * time.Second, 2 * time.Hour} {
+			synctest.Test(t, func(t *testing.T) {
+				policy := fmt.Sprintf(`{"extends": "http", "attempt_timeout_ms": 60000, "body_idle_ms": %d}`, idle.Milliseconds())
+				resp := must((&redial.Transport{Retrier: newRetrier(policy), Base: dripping(200, "abc")}).RoundTrip(post("/")))
+				defer resp.Body.Close()
+				letter := make([]byte, 1)
+				for range 3 {
+					time.Sleep(pause)
+					must(resp.Body.Read(letter))
+				}
+				time.Sleep(pause)
+				start := time.Now()
+				_, err := resp.Body.Read(letter)
+				is(t, err, context.DeadlineExceeded)
+				equal(t, "the silence", time.Since(start), idle)
+			})
+		}
+	}
+}
+
 func TestTheCallersOwnTimeoutSpansTheBody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, start := clientOver(dripping(200, "ab")), time.Now()

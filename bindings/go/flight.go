@@ -13,7 +13,7 @@ import (
 // timeouts are those of one attempt.
 type timeouts struct {
 	attempt time.Duration // until the last hop's head has come
-	ends    time.Time
+	ends    time.Duration // as the time since origin
 	idle    time.Duration // for each read of the body
 }
 
@@ -32,12 +32,13 @@ type flight struct {
 	wire   wireTrace
 	limits timeouts
 	body   responseBody
-	timer  *time.Timer // runs until the head has come, and then during each read
+	dog    watchdog    // times the wait for the head, and then each read
 	landed atomic.Bool // the head has come
 }
 
 func (f *flight) timeOut() {
 	switch {
+	case !f.dog.overdue():
 	case expired(f.ctx): // The caller's own deadline ends it.
 	case f.landed.Load():
 		f.wire.abort(timeoutError(fmt.Sprintf("redial: the body was silent for %v (body_idle_ms)", f.limits.idle)))
@@ -46,7 +47,10 @@ func (f *flight) timeOut() {
 	}
 }
 
-func (f *flight) end() { f.wire.abort(nil) }
+func (f *flight) end() {
+	f.dog.stop()
+	f.wire.abort(nil)
+}
 
 // blame returns why the flight was aborted, if it was, since err may then be only context.Canceled.
 func (f *flight) blame(err error) error {
@@ -61,10 +65,10 @@ func (f *flight) blame(err error) error {
 func transfer(base http.RoundTripper, req *http.Request, limits timeouts) (*http.Response, Failure, error) {
 	f := &flight{limits: limits}
 	f.ctx, f.wire.abort = context.WithCancelCause(req.Context())
-	f.req = *req.WithContext(httptrace.WithClientTrace(f.ctx, f.wire.follow(base)))
-	f.timer = time.AfterFunc(time.Until(limits.ends), f.timeOut)
+	f.req = *req.WithContext(httptrace.WithClientTrace(f.ctx, f.wire.follow(base, req)))
+	f.dog.start(limits.ends, f.timeOut)
 	resp, err := base.RoundTrip(&f.req)
-	f.timer.Stop()
+	f.dog.rest()
 
 	if err == nil && resp == nil {
 		err = errors.New("the base transport returned no response and no error")
@@ -81,6 +85,9 @@ func transfer(base http.RoundTripper, req *http.Request, limits timeouts) (*http
 	case resp.StatusCode == http.StatusSwitchingProtocols:
 		f.end() // The body is the connection, which is now the caller's.
 	default:
+		if limits.idle < limits.attempt {
+			f.dog.stop()
+		}
 		f.landed.Store(true)
 		f.body = responseBody{flight: f, rest: resp.Body}
 		resp.Body = &f.body

@@ -42,21 +42,9 @@ type wireTrace struct {
 	unanswered atomic.Int32
 }
 
-func (w *wireTrace) follow(base http.RoundTripper) *httptrace.ClientTrace {
-	w.hooks = httptrace.ClientTrace{
-		GetConn: func(string) { w.dialed.Store(true) },
-		GotConn: w.gotConn,
-		// This comes after the write, but net/http waits for its writer before it resends.
-		WroteHeaders: func() {
-			w.written.Store(true)
-			w.unanswered.Add(1)
-		},
-		GotFirstResponseByte: func() { w.unanswered.Add(-1) },
-		Got1xxResponse: func(int, textproto.MIMEHeader) error {
-			w.unanswered.Add(1)
-			return nil
-		},
-	}
+func (w *wireTrace) follow(base http.RoundTripper, req *http.Request) *httptrace.ClientTrace {
+	w.hooks.GetConn = func(string) { w.dialed.Store(true) }
+	w.hooks.GotConn = w.gotConn
 	if base, ok := base.(*http.Transport); ok {
 		w.standard = true
 		w.multiplexed.Store(base.Protocols != nil && base.Protocols.UnencryptedHTTP2() && !base.Protocols.HTTP1())
@@ -67,6 +55,20 @@ func (w *wireTrace) follow(base http.RoundTripper) *httptrace.ClientTrace {
 				w.multiplexed.Store(true)
 			}
 		}
+	}
+	if w.standard && req.ContentLength > 0 { // With no GetBody, it can't be resent.
+		w.hooks.WroteHeaders = func() { w.written.Store(true) }
+		return &w.hooks
+	}
+	// This comes after the write, but net/http waits for its writer before it resends.
+	w.hooks.WroteHeaders = func() {
+		w.written.Store(true)
+		w.unanswered.Add(1)
+	}
+	w.hooks.GotFirstResponseByte = func() { w.unanswered.Add(-1) }
+	w.hooks.Got1xxResponse = func(int, textproto.MIMEHeader) error {
+		w.unanswered.Add(1)
+		return nil
 	}
 	return &w.hooks
 }
