@@ -141,7 +141,6 @@ impl Key {
             probes: [ceiling.pause.send(now), scope.pause.send(now)],
             stamp: scope.take(is_retry, waited.is_some(), now),
             total: scope.advertised.take(own, now),
-            was_foreseen: !scope.advertised.is_empty(),
         }
     }
 }

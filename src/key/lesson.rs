@@ -4,7 +4,7 @@ use super::scope::Scope;
 use super::ticket::{Permit, Ticket};
 use crate::base::time::{Nanos, Tick};
 use crate::decide::{Feedback, Signal};
-use crate::learn::{Evidence, Refusal};
+use crate::learn::Refusal;
 use crate::limits::{Answered, Load};
 use crate::policy::{Settings, Strain};
 use crate::reply::advertised::{Advertised, Unit};
@@ -30,13 +30,12 @@ pub(super) enum RetryCost {
 }
 
 impl Scope {
-    /// Returns how long to pause, and the cost of a retry. The budget may be spent: `is_broke`.
+    /// Returns how long to pause, and the cost of a retry.
     #[inline(always)]
     pub(super) fn learn(
         &mut self,
         ticket: &mut Ticket,
         send: &Settlement<'_>,
-        is_broke: bool,
         policy: &Settings,
         now: Tick,
     ) -> (Option<Nanos>, RetryCost) {
@@ -48,28 +47,20 @@ impl Scope {
         self.advertised.hear(send.advertised, answered, signal, now);
 
         if let Signal::Failed(Some(strain)) = signal {
-            return self.take_strain(strain, ticket, send, is_broke, policy, now);
+            return self.take_strain(strain, ticket, send, policy, now);
         }
         if failure.is_some() {
             self.outage.lose(sent, policy, now);
-        } else if self.outage.answer(sent, now) {
-            self.learner.outage_ended();
+            return (None, RetryCost::Token);
         }
+        self.outage.answer(now);
         if is_throttled {
-            // A limit that had not been heard of is now known, and will hold the calls by itself.
-            let is_explained = !permit.was_foreseen && is_spent(send.advertised, own);
-            let refusal = send.refusal(ticket);
-            return (
-                self.take_refusal(ticket, refusal, is_explained, policy, now),
-                RetryCost::Free,
-            );
+            return (self.take_refusal(ticket, send.refusal(ticket), policy, now), RetryCost::Free);
         }
         if signal == Signal::Done {
             self.learner.succeed(now - sent, ticket.sends > 1, self.in_flight);
         }
-        if failure.is_none() && self.learner.answer(permit.stamp, now) {
-            self.pacer.hasten(sent.saturating_add(self.learner.gap().unwrap_or(0)));
-        }
+        self.learner.answer(now);
         (None, RetryCost::Token)
     }
 
@@ -79,7 +70,6 @@ impl Scope {
         strain: Strain,
         ticket: &mut Ticket,
         send: &Settlement<'_>,
-        is_broke: bool,
         policy: &Settings,
         now: Tick,
     ) -> (Option<Nanos>, RetryCost) {
@@ -87,36 +77,26 @@ impl Scope {
         let hint = send.feedback.hint.map(|hint| hint.min(policy.max_wait));
         let failure = Refusal { hint, ..send.refusal(ticket) };
         let may_teach = policy.learn.is_some() && send.feedback.failure.is_none();
-        let (is_retry, in_flight) = (ticket.sends > 1, self.in_flight);
-        let evidence = Evidence {
-            is_retry,
-            is_outage: self.outage.length(now).is_some(),
-            is_broke,
-            in_flight,
-        };
-        let is_shed =
-            may_teach && strain == Strain::Down && self.learner.sheds(failure, evidence, now);
+        let is_outage = self.outage.length(now).is_some();
+        let is_shed = may_teach
+            && strain == Strain::Down
+            && self.learner.sheds(failure, self.in_flight, is_outage, now);
         // Where load is shed, a burst of failures is no sign of an outage. Those of probes are.
-        let is_sign = !is_shed || evidence.is_outage || self.learner.was_probe(failure.stamp);
+        let is_sign = !is_shed || is_outage || self.learner.was_probe(failure.stamp);
         // A breaker is there to fail fast.
         if is_sign && policy.outage.is_some() && policy.breaker.is_none() {
-            if is_shed {
-                self.outage.forgive_false_alarms();
-            }
             self.outage.fail(ticket.id, failure.sent, hint.unwrap_or(0), policy, now);
         }
         match self.outage.length(now).zip(policy.outage) {
-            None if is_shed => {
-                return (self.take_refusal(ticket, failure, false, policy, now), RetryCost::Free);
-            }
+            _ if !is_shed => {}
+            None => return (self.take_refusal(ticket, failure, policy, now), RetryCost::Free),
             // The outage spaces the probes from here on, and no longer than it may hold a call.
-            Some((length, outage)) if is_shed && length >= outage.hold => self.learner.forget(),
-            Some((length, _)) if is_shed => {
+            Some((length, outage)) if length >= outage.hold => self.learner.forget(),
+            Some((length, _)) => {
                 self.learner.refuse(failure, now);
                 self.learner.pause_until(now, now - failure.sent <= length);
                 return (None, RetryCost::Owed);
             }
-            _ => {}
         }
         self.learner.excuse();
         let is_swamped = may_teach && strain == Strain::Swamped && self.learner.swamp(failure, now);
@@ -133,13 +113,12 @@ impl Scope {
         &mut self,
         ticket: &mut Ticket,
         refusal: Refusal,
-        is_explained: bool,
         policy: &Settings,
         now: Tick,
     ) -> Option<Nanos> {
         let backoff = |refusals| policy.backoff.least(policy.backoff.before_retry(refusals));
         let at_least = |length: Nanos| Some(length.max(refusal.hint.unwrap_or(0)));
-        if policy.learn.is_none() || is_explained {
+        if policy.learn.is_none() {
             self.learner.excuse();
             return at_least(backoff(ticket.sends));
         }
@@ -174,12 +153,4 @@ impl Settlement<'_> {
             told_cap: caps.filter_map(|advert| advert.limit).map(|limit| limit as u32).min(),
         }
     }
-}
-
-/// Whether a limit that a reply advertises had no room for the send.
-fn is_spent(advertised: &[Advertised], own: Load) -> bool {
-    advertised.iter().filter(|advert| advert.unit != Unit::InFlight).any(|advert| {
-        advert.remaining.is_some_and(|left| left < own.counted_in(advert.unit) as f64)
-            && advert.reset.or(advert.window).is_some()
-    })
 }

@@ -41,8 +41,7 @@ impl Key {
             _ => {}
         }
 
-        let is_broke = wants_retry && self.budget.as_mut().is_some_and(|it| it.is_spent(now));
-        let (throttle, retry) = scope.learn(ticket, send, is_broke, policy, now);
+        let (throttle, retry) = scope.learn(ticket, send, policy, now);
         // A call with no scope may have gone anywhere.
         let pause = if whole_key || id == 0 { &mut ceiling.pause } else { &mut scope.pause };
         if let Some(length) = throttle {

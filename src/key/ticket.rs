@@ -81,6 +81,4 @@ pub(crate) struct Permit {
     pub(super) stamp: Stamp,
     /// All that its scope had sent, this included.
     pub(super) total: Load,
-    /// An advertised limit seemed to have room for it.
-    pub(super) was_foreseen: bool,
 }

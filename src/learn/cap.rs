@@ -66,21 +66,12 @@ impl Cap {
         Self { quick: took / 2, ..Self::given(finished / 2) }
     }
 
-    /// Whether it rests on more than a guess at why the server refused.
-    pub(super) fn is_sure(&self) -> bool {
-        self.patience > 2 * PATIENCE || self.is_swamped()
-    }
-
-    pub(super) fn is_swamped(&self) -> bool {
-        self.quick != NEVER
-    }
-
     pub(super) fn is_on_trial(&self) -> bool {
         self.most > self.proven
     }
 
     pub(super) fn note_success(&mut self, took: Nanos) {
-        if self.is_swamped() {
+        if self.quick != NEVER {
             self.weight = (self.quick / took.max(1)).min(PATIENCE.into()) as u32;
         }
     }

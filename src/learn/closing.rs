@@ -34,7 +34,7 @@ impl Limits {
     pub(super) fn undo(&mut self, rate: f64, now: Tick) {
         let mut pace = Pace::given(rate, now);
         pace.loosen();
-        *self = Self { pace: Some(pace), cap: self.cap.filter(Cap::is_sure), ..Self::default() };
+        *self = Self { pace: Some(pace), ..Self::default() };
     }
 }
 
@@ -102,7 +102,6 @@ impl Closing {
         let now_shut = now.saturating_sub(self.at) / 8;
         let pause = match hint {
             _ if self.is_stray => 0,
-            Some(_) if self.refused_probes < 3 => 0,
             Some(_) => now_shut,
             None => now_shut.max((self.before.horizon / 16) << self.refused_probes.min(2)),
         };
@@ -138,7 +137,7 @@ impl Closing {
         } else {
             let shut = (self.shut_until - self.at).min(length);
             // A bucket is shut only for the time of one send.
-            if sample.is_some_and(|sample| sample.rate() * seconds(shut) > 2.0) && shut / 2 > trip {
+            if sample.is_some_and(|sample| sample.rate() * seconds(shut) > 2.0) {
                 after.horizon = before.horizon.max(shut);
             }
             // A pace that did not bind, or none, leaves only the demand to be measured. If that was

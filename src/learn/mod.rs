@@ -12,9 +12,8 @@ mod starts;
 
 use cap::Cap;
 use closing::{Closing, Limits};
-use noise::Noise;
+use noise::{Counts, Noise};
 use pace::Pace;
-pub(crate) use shedding::Evidence;
 use shedding::Shedding;
 use starts::{Mark, Starts};
 
@@ -22,10 +21,10 @@ use crate::base::time::{Nanos, SECOND, Tick};
 
 /// A refusal is a stray, unless two other calls' came within so many sends of it. A long hint speaks
 /// of a window, whose refusals lie further apart, and then one other is enough.
-const COMPANY: u32 = 20;
+const COMPANY: u32 = 12;
 const COMPANY_IN_WINDOW: u32 = 100;
-/// A new cap may still be too high, until so many sends have passed under it.
-const CAP_PROOF: u32 = 24;
+/// New limits may still be too high, until so many sends have passed under them.
+const PROOF: u32 = 5;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Learner {
@@ -151,10 +150,11 @@ impl Learner {
     pub(crate) fn is_venturing(&self) -> bool {
         let Some(Learned { limits, .. }) = self.learned.as_deref() else { return false };
         let since_probe = self.closing().and_then(|it| Some(self.sends.wrapping_sub(it.probe?)));
-        match limits.cap {
-            Some(cap) => cap.is_on_trial() || since_probe.is_some_and(|sends| sends < CAP_PROOF),
-            None => limits.pace.is_some_and(|pace| pace.is_venturing()),
-        }
+        since_probe.is_some_and(|sends| sends < PROOF)
+            || match limits.cap {
+                Some(cap) => cap.is_on_trial(),
+                None => limits.pace.is_some_and(|pace| pace.is_venturing()),
+            }
     }
 
     fn closing(&self) -> Option<&Closing> {
@@ -225,11 +225,9 @@ impl Learner {
         }
     }
 
-    /// Takes any response that is no refusal. True if a probe need be waited for no longer.
-    pub(crate) fn answer(&mut self, stamp: Stamp, now: Tick) -> bool {
-        let Some(learned) = &mut self.learned else { return false };
-        learned.last_reply = now;
-        stamp.number == self.sends && self.closing().is_some_and(|it| it.probe == Some(self.sends))
+    /// Takes any response that is no refusal.
+    pub(crate) fn answer(&mut self, now: Tick) {
+        self.learned.iter_mut().for_each(|learned| learned.last_reply = now);
     }
 
     /// Takes a refusal. `None` if it is one of those that come whatever the pace.
@@ -238,10 +236,11 @@ impl Learner {
         let learned = self.learned.get_or_insert_default();
         (learned.used, learned.last_reply) = (now, now);
         learned.trip = (now - refusal.sent).max(learned.trip - learned.trip / 8);
+        let counts = Counts { at: now, sends: self.sends, refusals: self.refusals };
         let has_company = learned.has_company(refusal, self.sends);
         if learned.closing.take_if(|closing| closing.has_reopened_before(refusal.stamp)).is_some()
             && let Some(pace) = learned.limits.pace
-            && let Some(rate) = learned.noise.judge(pace.measured, self.sends, self.refusals)
+            && let Some(rate) = learned.noise.judge(&pace, counts)
         {
             learned.limits.undo(rate, now);
             if learned.is_from_failures {
@@ -279,8 +278,14 @@ impl Learner {
 
     /// Takes a failure of the whole server. True if it is to be taken for a refusal, since the
     /// server is shedding load.
-    pub(crate) fn sheds(&mut self, failure: Refusal, evidence: Evidence, now: Tick) -> bool {
-        if self.shedding.fail(failure, evidence, now) {
+    pub(crate) fn sheds(
+        &mut self,
+        failure: Refusal,
+        in_flight: u32,
+        is_outage: bool,
+        now: Tick,
+    ) -> bool {
+        if self.shedding.fail(failure, in_flight, now) && !is_outage {
             self.learned.get_or_insert_default().is_from_failures = true;
         }
         self.learned.as_ref().is_some_and(|learned| learned.is_from_failures)
@@ -304,13 +309,6 @@ impl Learner {
         }
         learned.used = now;
         true
-    }
-
-    /// Drops a cap that failures taught, since they were an outage.
-    pub(crate) fn outage_ended(&mut self) {
-        if let Some(learned) = &mut self.learned {
-            learned.limits.cap.take_if(|cap| cap.is_swamped());
-        }
     }
 }
 

@@ -1,7 +1,11 @@
 //! Refusals that come whatever the pace, as those of a lock or of one bad route do.
 //!
 //! A real limit is found in a step or two, and then measures the same each time. Where the
-//! measurements only go on falling, slowing down is no help.
+//! measurements only go on falling, until the server refuses a pace that is below what it has been
+//! accepting, slowing down is no help.
+
+use super::pace::Pace;
+use crate::base::time::{Tick, seconds};
 
 /// So many new lows, each under this share of the last, show that.
 const LOWS: u32 = 4;
@@ -31,28 +35,39 @@ struct Fall {
     lowest: f64,
     lows: u32,
     steady: u32,
-    /// The counts at its start.
-    sends: u32,
-    refusals: u32,
+    start: Counts,
+}
+
+/// The sends and refusals up to an instant. They wrap.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Counts {
+    pub at: Tick,
+    pub sends: u32,
+    pub refusals: u32,
 }
 
 impl Noise {
-    /// Takes the rate that was last measured, and the counts so far. If it has been falling in
-    /// vain, returns the rate that it fell from.
-    pub(super) fn judge(&mut self, rate: f64, sends: u32, refusals: u32) -> Option<f64> {
-        let fall = &mut self.fall;
+    /// Takes a pace that has been refused. If it has been falling in vain, returns the rate that it
+    /// fell from.
+    pub(super) fn judge(&mut self, pace: &Pace, counts: Counts) -> Option<f64> {
+        let (fall, rate) = (&mut self.fall, pace.measured);
         if rate >= fall.from || fall.steady >= SETTLED {
-            *fall = Fall { from: rate, lowest: rate, lows: 0, steady: 0, sends, refusals };
+            *fall = Fall { from: rate, lowest: rate, lows: 0, steady: 0, start: counts };
         } else if rate < FALL * fall.lowest {
             (fall.lowest, fall.lows, fall.steady) = (rate, fall.lows + 1, 0);
         } else {
             fall.steady += 1;
         }
-        let fall = Some(*fall).filter(|fall| fall.lows >= LOWS)?;
-        let share = refusals.wrapping_sub(fall.refusals) as f32
-            / sends.wrapping_sub(fall.sends).max(1) as f32;
-        *self = Self { fall: Fall::default(), share, credit: SLACK, at: sends, since: sends };
-        Some(fall.from)
+        let Fall { from, lows, start, .. } = *fall;
+        let sends = counts.sends.wrapping_sub(start.sends);
+        let refusals = counts.refusals.wrapping_sub(start.refusals);
+        let accepted = f64::from(sends.saturating_sub(refusals));
+        if lows < LOWS || pace.rate * seconds(counts.at - start.at) > accepted {
+            return None;
+        }
+        let (share, at) = (refusals as f32 / sends.max(1) as f32, counts.sends);
+        *self = Self { fall: Fall::default(), share, credit: SLACK, at, since: at };
+        Some(from)
     }
 
     /// Takes a refusal after so many sends. True if it is no more than was to be expected.

@@ -1,34 +1,31 @@
 //! Tells a server that sheds load from one that has a bad route, or that fails now and then.
 //!
-//! A server that sheds load fails many sends, but takes some of them when they come again.
+//! A server that sheds load fails many sends but takes some of them when they come again, or else
+//! fails nearly all.
 
 use super::Refusal;
 use crate::base::time::{Nanos, SECOND, Tick};
 
-/// The share of the latest replies that must have been failures.
-const SHARE: f32 = 0.3;
-/// About so many replies count as the latest, or as many as are in flight, since failures come first.
-const LATEST: u32 = 32;
+const MANY: Threshold = Threshold { share: 0.3, of: 16 };
+const NEARLY_ALL: Threshold = Threshold { share: 0.8, of: 128 };
 /// So many attempts must be given up on together, to show that a server is swamped.
 const SEVERAL: u32 = 3;
 /// After slowing down has proved to be no help, it is not tried for this long.
 const WARINESS: Nanos = 60 * SECOND;
 
-/// What is known beside a failure.
-#[derive(Clone, Copy)]
-pub(crate) struct Evidence {
-    pub is_retry: bool,
-    pub is_outage: bool,
-    /// The retry budget is spent.
-    pub is_broke: bool,
-    pub in_flight: u32,
+/// A share of the latest replies.
+struct Threshold {
+    share: f32,
+    /// About so many count as the latest, or as many as are in flight, since failures come first.
+    of: u32,
 }
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Shedding {
-    share: f32,
-    /// Whether any retry has been taken since the failures began, once one has come back.
-    is_curable: Option<bool>,
+    /// The share of failures, as [`MANY`] counts it and as [`NEARLY_ALL`] does.
+    shares: [f32; 2],
+    /// A retry has been taken since the failures began.
+    is_curable: bool,
     /// A retry that has not failed so far: its number, and when it was sent.
     watched: Option<(u32, Tick)>,
     /// How long a failure takes to come back, at most.
@@ -42,39 +39,45 @@ pub(super) struct Shedding {
 
 impl Shedding {
     pub(super) fn retry(&mut self, number: u32, now: Tick) {
-        if self.share > 0.0 {
+        if self.is_failing() {
             self.watched.get_or_insert((number, now));
         }
     }
 
     pub(super) fn succeed(&mut self, took: Nanos, is_retry: bool, in_flight: u32) {
         self.success = took;
-        if self.share == 0.0 {
+        if !self.is_failing() {
             return;
         }
-        self.share -= self.share / LATEST.max(in_flight) as f32;
-        self.is_curable = if is_retry { Some(true) } else { self.is_curable };
-        if self.share < 1e-4 {
+        self.note_reply(0.0, in_flight);
+        self.is_curable |= is_retry;
+        if self.shares[0] < 1e-4 {
             *self = Self { wary_until: self.wary_until, ..Self::default() };
         }
     }
 
-    /// True if the failures look like refusals. With the budget spent there is no time to make sure.
-    pub(super) fn fail(&mut self, failure: Refusal, evidence: Evidence, now: Tick) -> bool {
-        let Evidence { is_retry, is_outage, is_broke, in_flight } = evidence;
-        self.share += (1.0 - self.share) / LATEST.max(in_flight) as f32;
+    /// True if the failures look like refusals.
+    pub(super) fn fail(&mut self, failure: Refusal, in_flight: u32, now: Tick) -> bool {
+        self.note_reply(1.0, in_flight);
         self.trip = self.trip.max(now - failure.sent);
         self.watched.take_if(|(number, _)| *number == failure.stamp.number);
         // A success may take minutes, but a send that has not failed by now was taken.
-        if self.watched.is_some_and(|(_, sent)| now - sent > self.trip.saturating_mul(2)) {
-            self.is_curable = Some(true);
-        } else if is_retry {
-            self.is_curable.get_or_insert(false);
-        }
-        self.share > SHARE
-            && self.is_curable.unwrap_or(is_broke)
-            && !is_outage
+        self.is_curable |=
+            self.watched.is_some_and(|(_, sent)| now - sent > self.trip.saturating_mul(2));
+        let [latest, longer] = self.shares;
+        latest > MANY.share
+            && (self.is_curable || longer > NEARLY_ALL.share)
             && now >= self.wary_until
+    }
+
+    fn is_failing(&self) -> bool {
+        self.shares[0] > 0.0
+    }
+
+    fn note_reply(&mut self, failed: f32, in_flight: u32) {
+        for (share, threshold) in self.shares.iter_mut().zip([MANY, NEARLY_ALL]) {
+            *share += (failed - *share) / threshold.of.max(in_flight) as f32;
+        }
     }
 
     /// Takes an attempt that the server gave up on after `took`. A quick failure has not queued.

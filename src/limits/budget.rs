@@ -34,14 +34,10 @@ impl Budget {
         (self.capacity() - self.spent) as f64 / TOKEN as f64
     }
 
-    pub(crate) fn is_spent(&mut self, now: Tick) -> bool {
-        self.refill(now);
-        self.spent + TOKEN > self.capacity()
-    }
-
     /// Takes a token for a retry, if there is one.
     pub(crate) fn take(&mut self, now: Tick) -> bool {
-        let affordable = !self.is_spent(now);
+        self.refill(now);
+        let affordable = self.spent + TOKEN <= self.capacity();
         if affordable {
             self.spent += TOKEN;
         }

@@ -34,6 +34,8 @@ pub(super) struct Counter {
     /// Whether the server gave the capacity. If not, it is the most that was ever left.
     pub is_stated: bool,
     pub left: f64,
+    /// The most that a reply has shown to be left. A bucket may hold far less than its stated quota.
+    most: f64,
     pub heard: Tick,
     per_second: f64,
     refills_from: Tick,
@@ -42,6 +44,8 @@ pub(super) struct Counter {
     last_reset: Tick,
     /// Its quota has been seen to come back little by little.
     is_rolling: bool,
+    /// The latest reply showed that only its own send had been charged.
+    was_full: bool,
     /// The number of the latest send whose reply has been heard. Earlier ones know less.
     latest: u64,
     /// An earlier reading, against which to measure the refill.
@@ -67,12 +71,14 @@ impl Counter {
             capacity: 0.0,
             is_stated: false,
             left: f64::INFINITY,
+            most: 0.0,
             heard: 0,
             per_second: 0.0,
             refills_from: 0,
             resets: None,
             last_reset: 0,
             is_rolling: false,
+            was_full: false,
             latest: 0,
             baseline: None,
             unspoken: 0,
@@ -91,8 +97,8 @@ impl Counter {
             self.unspoken = self.unspoken.saturating_add(1);
             return;
         };
-        // A large window that has just been reset can't be spent for long already.
-        let is_stale = advert.remaining == Some(0.0)
+        // A large window that has never had anything left, even just after a reset, is a stale copy.
+        let is_stale = self.most == 0.0
             && advert.reset > Some(5 * SECOND)
             && self.capacity > 10.0
             && sent.checked_sub(self.last_reset).is_some_and(|since| since < SECOND);
@@ -134,6 +140,7 @@ impl Counter {
             true => counter.per_second * seconds(took),
             false => 0.0,
         };
+        self.most = self.most.max(remaining);
         if send.total.calls < self.latest {
             // Sends overtake each other, so this one may have seen more than the latest did.
             self.left = self.left.min(remaining + refilled(self));
@@ -145,6 +152,7 @@ impl Counter {
             (self.per_second, self.baseline) = (0.0, None);
         }
         (self.capacity, self.is_stated) = (capacity, advert.limit.is_some());
+        let is_held_back = self.tells_bucket_from_window(advert, send);
         (self.latest, self.heard) = (send.total.calls, now);
 
         // A refused send may or may not have been charged.
@@ -153,6 +161,10 @@ impl Counter {
             Reading { at: send.sent, remaining, charged: send.total.counted_in(self.unit) };
         let observed = self.observe(reading, is_window);
         self.per_second = self.rate(advert, observed, took);
+        if is_held_back {
+            self.left = 0.0;
+            return;
+        }
         let since = (sent - send.total).counted_in(self.unit) as f64;
         // The figure may date from the request's arrival, or from its answer.
         let mut left = remaining.min(remaining - since + refilled(self));
@@ -171,6 +183,21 @@ impl Counter {
         } else if let Some(hint) = send.hint.filter(|_| since == 0.0) {
             self.left = self.left.max(own - self.per_second * seconds(hint));
         }
+    }
+
+    /// A small bucket that fills within a rounded second reads as a window does, until two sends in
+    /// a row find it full. True if this is the first after a reset, so the second must leave a gap.
+    fn tells_bucket_from_window(&mut self, advert: &Advertised, send: Answered) -> bool {
+        let (own, left) = (send.own.counted_in(self.unit) as f64, advert.remaining.unwrap_or(0.0));
+        let is_full = left > 0.0 && left + own >= self.capacity;
+        let was_full = std::mem::replace(&mut self.was_full, is_full);
+        let is_brief = advert.window.is_none() && advert.reset <= Some(2 * SECOND);
+        if !is_full || !is_brief || advert.refill != Refill::AtReset || self.is_rolling {
+            return false;
+        }
+        let is_first = self.heard < self.last_reset;
+        self.is_rolling = !is_first && was_full && send.total.calls == self.latest + 1;
+        is_first
     }
 
     /// The rate at which quota has come back since the baseline, if enough has to tell.
@@ -263,6 +290,6 @@ impl Counter {
     fn margin(&self, is_busy: bool) -> f64 {
         let overtaken = if is_busy { seconds(UNEVEN) * self.per_second } else { 0.0 };
         let guessed = if self.unit == Unit::Cost { self.capacity / 50.0 } else { 0.0 };
-        (overtaken + guessed).min(self.capacity / 10.0)
+        (overtaken.min(self.most / 10.0) + guessed).min(self.capacity / 10.0)
     }
 }

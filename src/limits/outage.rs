@@ -121,10 +121,6 @@ impl Outage {
         }
     }
 
-    pub(crate) fn forgive_false_alarms(&mut self) {
-        self.false_alarms = 0;
-    }
-
     /// Takes a failure that speaks of the whole server.
     pub(crate) fn fail(
         &mut self,
@@ -166,22 +162,19 @@ impl Outage {
         }
     }
 
-    /// Takes any other response. True if that ends an outage that was real: none of the sends made
-    /// before it began got through.
-    pub(crate) fn answer(&mut self, sent: Tick, now: Tick) -> bool {
+    /// Takes any other response.
+    pub(crate) fn answer(&mut self, now: Tick) {
         self.run = 0;
         match &mut self.state {
             State::Up => {}
-            &mut State::Down { since, .. } => {
+            State::Down { .. } => {
                 self.past = self.clock(now);
                 self.false_alarms = self.false_alarms.saturating_add(1);
                 self.state = State::Recovering { since: now, sent: 0, answers: 1 };
-                return sent >= since;
             }
             State::Recovering { since, .. } if now - *since >= RELEASE => self.state = State::Up,
             State::Recovering { answers, .. } => *answers += 1,
         }
-        false
     }
 }
 

@@ -178,3 +178,17 @@ fn a_costly_call_allows_for_a_rounded_count_even_with_no_other_in_flight() {
     // As little as 1,500 may be left, and 500 come back in a second.
     assert!((1_000..2_000).contains(&world.callers[costly].sends[0]));
 }
+
+#[test]
+fn a_limit_that_has_never_had_anything_left_holds_no_call_past_its_reset() {
+    let mut world = World::new(retrier(HTTP), None);
+    let stale =
+        [("RateLimit-Limit", "40"), ("RateLimit-Remaining", "0"), ("RateLimit-Reset", "30")];
+    (0..2).for_each(|index| {
+        world.start(CallOptions::new(), Habit::Wakeable);
+        world.run(index as u64 * 30_000);
+        world.answer(index, Reply::response(200, &stale, b""));
+    });
+    (0..100).for_each(|_| _ = world.start(CallOptions::new(), Habit::Wakeable));
+    assert_eq!(world.sends().len(), 102);
+}

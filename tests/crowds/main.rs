@@ -1,6 +1,7 @@
 //! Crowds of calls, under an untuned policy, meet limits that they were not told of, and outages.
 #![cfg(feature = "sim")]
 
+mod lookalikes;
 mod targets;
 
 use std::fs;
