@@ -22,7 +22,8 @@ use crate::base::history::History;
 /// The most of a body that redial looks at or keeps: 64 KiB. A driver need not read more to decide.
 pub const MAX_BODY: usize = 64 * 1024;
 
-/// The longest that a driver waits, in all, for the body that a decision needs: 5 s.
+/// The longest that a driver waits, in all, for the body that a decision needs: 5 s. The
+/// attempt's timeout ends the wait sooner.
 pub const MAX_BODY_WAIT: Duration = Duration::from_secs(5);
 
 /// What came of one attempt.
