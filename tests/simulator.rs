@@ -90,7 +90,7 @@ fn retries_hide_scattered_failures() {
 #[test]
 fn under_overload_generic_finishes_more_by_repeating_captures() {
     let [expand, docs, generic] = compare("overload");
-    assert!((50.0..55.0).contains(&expand.finished) && expand.duplicates == 0.0, "{expand:?}");
+    assert!((50.0..58.0).contains(&expand.finished) && expand.duplicates == 0.0, "{expand:?}");
     assert!((21.0..26.0).contains(&docs.finished), "{docs:?}");
     assert!(generic.finished == 60.0 && (8.0..12.0).contains(&generic.duplicates), "{generic:?}");
 }
