@@ -153,6 +153,7 @@ impl Counter {
         }
         (self.capacity, self.is_stated) = (capacity, advert.limit.is_some());
         let is_held_back = self.tells_bucket_from_window(advert, send);
+        let is_first = self.latest == 0;
         (self.latest, self.heard) = (send.total.calls, now);
 
         // A refused send may or may not have been charged.
@@ -168,9 +169,13 @@ impl Counter {
         let since = (sent - send.total).counted_in(self.unit) as f64;
         // The figure may date from the request's arrival, or from its answer.
         let mut left = remaining.min(remaining - since + refilled(self));
-        if !self.is_rolling && self.same_reset(advert, took, now).is_some() {
+        let unanswered = own * f64::from(send.others);
+        if is_first && is_window && self.is_stated {
+            // It may have overtaken the whole of an opening wave.
+            left = left.min(capacity - own - unanswered);
+        } else if !self.is_rolling && self.same_reset(advert, took, now).is_some() {
             // Within one window, more is left than was thought only if this send overtook others.
-            left = left.min(self.left.max(remaining - own * f64::from(send.others)));
+            left = left.min(self.left.max(remaining - unanswered));
         }
         if left > self.left + self.noise() {
             // A new window has begun sooner than was thought.

@@ -192,3 +192,12 @@ fn a_limit_that_has_never_had_anything_left_holds_no_call_past_its_reset() {
     (0..100).for_each(|_| _ = world.start(CallOptions::new(), Habit::Wakeable));
     assert_eq!(world.sends().len(), 102);
 }
+
+#[test]
+fn a_first_reply_that_overtook_the_whole_wave_frees_no_more_calls() {
+    let mut world = World::new(retrier(HTTP), None);
+    (0..100).for_each(|_| _ = world.start(CallOptions::new(), Habit::Wakeable));
+    advertise(&mut world, 99, "39");
+    (0..10).for_each(|_| _ = world.start(CallOptions::new(), Habit::Wakeable));
+    assert_eq!(world.sends().len(), 100);
+}
