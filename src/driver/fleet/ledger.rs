@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::earlier::Earlier;
 use super::limits::{Limits, SavedLimit};
 use super::log::{Id, Post};
-use super::turns::Turns;
+use super::turns::{LAPSE, Turns};
 use crate::FleetHealth;
 use crate::base::time::{MILLISECOND, Nanos, SECOND, Tick};
 use crate::key::report::{Limit, News, PauseLeft, SharedLesson, Want};
@@ -45,6 +45,9 @@ struct Plain {
     /// How far that is ahead of the store's: the sum of the store's steps back.
     skew_ns: Nanos,
     turns: Turns,
+    /// By member, the number of its latest post and when that came, for as long as it may come again.
+    #[serde(default)]
+    posts: BTreeMap<u64, (u64, Tick)>,
     /// By scope, each with when it was learned of.
     lessons: BTreeMap<u64, (SharedLesson, Tick)>,
     earlier: Option<Earlier>,
@@ -119,7 +122,7 @@ impl Ledger {
     pub(super) fn take(&mut self, id: Id, post: &Post) -> Verdict {
         self.pass(id);
         self.advance(id.time());
-        let (Post { member, report, earlier }, now) = (post, self.plain.clock_ns);
+        let (Post { member, number, report, earlier }, now) = (post, self.plain.clock_ns);
         if self.limits.state(&report.limits, *member, now) {
             self.plain.policies_differ_until_ns = now.saturating_add(MISMATCH);
         }
@@ -127,7 +130,11 @@ impl Ledger {
             self.take_earlier(earlier);
             self.plain.releases_differ_until_ns = now.saturating_add(MISMATCH);
         }
-        self.take_news(&report.news);
+        let known = self.plain.posts.get(member).map(|&(known, _)| known);
+        if *number == 0 || known < Some(*number) {
+            self.plain.posts.insert(*member, (*number, now));
+            self.take_news(&report.news);
+        }
         report.pauses.iter().for_each(|&pause| self.pause(pause));
         self.plain.lessons.extend(report.lessons.iter().map(|&it| (it.scope, (it, now))));
         self.plain.turns.hear(*member, report.holding, report.want, now);
@@ -144,6 +151,7 @@ impl Ledger {
             self.month.count = self.month.count.saturating_add(held.calls);
         }
         self.month.turn(store_time as i64);
+        plain.posts.retain(|_, (_, came)| now.saturating_sub(*came) < LAPSE);
         self.pauses.retain(|_, pause| pause.until() > now);
         plain.lessons.retain(|_, (lesson, heard)| now.saturating_sub(*heard) < lesson.left_ns);
     }

@@ -67,6 +67,9 @@ impl Kind {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Post {
     pub member: u64,
+    /// Counts the member's posts from 1, so that one which is sent twice can be told.
+    #[serde(default)]
+    pub number: u64,
     pub report: Report,
     /// What processes of the store's first version have done meanwhile.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -22,6 +22,7 @@ const CHARGES: usize = 4096;
 
 pub(super) struct Replica {
     member: u64,
+    posts: u64,
     log_key: String,
     /// Version 1 had no labelled keys.
     earlier_keys: Option<[String; 2]>,
@@ -72,6 +73,7 @@ impl Replica {
     pub(super) fn new(member: u64, name: &str, labels: &[u64]) -> Self {
         Self {
             member,
+            posts: 0,
             log_key: log::key(name, labels),
             earlier_keys: labels.is_empty().then(|| earlier::keys(name)),
             state: State::Unread,
@@ -150,7 +152,9 @@ impl Replica {
             let charge = self.charges.get(self.charges.partition_point(|it| it.0 < *sent));
             *sent = charge.map_or(0, |&(_, there)| there);
         }
-        let post = Post { member: self.member, report, earlier: self.earlier.take() };
+        self.posts += 1;
+        let (member, number) = (self.member, self.posts);
+        let post = Post { member, number, report, earlier: self.earlier.take() };
         log::append(commands, &self.log_key, Kind::Post, &post);
         let lifetime = self.ledger.as_ref().map_or(0, Ledger::lifetime);
         commands.pexpire(&self.log_key, (lifetime / MILLISECOND) as i64);

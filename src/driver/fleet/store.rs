@@ -91,10 +91,9 @@ impl Store {
         {
             return Err(fault.clone());
         }
-        let was_connected = self.connection.is_some();
         let replies = match self.query_once(commands) {
-            // A connection that was idle may have been closed by a store that is well.
-            Err(Fault::Disconnected(_)) if was_connected => self.query_once(commands),
+            // A store that is well may have closed an idle connection, and any signal ends a read.
+            Err(Fault::Disconnected(_)) => self.query_once(commands),
             replies => replies,
         };
         replies.inspect_err(|fault| self.resting = Some((Instant::now() + REST, fault.clone())))

@@ -38,7 +38,7 @@ fn play(moves: &[Move], mut after_each: impl FnMut(&mut Ledger)) -> Vec<(u64, u6
             news: News { sent: Load { calls, cost: calls * each }, ..News::default() },
             ..Report::default()
         };
-        let post = Post { member: member as u64, report, earlier: None };
+        let post = Post { member: member as u64, number: number as u64 + 1, report, earlier: None };
         let verdict = ledger.take(Id::parse(&format!("{now}-{number}")).unwrap(), &post);
         grants[member] = (now, ledger.answer(verdict, 0, MILLISECOND).grant.calls, cost);
         after_each(&mut ledger);

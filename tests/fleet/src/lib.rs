@@ -2,6 +2,7 @@
 
 mod proxy;
 
+use std::env;
 use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -30,13 +31,13 @@ impl Server {
     }
 
     fn spawn(port: u16, more: &[&str]) -> Option<Self> {
-        let spawn = |program| {
-            let options = ["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""];
-            Command::new(program).args(options).args(more).stdout(Stdio::null()).spawn().ok()
-        };
-        let process = ["valkey-server", "redis-server"].into_iter().find_map(spawn);
-        let mut server =
-            Self { port, process: process.expect("install valkey-server or redis-server") };
+        // Trying to spawn a missing program would signal this process, and interrupt other tests' reads.
+        let path = env::var_os("PATH").unwrap_or_default();
+        let find = |name| env::split_paths(&path).map(|dir| dir.join(name)).find(|it| it.is_file());
+        let program = ["valkey-server", "redis-server"].into_iter().find_map(find);
+        let mut command = Command::new(program.expect("install valkey-server or redis-server"));
+        command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]).args(more);
+        let mut server = Self { port, process: command.stdout(Stdio::null()).spawn().unwrap() };
         while server.process.try_wait().unwrap().is_none() {
             if server.is_serving() {
                 return Some(server);

@@ -125,7 +125,7 @@ fn a_store_that_hangs_is_given_up_on_at_the_first_reply_that_is_late() {
     let members: Vec<_> =
         (0..200).map(|n| Member::named(&url, &n.to_string(), r#"{"extends": "http"}"#)).collect();
     wait_until(|| members[0].succeed().is_ok() && !members[0].said().is_empty());
-    assert!(members[0].said()[0].contains("too slow"));
+    assert!(members[0].said()[0].starts_with("only the local limits hold"));
 }
 
 #[test]

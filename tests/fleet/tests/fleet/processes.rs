@@ -107,6 +107,26 @@ fn a_process_that_is_killed_holds_nothing() {
 }
 
 #[test]
+fn a_signal_neither_ends_the_sharing_nor_counts_a_send_twice() {
+    const POLICY: &str = r#"{"rate_limit": {"requests": 8, "per_ms": 200}}"#;
+    apart_from_stalls(|| {
+        let (server, mock) = (Server::start(), Mock::start());
+        mock.script("api", json!([{"status": 200}]));
+        let store = distant(&server, Duration::from_millis(40));
+        let process = Process::under(POLICY, "blocking", 80, &mock, Some(&store));
+        let id = process.0.as_ref().unwrap().id();
+        for sends in [8, 16, 24, 32, 40] {
+            wait_until(|| mock.arrivals("api").len() >= sends);
+            let script = format!("kill -STOP {id}; sleep 0.01; kill -CONT {id}");
+            assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+        }
+        let (heard, _) = process.finish();
+        assert!(!heard.contains("only the local limits hold"), "{heard}");
+        assert_eq!(Member::new(&server.url(), POLICY).driver.usage().month_count, 80);
+    });
+}
+
+#[test]
 fn every_call_ends_and_sharing_resumes_when_the_store_is_killed_and_restarted() {
     const CALLS: usize = 120;
     let server = Server::start();
