@@ -18,8 +18,6 @@ use crate::{BodySlot, Call, Charge, Failure, Reply, Request, Step, Stop};
 /// One request's state machine. It may move between threads, but only one may use it at a time.
 pub struct redial_call {
     call: Call,
-    routes: u64,
-    idempotent: bool,
     woken: Arc<Woken>,
     token: u64,
     /// Made at the first wait.
@@ -41,9 +39,7 @@ impl redial_call {
             options = options.describe(retrier.core.policy(), request);
         }
         let (call, woken) = (retrier.core.call(options, now.into()), retrier.woken.clone());
-        let (routes, idempotent, token) = (options.routes, options.is_idempotent(), given.token);
-        let (waker, slot, stop) = (None, None, None);
-        Ok(Box::new(Self { call, routes, idempotent, woken, token, waker, slot, stop }))
+        Ok(Box::new(Self { call, woken, token: given.token, waker: None, slot: None, stop: None }))
     }
 
     fn poll(&mut self, now: redial_now) -> redial_step {
@@ -52,7 +48,7 @@ impl redial_call {
             Step::Send { timeout, short_timeout, body_idle, .. } => {
                 (flat.timeout_ns, flat.short_timeout) = (nanos(timeout), short_timeout);
                 flat.body_idle_ns = nanos(body_idle);
-                flat.idempotent = self.idempotent;
+                flat.idempotent = self.call.0.terms.idempotent;
                 REDIAL_STEP_SEND
             }
             Step::Wait { delay, reason, expected, is_new, .. } => {
@@ -202,7 +198,7 @@ pub unsafe extern "C" fn redial_call_respond(
         let headers = HeaderLines(bytes(headers, headers_len)?);
         let body = bytes(body.cast(), body_len)?;
         fill(step, || {
-            let (policy, routes) = (own.call.0.policy(), own.routes);
+            let (policy, routes) = (own.call.0.policy(), own.call.0.terms.routes);
             if more && policy.needs_body(routes, status, &headers, body) {
                 let kind = REDIAL_STEP_IN_FLIGHT;
                 return Ok(own.sign(redial_step { kind, needs_body: true, ..Default::default() }));

@@ -21,7 +21,7 @@ use crate::reply::{Failure, Reply, ReplyError};
 /// A call on a retrier that it owns or, to save a driver two atomic operations, borrows.
 pub(crate) struct Machine<R: Borrow<Retrier>> {
     retrier: R,
-    terms: Terms,
+    pub terms: Terms,
     ticket: Ticket,
     state: State,
     /// The latest time that this call has seen.
