@@ -200,9 +200,9 @@ impl Counter {
         if !is_full || !is_brief || advert.refill != Refill::AtReset || self.is_rolling {
             return false;
         }
-        let is_first = self.heard < self.last_reset;
-        self.is_rolling = !is_first && was_full && send.total.calls == self.latest + 1;
-        is_first
+        let follows_reset = self.heard < self.last_reset;
+        self.is_rolling = !follows_reset && was_full && send.total.calls == self.latest + 1;
+        follows_reset
     }
 
     /// The rate at which quota has come back since the baseline, if enough has to tell.
