@@ -21,6 +21,7 @@ use crate::reply::{Headers, Request};
 pub struct CallOptions {
     pub(crate) idempotent: Option<bool>,
     deadline: Option<Nanos>,
+    max_queue: Option<Nanos>,
     max_attempts: Option<u32>,
     attempt_timeout: Option<Nanos>,
     min_attempt: Option<Nanos>,
@@ -48,6 +49,14 @@ impl CallOptions {
     /// The time allowed for the whole call, waits included.
     pub fn deadline(mut self, deadline: Duration) -> Self {
         self.deadline = Some(nanos(deadline));
+        self
+    }
+
+    /// The longest that the call may wait in its key's queue, in all, before it stops as
+    /// [`WaitTooLong`](crate::StopReason::WaitTooLong). Zero means send now or stop. Unlike a
+    /// deadline, it never cuts a slow answer short.
+    pub fn max_queue(mut self, longest: Duration) -> Self {
+        self.max_queue = Some(nanos(longest));
         self
     }
 
@@ -149,6 +158,7 @@ impl CallOptions {
         Terms {
             idempotent: self.is_idempotent(),
             deadline: self.deadline.or(policy.deadline).map_or(NEVER, |d| start.saturating_add(d)),
+            max_queue: self.max_queue.or(policy.max_queue).unwrap_or(NEVER),
             max_attempts: self.max_attempts.unwrap_or(policy.max_attempts),
             attempt_timeout: self.attempt_timeout.unwrap_or(policy.attempt_timeout),
             min_attempt: self.min_attempt.unwrap_or(policy.min_attempt),
@@ -194,6 +204,7 @@ pub(crate) fn label_hash(label: &[u8]) -> u64 {
 pub(crate) struct Terms {
     pub idempotent: bool,
     pub deadline: Tick,
+    pub max_queue: Nanos,
     pub max_attempts: u32,
     pub attempt_timeout: Nanos,
     pub min_attempt: Nanos,

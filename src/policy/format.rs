@@ -47,6 +47,10 @@ objects! {
         pub deadline_ms: Option<One<Millis<1>>>,
         /// The longest hint or pause that a call waits out.
         pub max_wait_ms: One<Millis<0>>,
+        /// The longest that a call waits in the queue, in all. 0 means send now or stop.
+        pub max_queue_ms: Option<One<Millis<0>>>,
+        /// Whether a hold waits for a server that answers, though it has accepted nothing yet.
+        pub patient: Option<One<Flag>>,
         /// How often one call is sent to test a pause that stops the others.
         pub probe_ms: Option<One<Millis<1>>>,
         /// The wait before a retry.
@@ -156,6 +160,8 @@ objects! {
     pub(super) struct Scope {
         /// Whether each origin is a scope of its own.
         pub origin: Option<One<Flag>>,
+        /// Whether a scope's routes may have limits of their own.
+        pub routes: Option<One<Flag>>,
         /// Each of these is a scope of its own, and so is each value of a `{name}` in it.
         pub path: Option<Many<Path>>,
         /// Each string at this place in the request's body is a scope of its own.

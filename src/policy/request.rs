@@ -21,6 +21,7 @@ const MAX_ESTIMATED: usize = 4 << 20;
 /// The keys of a policy that are about requests.
 #[derive(Debug, Default)]
 pub(super) struct RequestReader {
+    pub by_route: bool,
     pointers: Pointers,
     scope: Scope,
     cost: Option<Cost>,
@@ -110,8 +111,9 @@ impl RequestReader {
         let mut field = |key: &str, pointer: &str| {
             pointers.add(pointer).ok_or_else(|| PolicyError::bad_pointer(key))
         };
+        let by_route = is_set(document.scope.as_mut().and_then(|scope| scope.routes.take()));
         let scope = match document.scope.take() {
-            Some(format::Scope { origin, path, body }) => Scope {
+            Some(format::Scope { origin, path, body, .. }) => Scope {
                 origin: is_set(origin),
                 paths: all(path),
                 body: body.map(|body| field("scope.body", &body.0)).transpose()?,
@@ -130,6 +132,7 @@ impl RequestReader {
         };
         let patterns = |paths: Vec<One<Path>>| paths.into_iter().map(|path| path.0).collect();
         Ok(Self {
+            by_route,
             pointers,
             scope,
             cost,

@@ -21,6 +21,10 @@ pub(crate) struct Settings {
     pub min_attempt: Nanos,
     pub deadline: Option<Nanos>,
     pub max_wait: Nanos,
+    pub max_queue: Option<Nanos>,
+    pub patient: bool,
+    /// A scope's routes may have limits of their own.
+    pub by_route: bool,
     pub probe: Option<Nanos>,
     pub backoff: Backoff,
     pub hint_spread: f64,
@@ -128,6 +132,9 @@ impl Settings {
             min_attempt: document.min_attempt_ms.0,
             deadline: document.deadline_ms.map(|it| it.0),
             max_wait: document.max_wait_ms.0,
+            max_queue: document.max_queue_ms.map(|it| it.0),
+            patient: is_set(document.patient),
+            by_route: requests.by_route,
             probe: document.probe_ms.map(|it| it.0),
             backoff: document.backoff.map_or(Backoff::default(), |it| Backoff {
                 initial: it.initial_ms.0,
