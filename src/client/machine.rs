@@ -29,6 +29,7 @@ pub(crate) struct Machine<R: Borrow<Retrier>> {
     /// A bit for each reason that it has waited for since its last send.
     waited_for: u16,
     history: History,
+    has_left_origin: bool,
 }
 
 #[derive(Debug)]
@@ -61,6 +62,7 @@ impl<R: Borrow<Retrier>> Machine<R> {
             clock: now.tick,
             waited_for: 0,
             history: History::default(),
+            has_left_origin: false,
         }
     }
 
@@ -98,6 +100,23 @@ impl<R: Borrow<Retrier>> Machine<R> {
         }
     }
 
+    /// Says that the attempt in flight has been redirected to another origin, whose reply neither
+    /// holds nor teaches this one.
+    pub(crate) fn left_origin(&mut self) {
+        self.has_left_origin = matches!(self.state, State::InFlight { .. });
+    }
+
+    /// Starts the timeout of the attempt in flight afresh, and returns the time that it then has,
+    /// which ends no later than the deadline.
+    pub(crate) fn restart_timeout(&mut self, now: Now) -> Nanos {
+        let now = now.advance(&mut self.clock);
+        let timeout = self.terms.timeout(now.tick);
+        if let State::InFlight { permit, .. } = &mut self.state {
+            permit.timeout = (now.tick - permit.sent.tick).saturating_add(timeout);
+        }
+        timeout
+    }
+
     pub(crate) fn handle(
         &mut self,
         attempt: u32,
@@ -113,7 +132,7 @@ impl<R: Borrow<Retrier>> Machine<R> {
         let now = now.advance(&mut self.clock);
         match reply {
             Reply::Response { status, headers, .. }
-                if self.policy().is_plain_success(reply, self.terms.routes) =>
+                if status < 300 && self.policy().is_plain_success(reply, self.terms.routes) =>
             {
                 self.history.record_response(status, &[], None);
                 let advertised = self.policy().advertised(headers, now.unix);
@@ -273,6 +292,10 @@ impl<R: Borrow<Retrier>> Machine<R> {
             key.note_abandoned(&self.ticket);
         }
         let Terms { scope, cost, .. } = self.terms;
+        let (feedback, advertised) = match mem::take(&mut self.has_left_origin) {
+            true => (Feedback::DONE, &[][..]),
+            false => (feedback, advertised),
+        };
         let wants_retry = matches!(next, Next::Retry { .. });
         let send = Settlement { permit, scope, cost, feedback, advertised, wants_retry };
         let may_retry = key.settle(&mut self.ticket, &send, policy);

@@ -77,7 +77,11 @@ impl Attempt<'_> {
         let Terms { routes, cost, idempotent, .. } = *self.terms;
         let may_have_run = history.may_have_run;
         let context = Context { wall: self.now.unix, routes, cost, idempotent, may_have_run };
-        let meaning = self.policy.interpret(reply, context);
+        let mut meaning = self.policy.interpret(reply, context);
+        // Many servers run a write and then redirect, and it must not be repeated at the target.
+        if self.terms.is_write && matches!(reply, Reply::Response { status: 301 | 302, .. }) {
+            (meaning.action, meaning.may_have_run) = (Action::Unknown, true);
+        }
         let failure = reply.failure();
 
         // Whatever a later hop says, it says nothing of the request that the first one took.

@@ -30,6 +30,8 @@ pub struct CallOptions {
     pub(crate) key: Option<NonZeroU64>,
     pub(crate) scope: Option<NonZeroU64>,
     pub(crate) routes: Routes,
+    /// The request is known to be no GET or HEAD.
+    is_write: bool,
 }
 
 impl CallOptions {
@@ -120,6 +122,7 @@ impl CallOptions {
     /// ```
     pub fn for_request(mut self, method: &str, headers: &dyn Headers) -> Self {
         let request = Request::new(method, "").headers(headers);
+        self.is_write = !matches!(method, "GET" | "HEAD");
         (self.idempotent).get_or_insert_with(|| {
             request.has_idempotent_method() || request.has_idempotency_key()
         });
@@ -139,6 +142,7 @@ impl CallOptions {
         let digest = policy.settings().digest(request);
         self.idempotent.get_or_insert_with(|| policy.settings().is_idempotent(request));
         self.routes = digest.routes;
+        self.is_write = !matches!(request.method, "GET" | "HEAD");
         self.scope = self.scope.or(NonZeroU64::new(digest.scope));
         self.cost = self.cost.or(digest.cost);
         self
@@ -166,6 +170,7 @@ impl CallOptions {
             cost: self.cost.unwrap_or(0),
             scope: self.scope.map_or(0, u64::from),
             routes: self.routes,
+            is_write: self.is_write,
         }
     }
 }
@@ -214,6 +219,7 @@ pub(crate) struct Terms {
     /// 0 if the call has none.
     pub scope: u64,
     pub routes: Routes,
+    pub is_write: bool,
 }
 
 impl Terms {
