@@ -115,7 +115,7 @@ impl Settings {
 
     /// The limits that a plain success advertises.
     pub(crate) fn advertised(&self, headers: &dyn Headers, wall: i64) -> Adverts {
-        self.table.advertised.read(headers, &Fields::default(), wall)
+        self.table.advertised.read(headers, &Fields::default(), wall, true)
     }
 
     /// Whether the decision needs more of a response's body than has come.
@@ -179,7 +179,9 @@ impl Settings {
         });
 
         let mut meaning = Meaning::new(rule, reply);
-        meaning.advertised = table.advertised.read(headers, &content.fields, context.wall);
+        let is_success = status < 400 && meaning.action == Action::Done;
+        meaning.advertised =
+            table.advertised.read(headers, &content.fields, context.wall, is_success);
         if !matches!(meaning.action, Action::Done | Action::Reject) {
             let sources = table.hints.iter().chain(rule.map_or(&[][..], |rule| &rule.hints));
             let text = content.text.as_deref().unwrap_or_default();

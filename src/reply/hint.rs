@@ -17,6 +17,8 @@ const ONE: Billionths = SECOND as Billionths;
 const YEAR: Billionths = 366 * 86_400 * ONE;
 /// September 2001. Smaller numbers are delays, even on a device whose clock says 1970.
 const EARLIEST_UNIX_TIME: Billionths = 1_000_000_000 * ONE;
+/// More than clocks usually disagree by.
+const LONG_AGO: Billionths = 600 * ONE;
 const LONGEST_WAIT_IN_WORDS: usize = 48;
 const WEEKDAYS: [&str; 7] =
     ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
@@ -168,6 +170,14 @@ impl<'r, 'a> Hints<'r, 'a> {
     fn is_near_the_present(&self, instant: Billionths) -> bool {
         let is_near = |present: Billionths| (present - YEAR..=present + YEAR).contains(&instant);
         instant >= EARLIEST_UNIX_TIME && (is_near(self.wall) || is_near(self.server_time()))
+    }
+
+    /// Whether this wait was given as an instant that is long past by our clock, as in a cached copy.
+    pub(super) fn is_long_past(&self, wait: Nanos) -> bool {
+        // Only an instant makes us look up the server's time.
+        self.server_time
+            .get()
+            .is_some_and(|date| date + Billionths::from(wait) + LONG_AGO < self.wall)
     }
 
     fn until(&self, instant: Billionths) -> Nanos {

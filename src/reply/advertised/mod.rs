@@ -42,6 +42,8 @@ pub(crate) enum Refill {
 pub(crate) struct Advertised {
     /// Tells counters apart.
     pub id: u32,
+    /// The server named it, so other routes may have other counters.
+    pub is_named: bool,
     pub unit: Unit,
     pub refill: Refill,
     /// At least 1, and no less than `remaining`.

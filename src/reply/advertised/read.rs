@@ -37,6 +37,7 @@ struct Counter {
     which: Which,
     /// A hash of whatever else tells it from others.
     partition: u32,
+    is_named: bool,
     limit: Option<f64>,
     remaining: Option<f64>,
     used: Option<f64>,
@@ -119,7 +120,9 @@ impl<'r, 'a> Reader<'r, 'a> {
                 });
             }
             Role::Name => {
-                return self.update(family, Which::Main, |it| it.partition = hash(0, value));
+                return self.update(family, Which::Main, |counter| {
+                    (counter.partition, counter.is_named) = (hash(0, value), true);
+                });
             }
             Role::Reset => Format::RetryAfter,
             Role::ResetSeconds => Format::Seconds,
@@ -177,7 +180,7 @@ impl<'r, 'a> Reader<'r, 'a> {
     }
 
     /// A policy with no name describes its family's main counter if their quotas are the same.
-    pub(super) fn finish(&self) -> Adverts {
+    pub(super) fn finish(&self, is_success: bool) -> Adverts {
         let joined = |counter: &Counter| {
             let Counter { family, limit, .. } = counter;
             let policy = match counter.which {
@@ -191,14 +194,20 @@ impl<'r, 'a> Reader<'r, 'a> {
             };
             counter.advertised(policy.and_then(|policy| policy.family.window).or(family.window))
         };
-        self.counters.iter().filter_map(joined).collect()
+        let is_stale = |advert: &Advertised| {
+            is_success
+                && advert.remaining.is_some_and(|left| left < 1.0)
+                && advert.reset.is_some_and(|reset| self.times.is_long_past(reset))
+        };
+        self.counters.iter().filter_map(joined).filter(|advert| !is_stale(advert)).collect()
     }
 }
 
 impl Counter {
     fn new(family: Family, which: Which) -> Self {
         let (limit, remaining, used, reset) = (None, None, None, None);
-        Self { family, which, partition: 0, limit, remaining, used, reset, void: false }
+        let is_named = matches!(which, Which::Named(_));
+        Self { family, which, partition: 0, is_named, limit, remaining, used, reset, void: false }
     }
 
     fn is(&self, family: &Family, which: Which) -> bool {
@@ -227,8 +236,16 @@ impl Counter {
             _ => reset,
         });
         let (unit, refill) = (self.family.unit.unwrap_or(Unit::Cost), self.family.refill);
-        let mut advert =
-            Advertised { id: self.id(), unit, refill, limit, remaining, reset, window };
+        let mut advert = Advertised {
+            id: self.id(),
+            is_named: self.is_named,
+            unit,
+            refill,
+            limit,
+            remaining,
+            reset,
+            window,
+        };
         if self.family.unit.is_none() {
             // All that can be known of what no call counts is that, once it is spent, none fits.
             remaining.filter(|&left| left < 1.0)?;

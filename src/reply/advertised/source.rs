@@ -157,7 +157,13 @@ impl Sources {
     }
 
     /// The limits that a response advertises. `wall` is the time in nanoseconds since 1970.
-    pub(crate) fn read(&self, headers: &dyn Headers, fields: &Fields<'_>, wall: i64) -> Adverts {
+    pub(crate) fn read(
+        &self,
+        headers: &dyn Headers,
+        fields: &Fields<'_>,
+        wall: i64,
+        is_success: bool,
+    ) -> Adverts {
         let has_field = |(id, ..): &(FieldId, Family, Role)| fields.get(*id).is_some();
         if self.headers_by_length.is_empty() && !self.fields.iter().any(has_field) {
             return Adverts::new();
@@ -186,7 +192,7 @@ impl Sources {
                 _ => {}
             }
         }
-        if reader.is_empty() || is_cached { Adverts::new() } else { reader.finish() }
+        if reader.is_empty() || is_cached { Adverts::new() } else { reader.finish(is_success) }
     }
 }
 

@@ -44,7 +44,7 @@ fn read_response(headers: &dyn Headers, body: &str) -> Adverts {
     let (sources, pointers) = compile(SOURCES).unwrap();
     let mut fields = Fields::default();
     pointers.read(body.as_bytes(), &mut fields);
-    sources.read(headers, &fields, WALL)
+    sources.read(headers, &fields, WALL, true)
 }
 
 /// From headers written `name: value | name: value`.
@@ -183,6 +183,9 @@ fn ignores_sentinels_absurdities_and_caches() {
         ("remaining: 0 | reset: 5 | Age: 40", ""),
         ("remaining: 0 | reset: 5 | X-From-Cache: 1", ""),
         ("remaining: 0 | reset: 5 | Age: 0", "0/? 5 ?"),
+        ("remaining: 0 | reset: 1773565290 | date: Sun, 15 Mar 2026 09:00:00 GMT", ""),
+        ("remaining: 0 | reset: 90 | date: Sun, 15 Mar 2026 09:00:00 GMT", "0/? 90 ?"),
+        ("remaining: 0 | reset: 1773575790 | date: Sun, 15 Mar 2026 11:55:00 GMT", "0/? 90 ?"),
     ]);
     let many: Vec<_> = (0..10_000).map(|name| format!("p{name};r=1")).collect();
     assert_eq!(read(&format!("RateLimit: {}", many.join(","))).len(), 16);
@@ -213,6 +216,14 @@ fn counters_under_one_header_have_ids_of_their_own() {
         id("limit-tokens: 9 | remaining-tokens: 4"),
         id("limit-tokens: 5 | remaining-tokens: 4")
     );
+}
+
+#[test]
+fn a_counter_says_whether_the_server_named_it() {
+    assert!(read("remaining: 4 | resource: core")[0].is_named);
+    assert!(read("ratelimit: a;r=4")[0].is_named);
+    assert!(!read("limit: 30 | remaining: 4")[0].is_named);
+    assert!(!read("ratelimit: limit=9, remaining=4")[0].is_named);
 }
 
 #[test]
