@@ -1,10 +1,14 @@
 //! A fleet's added latency and greatest send rate, beside a bare `PING` to the same store.
 
+#[allow(dead_code)]
+#[path = "../tests/fleet/server.rs"]
+mod server;
+
 use std::time::{Duration, Instant};
 
 use redial::driver::{Driver, Event, Failed};
 use redial::{CallOptions, Policy};
-use redial_fleet_tests::{Server, distant};
+use server::{Server, distant};
 
 const SAMPLES: usize = 6_000;
 const THREADS: usize = 16;

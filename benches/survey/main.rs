@@ -53,7 +53,7 @@ fn document(name: &str) -> Result<String> {
     if let Ok(number) = name.parse() {
         return Ok(format!("{:#}", draw::draw(number).json));
     }
-    let builtin = format!("{}/../../src/sim/workloads/{name}.json", env!("CARGO_MANIFEST_DIR"));
+    let builtin = format!("{}/../src/sim/workloads/{name}.json", env!("CARGO_MANIFEST_DIR"));
     Ok(fs::read_to_string(builtin).or_else(|_| fs::read_to_string(name))?)
 }
 

@@ -9,11 +9,6 @@ SHARED ?= $(if $(RUST_TARGET),no,yes)
 WITH_CURL ?= $(if $(RUST_TARGET),no,$(shell pkg-config --atleast-version=7.85 libcurl 2>/dev/null && echo yes))
 CFLAGS ?= -O2
 
-TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
-STAGE := $(TARGET)/stage
-MOCK := $(TARGET)/debug/redial-mock
-REDIAL := $(TARGET)/debug/redial
-
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 ABI_VERSION := $(shell sed -n 's/^.define REDIAL_ABI_VERSION //p' include/redial.h)
 PLATFORM := $(or $(RUST_TARGET),$(shell uname -s))
@@ -48,7 +43,7 @@ C_SOURCES := Cargo.toml Cargo.lock $(wildcard policies/*.json) \
 BUILD_CAPI = $(CARGO) rustc --locked --target-dir $(TARGET) $(RUST_TARGET:%=--target %) --lib --features capi
 C_TEMPLATES := $(wildcard bindings/c/*.in)
 
-.PHONY: lib install stage mock cli header need-c test-c lint-c bench-c check-c-projects check-cross
+.PHONY: lib install stage header need-c test-c lint-c bench-c check-c-projects check-cross
 
 lib: $(C_BUILT)
 
@@ -106,12 +101,6 @@ stage: $(STAGE)/lib/pkgconfig/redial.pc
 
 $(STAGE)/lib/pkgconfig/redial.pc: $(C_BUILT) include/redial.h $(C_TEMPLATES) bindings/c/c.mk
 	$(MAKE) -s install DESTDIR= PREFIX=$(STAGE) LIBDIR=$(STAGE)/lib INCLUDEDIR=$(STAGE)/include
-
-mock:
-	$(CARGO) build --locked --target-dir $(TARGET) -p redial-mock
-
-cli:
-	$(CARGO) build --locked --target-dir $(TARGET) --features cli --bin redial
 
 CBINDGEN = cbindgen --quiet --config src/capi/cbindgen.toml src/capi/mod.rs
 

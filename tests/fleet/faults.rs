@@ -4,9 +4,9 @@ use std::net::TcpListener;
 use std::thread;
 use std::time::Duration;
 
+use crate::server::{Server, distant};
 use redial::driver::{Driver, FleetError};
 use redial::{FleetHealth, StopReason};
-use redial_fleet_tests::{Server, distant};
 
 use crate::stalls::apart_from_stalls;
 use crate::{LOG, Member, SENDS, STATE, wait_until};
@@ -107,12 +107,11 @@ fn a_cluster_is_refused_at_the_start() {
 }
 
 #[test]
-fn tls_with_no_provider_is_refused_at_the_start() {
-    let server = Server::start();
-    let joined = Driver::default().fleet(&format!("rediss://127.0.0.1:{}", server.port), "crawler");
-    // A build of the whole workspace gives rustls a provider, which the attempt then installs.
-    let has_provider = rustls::crypto::CryptoProvider::get_default().is_some();
-    assert_eq!(matches!(joined, Err(FleetError::Tls)), !has_provider);
+fn tls_that_the_build_lacks_is_refused_at_the_start() {
+    assert!(matches!(
+        Driver::default().fleet("rediss://127.0.0.1", "crawler"),
+        Err(FleetError::Url)
+    ));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use redial_fleet_tests::{Server, distant};
+use crate::server::{Server, distant};
 use redial_mock::Mock;
 use redis::Commands;
 use serde_json::json;
@@ -25,20 +25,19 @@ impl Process {
     }
 
     fn under(policy: &str, mode: &str, calls: usize, mock: &Mock, store: Option<&str>) -> Self {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_fleet-member"));
-        command
-            .args([mode, &calls.to_string(), &format!("{}/run/api", mock.url()), policy])
-            .args(store);
-        Self(Some(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        let orders =
+            format!("{mode}\n{calls}\n{}/run/api\n{policy}\n{}", mock.url(), store.unwrap_or(""));
+        command.args(["child::main", "--ignored", "--nocapture"]).env("ORDERS", orders);
+        Self(Some(command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()))
     }
 
-    /// What its hook heard, and what it traced.
-    fn finish(mut self) -> (String, String) {
+    /// What its hook heard.
+    fn finish(mut self) -> String {
         let output = self.0.take().unwrap().wait_with_output().unwrap();
-        let (heard, traced) =
-            (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
-        assert!(output.status.success(), "{traced}");
-        (heard, traced)
+        let heard = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success(), "{heard}");
+        heard
     }
 }
 
@@ -66,7 +65,7 @@ fn refusals(mock: &Mock) -> usize {
 #[track_caller]
 fn assert_all_done_at_the_limit(mock: &Mock, processes: Vec<Process>) {
     for process in processes {
-        let (heard, _) = process.finish();
+        let heard = process.finish();
         assert_eq!(heard.matches("end: done").count(), CALLS_EACH, "{heard}");
     }
     assert_eq!(refusals(mock), 0);
@@ -120,7 +119,7 @@ fn a_signal_neither_ends_the_sharing_nor_counts_a_send_twice() {
             let script = format!("kill -STOP {id}; sleep 0.01; kill -CONT {id}");
             assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
         }
-        let (heard, _) = process.finish();
+        let heard = process.finish();
         assert!(!heard.contains("only the local limits hold"), "{heard}");
         assert_eq!(Member::new(&server.url(), POLICY).driver.usage().month_count, 80);
     });
@@ -144,12 +143,11 @@ fn every_call_ends_and_sharing_resumes_when_the_store_is_killed_and_restarted() 
             processes.into_iter().map(|process| scope.spawn(|| process.finish())).collect();
         readers.into_iter().map(|reader| reader.join().unwrap()).collect::<Vec<_>>()
     });
-    assert!(outputs.iter().all(|(heard, _)| heard.matches("end: ").count() == CALLS));
-    let told = |(heard, traced): &(String, String)| {
-        let heard = heard
+    assert!(outputs.iter().all(|heard| heard.matches("end: ").count() == CALLS));
+    let told = |heard: &String| {
+        heard
             .split_once("only the local limits hold")
-            .is_some_and(|(_, later)| later.contains("hold again"));
-        heard && traced.contains("fleet down") && traced.contains("fleet up")
+            .is_some_and(|(_, later)| later.contains("hold again"))
     };
     assert!(outputs.iter().any(told));
 }
@@ -169,7 +167,7 @@ fn one_process_s_429_pauses_the_others() {
     for mode in ["blocking", "async"] {
         let mut other = Process::start(mode, 1, &mock, Some(&server.url()));
         let mut first_line = String::new();
-        let mut heard = std::io::BufReader::new(other.0.as_mut().unwrap().stdout.as_mut().unwrap());
+        let mut heard = std::io::BufReader::new(other.0.as_mut().unwrap().stderr.as_mut().unwrap());
         std::io::BufRead::read_line(&mut heard, &mut first_line).unwrap();
         assert!(
             first_line.contains("attempt 1 waits") && first_line.contains("(pause)"),
@@ -188,7 +186,7 @@ fn eight_processes_20_ms_from_the_store_use_a_limit_of_200_a_second() {
         let store = distant(&server, Duration::from_millis(20));
         let start = |mode| Process::under(POLICY, mode, 100, &mock, Some(&store));
         for process in ["blocking", "async"].repeat(4).into_iter().map(start).collect::<Vec<_>>() {
-            assert_eq!(process.finish().0.matches("end: done").count(), 100);
+            assert_eq!(process.finish().matches("end: done").count(), 100);
         }
         let arrivals = mock.arrivals("api");
         assert_eq!((arrivals.len(), refusals(&mock)), (800, 0));

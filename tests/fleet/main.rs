@@ -1,8 +1,10 @@
 //! Fleets against a real store.
 
+mod child;
 mod crowds;
 mod faults;
 mod processes;
+mod server;
 mod sharing;
 mod stalls;
 mod versions;

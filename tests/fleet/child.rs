@@ -1,6 +1,6 @@
-//! One process of a fleet: `blocking|async CALLS URL POLICY [STORE]`.
+//! One process of a fleet: `ORDERS` has `blocking|async CALLS URL POLICY [STORE]`, one to a line.
 //!
-//! It prints each wait, stop and change of health and each call's end, and traces to standard error.
+//! It prints each wait, stop and change of health and each call's end.
 
 use std::sync::atomic::{AtomicI64, Ordering};
 
@@ -11,17 +11,18 @@ const THREADS: usize = 16;
 
 type Response = (u16, Vec<(&'static str, Vec<u8>)>, Vec<u8>);
 
+#[test]
+#[ignore = "other tests start this as a process"]
 fn main() {
-    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let arguments: Vec<_> = std::env::var("ORDERS").unwrap().lines().map(String::from).collect();
     let [mode, calls, url, policy, store @ ..] = &arguments[..] else {
         panic!("too few arguments")
     };
     let calls: i64 = calls.parse().unwrap();
-    tracing_subscriber::fmt().with_writer(std::io::stderr).init();
 
     let mut driver = Driver::new(Policy::from_json(policy).unwrap()).on_event(|event| {
         if !matches!(event, Event::Send { .. } | Event::Done { .. }) {
-            println!("{event}");
+            eprintln!("{event}");
         }
     });
     if let [store] = store {
@@ -68,5 +69,5 @@ fn send(url: &str, attempt: Attempt) -> Result<Response, Failed<ureq::Error>> {
 }
 
 fn print_end(result: Result<Response, Stopped<Response, ureq::Error>>) {
-    println!("end: {}", result.map_or_else(|stopped| stopped.stop.reason().as_str(), |_| "done"));
+    eprintln!("end: {}", result.map_or_else(|stopped| stopped.stop.reason().as_str(), |_| "done"));
 }

@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::Duration;
 
+use crate::server::{Server, distant};
 use redial::driver::{Failed, now};
 use redial::{CallOptions, Step};
-use redial_fleet_tests::{Server, distant};
 
 use crate::stalls::apart_from_stalls;
 use crate::{Member, wait_until};

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use crate::server::Server;
 use redial::driver::{Driver, Failed, now};
 use redial::{CallOptions, Failure, FleetHealth, Policy, Retrier, Step, StopReason, WaitReason};
-use redial_fleet_tests::Server;
 use redis::Commands;
 
 use crate::stalls::apart_from_stalls;

@@ -1,13 +1,13 @@
 //! What each version of the store has left, and a store whose clock steps back.
 
+use crate::server::Server;
 use redial::{CallOptions, FleetHealth, StopReason};
-use redial_fleet_tests::Server;
 use redis::Commands;
 
 use crate::{LOG, Member, SENDS, STATE, wait_until};
 
 const TWO_AN_HOUR: &str = r#"{"rate_limit": {"requests": 2, "per_ms": 3600000, "margin": 0}}"#;
-const VERSION_1: &str = include_str!("../../../fixtures/fleet-v1.json");
+const VERSION_1: &str = include_str!("../fixtures/fleet-v1.json");
 
 /// Both fixtures hold a count of 9,003, a pause with 900 s left, and sends made 600 s and 0 s ago.
 /// Their clocks are in 2100, so they also show a store whose clock has stepped back.
@@ -39,7 +39,7 @@ fn version_1_opens_whole_and_is_left_as_it_is() {
 #[test]
 fn version_2_opens_whole() {
     let server = Server::start();
-    for line in include_str!("../../../fixtures/fleet-v2.txt").lines() {
+    for line in include_str!("../fixtures/fleet-v2.txt").lines() {
         let fields: Vec<_> = line.split(' ').collect();
         redis::cmd("XADD").arg(LOG).arg(fields).exec(&mut server.connect()).unwrap();
     }

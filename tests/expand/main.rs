@@ -1,0 +1,4 @@
+//! The Expand API's typed errors and capture timeline.
+
+mod errors;
+mod timeline;
