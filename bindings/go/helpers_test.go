@@ -12,8 +12,8 @@ import (
 	"redial"
 )
 
-// quick is the "expand" policy with a backoff of a millisecond.
-const quick = `{"backoff": {"initial_ms": 1, "max_ms": 1}}`
+// quick is the "expand" policy with a backoff of a millisecond, which retries any 408.
+const quick = `{"backoff": {"initial_ms": 1, "max_ms": 1}, "rules": [{"status": 408, "action": "retry"}]}`
 
 var noon = time.Date(2026, time.March, 15, 12, 0, 0, 0, time.UTC)
 

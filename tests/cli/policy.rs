@@ -32,7 +32,7 @@ fn show_prints_the_merged_policy_and_its_rules() {
    1  unknown   301, 302
                   if idempotent is false
 "#,
-        "  11  unsure    400 and up, any failure\n",
+        "  12  unsure    400 and up, any failure\n",
     ] {
         assert!(shown.contains(part), "no {part:?} in\n{shown}");
     }

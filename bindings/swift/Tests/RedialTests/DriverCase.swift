@@ -14,7 +14,7 @@ class DriverCase: XCTestCase {
 
     override func setUpWithError() throws {
         mock = try Mock()
-        let policy = try Policy(json: #"{"backoff": {"initial_ms": 1}, "max_wait_ms": 86400000, "rate_limit": null}"#)
+        let policy = try Policy(json: #"{"backoff": {"initial_ms": 1}, "max_wait_ms": 86400000, "rate_limit": null, "rules": [{"status": 408, "action": "retry"}]}"#)
         driver = Driver(retrier: Retrier(policy: policy)) { [events] in events.append($0) }
     }
 

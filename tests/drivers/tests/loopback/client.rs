@@ -48,9 +48,11 @@ pub enum Client {
     Tower(Box<Layered>, HeaderMap),
 }
 
-/// `expand`, with a short backoff.
+/// `expand`, with a short backoff, which retries any 408.
 pub fn quick() -> PolicyBuilder {
-    Policy::builder().backoff(Duration::from_millis(5), Duration::from_millis(20))
+    Policy::builder()
+        .backoff(Duration::from_millis(5), Duration::from_millis(20))
+        .rule(redial::RuleBuilder::new(redial::Action::Retry).status(408))
 }
 
 pub fn driver(policy: PolicyBuilder) -> Driver {
