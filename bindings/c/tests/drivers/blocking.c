@@ -164,7 +164,7 @@ static void only_the_answer_is_streamed(void) {
 
 static void a_success_that_is_retried_is_not_streamed(void) {
     tear_down();
-    set_up(POLICY(", \"rules\": [{\"status\": 202, \"action\": \"retry\"}]"));
+    set_up(RULED("{\"status\": 202, \"action\": \"retry\"}", ""));
     size_t total = 0;
     request = (redial_curl_request){.url = server.url, .write = count_bytes, .write_data = &total};
     mock_script(&server, "[{'status': 202, 'body': 'soon'}, {'body': 'now'}]");

@@ -114,7 +114,7 @@ static void a_body_holds_its_slot_only_while_it_is_read(void) {
 }
 
 static void bytes_that_were_read_for_the_decision_wait_out_a_pause(void) {
-    set_up(POLICY(", \"tag\": \"/error\", \"rules\": [{\"status\": 200, \"tag\": \"busy\", \"action\": \"retry\"}]"),
+    set_up(RULED("{\"status\": 200, \"tag\": \"busy\", \"action\": \"retry\"}", ", \"tag\": \"/error\""),
            "[{'body': '{`error`: `busy`}', 'headers': [['content-type', 'application/json']]}, "
            " {'body': '{`data`: 1}', 'headers': [['content-type', 'application/json']]}]");
     outcome *o = start((redial_curl_request){.write = write_or_pause});
