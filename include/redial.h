@@ -59,6 +59,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// More of the body may come.
+#define REDIAL_RESPONSE_MORE 1
+
+// Free the call if the step is `REDIAL_STEP_DONE` without `holds_slot`, which saves a call into
+// the library.
+#define REDIAL_RESPONSE_FREE_IF_DONE 2
+
 // The version of the ABI that this header describes, and the number in the soname. It changes only
 // if a program built against an older header would break.
 #define REDIAL_ABI_VERSION 1
@@ -94,15 +101,28 @@
 // `cost` is set.
 #define REDIAL_OPTION_COST 64
 
-// Follow the redirect, and tell `redial_call_redirected`. Unless `REDIAL_HOP_AS_GET` is set too,
-// the method and the body stay, so don't follow if you can't send the body again.
+// `max_queue_ns` is set.
+#define REDIAL_OPTION_MAX_QUEUE 128
+
+// Follow no redirect. One is then the attempt's reply.
+#define REDIAL_OPTION_FOLLOW_NONE 256
+
+// The body can't be sent twice. The call gets one attempt, no resend and no hop that needs it.
+#define REDIAL_OPTION_ONE_SHOT_BODY 512
+
+// The method is neither GET nor HEAD, so after a 301 or 302 the outcome is unknown. Describing a
+// request sets it.
+#define REDIAL_OPTION_WRITE 1024
+
+// From `redial_redirect`: the redirect may be followed. Unless `REDIAL_HOP_AS_GET` is set too, the
+// method and the body stay.
 #define REDIAL_HOP_FOLLOW 1
 
 // Send a GET, with no body and no Content-* header.
 #define REDIAL_HOP_AS_GET 2
 
-// The hop leaves the origin. It and all later hops of the attempt carry no credentials, and only
-// the headers that `redial_header_is_harmless` allows.
+// The hop leaves the origin. It and all later hops of the attempt go past whatever adds
+// credentials, and carry only the headers that `redial_hop_keeps_header` allows.
 #define REDIAL_HOP_OTHER_ORIGIN 4
 
 // One request's state machine. It may move between threads, but only one may use it at a time.
@@ -138,38 +158,6 @@ typedef struct {
   int64_t unix_ns;
 } redial_now;
 
-// What one call does differently from its policy. With no flags, or as a NULL pointer, it means
-// the policy's settings for a request that is not idempotent.
-//
-// A field that has a flag counts only with it, since 0 is a value like any other there. One that
-// is not 0 and lacks its flag gives `REDIAL_ERR_ARGUMENT`.
-typedef struct {
-  // Set it to `sizeof(redial_options)`.
-  size_t size;
-  // `REDIAL_OPTION_*`, or'ed together.
-  uint32_t flags;
-  // The most sends in all. The first is always allowed, so 0 acts as 1.
-  uint32_t max_attempts;
-  // The time allowed for the whole call from its start, waits included.
-  uint64_t deadline_ns;
-  // The time allowed for each attempt.
-  uint64_t attempt_timeout_ns;
-  // The least of the deadline that must be left after a wait, for the wait to be worth making.
-  uint64_t min_attempt_ns;
-  // If not 0, what `redial_retrier_take_woken` gives when the call can go before its wait is over.
-  uint64_t token;
-  // If not 0, the `redial_label` of the key to make the call on, which has limits of its own.
-  uint64_t key;
-  // If not 0, the `redial_label` of the part of the key that a refusal of this call holds.
-  uint64_t scope;
-  // What the call takes from a limit that counts cost, such as tokens.
-  uint64_t cost;
-  // Which of the policy's methods and paths fit. Only `redial_options_describe` should set it.
-  uint64_t routes;
-  // Where the call stands in the key's queue: higher goes first.
-  int32_t priority;
-} redial_options;
-
 // What to do next: a `REDIAL_STEP_*`.
 typedef int32_t redial_step_kind;
 
@@ -194,10 +182,10 @@ typedef struct {
   redial_step_kind kind;
   // How many sends have been granted. For SEND and IN_FLIGHT, that is the attempt's number.
   uint32_t attempt;
-  // SEND: the time allowed until the response's head has come.
+  // SEND, FOLLOW and RESEND: the time allowed until the response's head has come.
   uint64_t timeout_ns;
   // WAIT: the time until the next poll, unless the call is woken. IN_FLIGHT: until the next
-  // phase or the timeout.
+  // phase or the timeout. READ: the longest to wait for the body.
   uint64_t delay_ns;
   // IN_FLIGHT: the time since the send.
   uint64_t elapsed_ns;
@@ -228,10 +216,47 @@ typedef struct {
   bool has_charge;
   // Calls have been woken: see `redial_retrier_take_woken`.
   bool woken;
+  // FOLLOW and RESEND: how the request differs from the caller's, after all of the attempt's
+  // hops. `REDIAL_HOP_AS_GET` and `REDIAL_HOP_OTHER_ORIGIN`, or'ed together.
+  uint32_t hop;
 } redial_step;
 
 // Why an attempt brought no response: a `REDIAL_FAILURE_*`, or 0 for none.
 typedef int32_t redial_failure;
+
+// What one call does differently from its policy. With no flags, or as a NULL pointer, it means
+// the policy's settings for a request that is not idempotent.
+//
+// A field that has a flag counts only with it, since 0 is a value like any other there. One that
+// is not 0 and lacks its flag gives `REDIAL_ERR_ARGUMENT`.
+typedef struct {
+  // Set it to `sizeof(redial_options)`.
+  size_t size;
+  // `REDIAL_OPTION_*`, or'ed together.
+  uint32_t flags;
+  // The most sends in all. The first is always allowed, so 0 acts as 1.
+  uint32_t max_attempts;
+  // The time allowed for the whole call from its start, waits included.
+  uint64_t deadline_ns;
+  // The time allowed for each attempt.
+  uint64_t attempt_timeout_ns;
+  // The least of the deadline that must be left after a wait, for the wait to be worth making.
+  uint64_t min_attempt_ns;
+  // If not 0, what `redial_retrier_take_woken` gives when the call can go before its wait is over.
+  uint64_t token;
+  // If not 0, the `redial_label` of the key to make the call on, which has limits of its own.
+  uint64_t key;
+  // If not 0, the `redial_label` of the part of the key that a refusal of this call holds.
+  uint64_t scope;
+  // What the call takes from a limit that counts cost, such as tokens.
+  uint64_t cost;
+  // Which of the policy's methods and paths fit. Only `redial_options_describe` should set it.
+  uint64_t routes;
+  // Where the call stands in the key's queue: higher goes first.
+  int32_t priority;
+  // The longest that the call may wait in its key's queue, in all. 0 means send now or stop.
+  uint64_t max_queue_ns;
+} redial_options;
 
 // Bytes that you borrow. They do not end in a NUL, and may hold one. `data` is NULL for "none".
 typedef struct {
@@ -468,6 +493,16 @@ typedef struct {
 // The call has ended without an answer.
 #define REDIAL_STEP_STOP 5
 
+// Send the caller's request, changed by `hop`, to the redirect's target, or decline to. This kind
+// and the next two come only from the `redial_call_on_*` functions.
+#define REDIAL_STEP_FOLLOW 6
+
+// Send the last request again, at once.
+#define REDIAL_STEP_RESEND 7
+
+// Wait up to `delay_ns` for one more piece of the body. Whatever comes, hand in the response again.
+#define REDIAL_STEP_READ 8
+
 // Before a retry, for the policy's own time.
 #define REDIAL_WAIT_BACKOFF 1
 
@@ -611,6 +646,81 @@ redial_result redial_expand_fields(const void *body,
                                    size_t body_len,
                                    redial_text *out);
 
+// Hands in a response, at its head and again after each `REDIAL_STEP_READ`, and says what to do
+// next. With nothing in flight, each `redial_call_on_*` function only polls.
+//
+// `body` is all of the decoded body so far, and `flags` are `REDIAL_RESPONSE_*`, or'ed together. For
+// a 3xx, `from` is the URL that was asked and `to` is the Location as your HTTP client resolves it;
+// otherwise both are empty. A 101 is a success.
+redial_result redial_call_on_response(redial_call *call,
+                                      int32_t status,
+                                      const char *headers,
+                                      size_t headers_len,
+                                      const void *body,
+                                      size_t body_len,
+                                      const char *from,
+                                      size_t from_len,
+                                      const char *to,
+                                      size_t to_len,
+                                      uint32_t flags,
+                                      redial_now now,
+                                      redial_step *step);
+
+// Says that the transfer brought no response, and says what to do next.
+redial_result redial_call_on_failure(redial_call *call,
+                                     redial_failure failure,
+                                     redial_now now,
+                                     redial_step *step);
+
+// Says that the server did not take the request, and says what to do next: it refused the stream,
+// or the stream lay above a GOAWAY's last id. Unless that is `proven`, only an idempotent request
+// goes again.
+redial_result redial_call_on_refusal(redial_call *call,
+                                     bool proven,
+                                     redial_now now,
+                                     redial_step *step);
+
+// Says that the request's body last moved, or that the request was last queued inside the HTTP
+// client, at `at_ns` on the monotonic clock. The attempt's timeout starts again from then, within
+// the call's deadline. It is enough to say so when your timer fires, and before the response.
+//
+// Returns the time that is left. At 0, abort the transfer and report the failure.
+uint64_t redial_call_on_progress(redial_call *call, uint64_t at_ns, redial_now now);
+
+// Turns down the `REDIAL_STEP_FOLLOW` that has just been given. Hand in the same response again,
+// and it is the attempt's reply.
+redial_result redial_call_decline(redial_call *call);
+
+// Like `redial_call_redirected`, with the hop's URLs. If their origins differ, the reply neither
+// holds nor teaches the key.
+redial_result redial_call_on_client_redirect(redial_call *call,
+                                             int32_t status,
+                                             const char *from,
+                                             size_t from_len,
+                                             const char *to,
+                                             size_t to_len);
+
+// Whether a step's `hop` carries the request's header of this name, in any letter case.
+bool redial_hop_keeps_header(uint32_t hop, const char *name, size_t name_len);
+
+// The rule that `redial_call_on_response` applies to a redirect: `REDIAL_HOP_*`, or'ed together.
+// It is 0 for one that must not be followed, and for bad arguments.
+//
+// `method` and `from` are those of the request that was answered, `to` is the Location resolved
+// against `from`, and `hops` is how many redirects the attempt has followed so far.
+uint32_t redial_redirect(int32_t status,
+                         const char *method,
+                         size_t method_len,
+                         bool idempotent,
+                         const char *from,
+                         size_t from_len,
+                         const char *to,
+                         size_t to_len,
+                         uint32_t hops);
+
+// Whether a request's header of this name, in any letter case, may be sent to another origin.
+bool redial_header_is_harmless(const char *name, size_t name_len);
+
 // The `REDIAL_ABI_VERSION` of the library that is linked.
 uint32_t redial_abi_version(void);
 
@@ -638,7 +748,7 @@ redial_result redial_call_new(const redial_retrier *retrier,
                               redial_call **out);
 
 // `redial_options_describe`, `redial_call_new` and `redial_call_poll` in one. `options` may be NULL.
-// With no method and no URL, nothing is described.
+// With no method and no URL, nothing is described, and no redirect is followed.
 redial_result redial_call_start(const redial_retrier *retrier,
                                 const redial_options *options,
                                 const char *method,
@@ -675,7 +785,7 @@ redial_result redial_call_handle_response(redial_call *call,
                                           redial_now now);
 
 // `redial_policy_needs_body`, `redial_call_handle_response` and `redial_call_poll` in one. Call it
-// as soon as the head has come.
+// as soon as the head has come. `redial_call_on_response` does more.
 //
 // `more` says that more of the body may come. If the decision needs it, nothing changes and the
 // step has `needs_body`: read on, and call again with all of the body so far. Pass false at the
@@ -691,8 +801,8 @@ redial_result redial_call_respond(redial_call *call,
                                   redial_now now,
                                   redial_step *step);
 
-// Says that the attempt in flight has followed a redirect of this status. Call it for each hop,
-// before the reply. If you know only that it may have followed one, pass 303.
+// Says that the attempt in flight has followed a redirect of this status, which no
+// `REDIAL_STEP_FOLLOW` asked for. If you know only that it may have followed one, pass 303.
 redial_result redial_call_redirected(redial_call *call, int32_t status);
 
 // After a step with `holds_slot`, says that a read of the body starts or has ended. The call counts
@@ -776,21 +886,6 @@ redial_result redial_decide_failure(const redial_policy *policy,
 // `label` is NULL and has a length.
 uint64_t redial_label(const char *label, size_t label_len);
 
-// Fills in what the policy makes of a request: whether it is idempotent, its `routes`, its `scope`
-// and its estimated `cost`. It leaves what you have set.
-//
-// The body may be left out unless `redial_policy_reads_request_body` says otherwise.
-redial_result redial_options_describe(redial_options *options,
-                                      const redial_policy *policy,
-                                      const char *method,
-                                      size_t method_len,
-                                      const char *url,
-                                      size_t url_len,
-                                      const char *headers,
-                                      size_t headers_len,
-                                      const void *body,
-                                      size_t body_len);
-
 // Sets `REDIAL_OPTION_IDEMPOTENT` or `REDIAL_OPTION_NOT_IDEMPOTENT` from the request's method and
 // header lines, unless one of the two is set already. `redial_options_describe` does this and more.
 //
@@ -833,6 +928,21 @@ bool redial_policy_reads_request_body(const redial_policy *policy,
                                       const char *url,
                                       size_t url_len);
 
+// Fills in what the policy makes of a request: whether it is idempotent, its `routes`, its `scope`
+// and its estimated `cost`. It leaves what you have set.
+//
+// The body may be left out unless `redial_policy_reads_request_body` says otherwise.
+redial_result redial_options_describe(redial_options *options,
+                                      const redial_policy *policy,
+                                      const char *method,
+                                      size_t method_len,
+                                      const char *url,
+                                      size_t url_len,
+                                      const char *headers,
+                                      size_t headers_len,
+                                      const void *body,
+                                      size_t body_len);
+
 // Whether a decision needs more of a response's body than this. `redial_call_respond` asks it by
 // itself. `options` are the call's, once described, or NULL. False for bad arguments.
 bool redial_policy_needs_body(const redial_policy *policy,
@@ -845,24 +955,6 @@ bool redial_policy_needs_body(const redial_policy *policy,
 
 // Frees a policy. Retriers that were made from it go on working.
 void redial_policy_free(redial_policy *policy);
-
-// Whether and how to follow a response with a Location: `REDIAL_HOP_*`, or'ed together. With 0,
-// which bad arguments give too, hand the response in as the attempt's reply.
-//
-// `method` and `from` are those of the request that was answered, `to` is the Location resolved
-// against `from`, and `hops` is how many redirects the attempt has followed so far.
-uint32_t redial_redirect(int32_t status,
-                         const char *method,
-                         size_t method_len,
-                         bool idempotent,
-                         const char *from,
-                         size_t from_len,
-                         const char *to,
-                         size_t to_len,
-                         uint32_t hops);
-
-// Whether a request's header of this name, in any letter case, may be sent to another origin.
-bool redial_header_is_harmless(const char *name, size_t name_len);
 
 // Makes a retrier for an idle key.
 //

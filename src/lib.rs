@@ -60,6 +60,7 @@
 #![deny(clippy::disallowed_methods)]
 #![cfg_attr(not(feature = "capi"), forbid(unsafe_code))]
 
+pub mod attempt;
 mod base;
 #[cfg(feature = "capi")]
 mod capi;
@@ -75,13 +76,13 @@ mod reply;
 #[cfg(feature = "sim")]
 pub mod sim;
 
+pub use attempt::{MAX_RESENDS, redirect};
 pub use base::step::{Phase, Step, WaitReason};
 pub use base::stop::{Stop, StopReason};
 pub use base::text::Printable;
 pub use base::time::Now;
 pub use client::{BodySlot, Call, Charge, Retrier};
-pub use decide::redirect;
-pub use decide::{CallOptions, Decision, MAX_RESENDS, Retry, Situation, decide};
+pub use decide::{CallOptions, Decision, Retry, Situation, decide};
 pub use key::Usage;
 pub use key::saved::RestoreError;
 pub use limits::allowance::FleetHealth;

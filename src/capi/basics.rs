@@ -82,6 +82,13 @@ impl redial_text {
     }
 }
 
+/// Puts an error's text where the caller asked for it, if it did.
+pub fn explain(out: Option<&mut redial_text>, error: impl Display) {
+    if let Some(out) = out {
+        *out = redial_text::new(error);
+    }
+}
+
 /// The `REDIAL_ABI_VERSION` of the library that is linked.
 #[unsafe(no_mangle)]
 pub extern "C" fn redial_abi_version() -> u32 {

@@ -1,15 +1,10 @@
 //! The checks on everything that comes from C.
 
-use std::borrow::Cow;
 use std::ffi::c_char;
-use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{ptr, slice};
 
-use super::basics::redial_text;
 use super::codes::*;
-
-pub type Checked<T = ()> = Result<T, redial_result>;
 
 /// No struct will grow past this, so a greater `size` is one that was never set.
 const MAX_STRUCT: usize = 1024;
@@ -44,13 +39,6 @@ pub unsafe fn reset<'a, T: Default>(out: *mut T) -> Checked<&'a mut T> {
     exclusive(out)
 }
 
-/// Puts an error's text where the caller asked for it, if it did.
-pub fn explain(out: Option<&mut redial_text>, error: impl Display) {
-    if let Some(out) = out {
-        *out = redial_text::new(error);
-    }
-}
-
 pub fn give<T>(object: T) -> *mut T {
     Box::into_raw(Box::new(object))
 }
@@ -79,13 +67,6 @@ pub fn utf8(bytes: &[u8]) -> Checked<&str> {
 
 pub unsafe fn text<'a>(data: *const c_char, len: usize) -> Checked<&'a str> {
     utf8(bytes(data, len)?)
-}
-
-/// For a request's URL, which HTTP clients send whatever its bytes.
-pub unsafe fn lossy<'a>(data: *const c_char, len: usize) -> Checked<Cow<'a, str>> {
-    let url = bytes(data, len)?;
-    // The strict check is much the quicker.
-    Ok(str::from_utf8(url).map_or_else(|_| String::from_utf8_lossy(url), Cow::Borrowed))
 }
 
 /// A `repr(C)` struct that the caller allocates, and that later releases may add fields to.
@@ -117,15 +98,6 @@ pub unsafe fn read<T: Growable>(from: *const T) -> Checked<T> {
     let mut value: T = std::mem::zeroed();
     ptr::copy_nonoverlapping(from.cast::<u8>(), (&raw mut value).cast(), known);
     Ok(value)
-}
-
-/// Changes the fields that both sides know.
-pub unsafe fn update<T: Growable>(
-    value: *mut T,
-    change: impl FnOnce(&mut T) -> Checked,
-) -> Checked {
-    let mut copy = read(value)?;
-    fill(value, || change(&mut copy).map(|()| copy))
 }
 
 /// Fills in the fields that both sides know, and leaves `size` as it is. `make` runs only if its

@@ -3,21 +3,23 @@
 use std::ffi::{c_char, c_void};
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
 use super::basics::{nanos, redial_bytes, redial_now};
-use super::boundary::{Checked, bytes, exclusive, fill, free, guard, lossy, reset, shared, text};
+use super::boundary::{bytes, exclusive, fill, free, guard, reset, shared};
 use super::codes::*;
-use super::headers::HeaderLines;
 use super::options::redial_options;
+use super::request::{HeaderLines, RequestParts};
 use super::retrier::redial_retrier;
-use super::step::redial_step;
+use super::step::{hop_flags, redial_step};
 use super::stop::{give_stop, redial_stop};
 use super::wakes::Woken;
-use crate::{BodySlot, Call, Charge, Failure, Reply, Request, Step, Stop};
+use crate::attempt::{Exchange, Next};
+use crate::{BodySlot, Charge, Failure, Reply, Request, Step, Stop};
 
 /// One request's state machine. It may move between threads, but only one may use it at a time.
 pub struct redial_call {
-    call: Call,
+    pub(super) exchange: Exchange,
     woken: Arc<Woken>,
     token: u64,
     /// Made at the first wait.
@@ -34,57 +36,72 @@ impl redial_call {
         now: redial_now,
     ) -> Checked<Box<Self>> {
         let (retrier, given) = (shared(retrier)?, redial_options::read(options)?);
-        let mut options = given.parse()?;
-        if let Some(request) = request {
-            options = options.describe(retrier.core.policy(), request);
-        }
-        let (call, woken) = (retrier.core.call(options, now.into()), retrier.woken.clone());
-        Ok(Box::new(Self { call, woken, token: given.token, waker: None, slot: None, stop: None }))
+        let (core, options, mut sending) = (&retrier.core, given.parse()?, given.sending());
+        // Whether a hop is safe depends on the method.
+        sending.follow_none |= request.is_none();
+        let options = request.map_or(options, |request| options.describe(core.policy(), request));
+        let exchange = Exchange::described(core, options, sending, now.into());
+        let (woken, token) = (retrier.woken.clone(), given.token);
+        Ok(Box::new(Self { exchange, woken, token, waker: None, slot: None, stop: None }))
     }
 
     fn poll(&mut self, now: redial_now) -> redial_step {
+        let next = self.exchange.poll(now.into());
+        self.answer(next)
+    }
+
+    /// Puts what comes next in C's terms.
+    pub(super) fn answer(&mut self, next: Next) -> redial_step {
         let mut flat = redial_step::default();
-        flat.kind = match self.call.poll(now.into()) {
-            Step::Send { timeout, short_timeout, body_idle, .. } => {
+        flat.kind = match next {
+            Next::Follow { hop, timeout } => {
+                (flat.hop, flat.timeout_ns) = (hop_flags(hop), nanos(timeout));
+                REDIAL_STEP_FOLLOW
+            }
+            Next::Resend { hop, timeout } => {
+                (flat.hop, flat.timeout_ns) = (hop_flags(hop), nanos(timeout));
+                REDIAL_STEP_RESEND
+            }
+            Next::Read { wait } => {
+                flat.delay_ns = nanos(wait);
+                REDIAL_STEP_READ
+            }
+            Next::Step(Step::Send { timeout, short_timeout, body_idle, .. }) => {
                 (flat.timeout_ns, flat.short_timeout) = (nanos(timeout), short_timeout);
                 flat.body_idle_ns = nanos(body_idle);
-                flat.idempotent = self.call.0.terms.idempotent;
+                flat.idempotent = self.exchange.call().0.terms.idempotent;
                 REDIAL_STEP_SEND
             }
-            Step::Wait { delay, reason, expected, is_new, .. } => {
+            Next::Step(Step::Wait { delay, reason, expected, is_new, .. }) => {
                 (flat.delay_ns, flat.wait_reason) = (nanos(delay), reason.code());
                 (flat.expected_ns, flat.is_new) = (nanos(expected), is_new);
                 if self.token != 0 {
                     let waker = self.waker.get_or_insert_with(|| self.woken.waker(self.token));
-                    self.call.wake_with(waker);
+                    self.exchange.wake_with(waker);
                 }
                 REDIAL_STEP_WAIT
             }
-            Step::InFlight { phase, elapsed, delay, .. } => {
+            Next::Step(Step::InFlight { phase, elapsed, delay, .. }) => {
                 (flat.delay_ns, flat.elapsed_ns) = (nanos(delay), nanos(elapsed));
                 flat.phase = phase.map_or(0, Coded::code);
                 REDIAL_STEP_IN_FLIGHT
             }
-            Step::Done => {
-                self.slot = self.slot.take().or_else(|| self.call.body_slot());
+            Next::Step(Step::Done) => {
+                self.slot = self.slot.take().or_else(|| self.exchange.call().body_slot());
                 flat.holds_slot = self.slot.is_some();
-                if let Some(Charge { key, scope, sent, cost }) = self.call.charge() {
+                if let Some(Charge { key, scope, sent, cost }) = self.exchange.call().charge() {
                     (flat.has_charge, flat.charge.bits) = (true, [key, scope, sent, cost]);
                 }
                 REDIAL_STEP_DONE
             }
-            Step::Stop(stop) => {
+            Next::Step(Step::Stop(stop)) => {
                 self.stop = Some(stop);
                 REDIAL_STEP_STOP
             }
         };
-        self.sign(flat)
-    }
-
-    /// Adds what every kind of step has.
-    fn sign(&self, step: redial_step) -> redial_step {
-        let (attempt, call_id) = (self.call.attempts(), self.call.id());
-        redial_step { attempt, call_id, woken: self.woken.is_pending(), ..step }
+        (flat.attempt, flat.call_id) = (self.exchange.call().attempts(), self.exchange.call().id());
+        flat.woken = self.woken.is_pending();
+        flat
     }
 }
 
@@ -104,7 +121,7 @@ pub unsafe extern "C" fn redial_call_new(
 }
 
 /// `redial_options_describe`, `redial_call_new` and `redial_call_poll` in one. `options` may be NULL.
-/// With no method and no URL, nothing is described.
+/// With no method and no URL, nothing is described, and no redirect is followed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn redial_call_start(
     retrier: *const redial_retrier,
@@ -122,14 +139,16 @@ pub unsafe extern "C" fn redial_call_start(
     step: *mut redial_step,
 ) -> redial_result {
     guard(|| {
-        let (out, headers) = (reset(out)?, HeaderLines(bytes(headers, headers_len)?));
-        let url = lossy(url, url_len)?;
-        let request = Request::new(text(method, method_len)?, &url)
-            .headers(&headers)
-            .body(bytes(body.cast(), body_len)?);
-        let request = (method_len > 0 || url_len > 0).then_some(&request);
+        let out = reset(out)?;
+        let parts = RequestParts::read(
+            (method, method_len),
+            (url, url_len),
+            (headers, headers_len),
+            (body, body_len),
+        )?;
+        let request = (method_len > 0 || url_len > 0).then(|| parts.request());
         fill(step, || {
-            let mut call = redial_call::new(retrier, options, request, now)?;
+            let mut call = redial_call::new(retrier, options, request.as_ref(), now)?;
             let first = call.poll(now);
             *out = Box::into_raw(call);
             Ok(first)
@@ -170,12 +189,12 @@ pub unsafe extern "C" fn redial_call_handle_response(
     guard(|| {
         let headers = HeaderLines(bytes(headers, headers_len)?);
         let reply = Reply::response(http_status(status)?, &headers, bytes(body.cast(), body_len)?);
-        exclusive(call)?.call.handle_reply(attempt, reply, now.into()).map_err(refusal)
+        exclusive(call)?.exchange.handle_reply(attempt, reply, now.into()).map_err(refusal)
     })
 }
 
 /// `redial_policy_needs_body`, `redial_call_handle_response` and `redial_call_poll` in one. Call it
-/// as soon as the head has come.
+/// as soon as the head has come. `redial_call_on_response` does more.
 ///
 /// `more` says that more of the body may come. If the decision needs it, nothing changes and the
 /// step has `needs_body`: read on, and call again with all of the body so far. Pass false at the
@@ -198,27 +217,27 @@ pub unsafe extern "C" fn redial_call_respond(
         let headers = HeaderLines(bytes(headers, headers_len)?);
         let body = bytes(body.cast(), body_len)?;
         fill(step, || {
-            let (policy, routes) = (own.call.0.policy(), own.call.0.terms.routes);
-            if more && policy.needs_body(routes, status, &headers, body) {
-                let kind = REDIAL_STEP_IN_FLIGHT;
-                return Ok(own.sign(redial_step { kind, needs_body: true, ..Default::default() }));
+            let call = &own.exchange.call().0;
+            if more && call.policy().needs_body(call.terms.routes, status, &headers, body) {
+                let read = own.answer(Next::Read { wait: Duration::ZERO });
+                return Ok(redial_step { kind: REDIAL_STEP_IN_FLIGHT, needs_body: true, ..read });
             }
             let reply = Reply::response(status, &headers, body);
-            own.call.handle_reply(attempt, reply, now.into()).map_err(refusal)?;
+            own.exchange.handle_reply(attempt, reply, now.into()).map_err(refusal)?;
             Ok(own.poll(now))
         })
     })
 }
 
-/// Says that the attempt in flight has followed a redirect of this status. Call it for each hop,
-/// before the reply. If you know only that it may have followed one, pass 303.
+/// Says that the attempt in flight has followed a redirect of this status, which no
+/// `REDIAL_STEP_FOLLOW` asked for. If you know only that it may have followed one, pass 303.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn redial_call_redirected(
     call: *mut redial_call,
     status: i32,
 ) -> redial_result {
     guard(|| {
-        exclusive(call)?.call.redirected(http_status(status)?);
+        exclusive(call)?.exchange.redirected(http_status(status)?, "", "");
         Ok(())
     })
 }
@@ -251,7 +270,7 @@ pub unsafe extern "C" fn redial_call_handle_failure(
 ) -> redial_result {
     guard(|| {
         let reply = Failure::from_code(failure)?.into();
-        exclusive(call)?.call.handle_reply(attempt, reply, now.into()).map_err(refusal)
+        exclusive(call)?.exchange.handle_reply(attempt, reply, now.into()).map_err(refusal)
     })
 }
 
@@ -262,33 +281,33 @@ pub unsafe extern "C" fn redial_call_cancel(
     call: *mut redial_call,
     now: redial_now,
 ) -> redial_result {
-    guard(|| exclusive(call).map(|call| call.call.cancel(now.into())))
+    guard(|| exclusive(call).map(|call| call.exchange.cancel(now.into())))
 }
 
 /// Tells the calls on one key apart in logs. It is given at the first poll, from 1. 0 if `call` is
 /// NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn redial_call_id(call: *const redial_call) -> u64 {
-    call.as_ref().map_or(0, |call| call.call.id())
+    call.as_ref().map_or(0, |call| call.exchange.call().id())
 }
 
 /// How many sends have been granted. 0 if `call` is NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn redial_call_attempts(call: *const redial_call) -> u32 {
-    call.as_ref().map_or(0, |call| call.call.attempts())
+    call.as_ref().map_or(0, |call| call.exchange.call().attempts())
 }
 
 /// The status of the last response that any attempt brought. 0 if none did, or `call` is NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn redial_call_status(call: *const redial_call) -> i32 {
-    call.as_ref().and_then(|call| call.call.status()).map_or(0, i32::from)
+    call.as_ref().and_then(|call| call.exchange.call().status()).map_or(0, i32::from)
 }
 
 /// The tag of that response, or "none". The bytes last until the call is next polled, handed a
 /// reply, cancelled or freed. They are the server's text: show them through `redial_printable`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn redial_call_tag(call: *const redial_call) -> redial_bytes {
-    redial_bytes::new(call.as_ref().and_then(|call| call.call.tag()))
+    redial_bytes::new(call.as_ref().and_then(|call| call.exchange.call().tag()))
 }
 
 /// Says why the call stopped, once a poll has given `REDIAL_STEP_STOP`; before that, it returns

@@ -3,8 +3,10 @@
 use std::ffi::c_char;
 use std::ptr;
 
-use super::boundary::Checked;
 use crate::{Failure, Phase, ReplyError, StopReason, WaitReason};
+
+/// cbindgen:ignore
+pub type Checked<T = ()> = Result<T, redial_result>;
 
 /// What a function that can fail returns: `REDIAL_OK`, or a `REDIAL_ERR_*`.
 pub type redial_result = i32;
@@ -45,6 +47,13 @@ pub const REDIAL_STEP_IN_FLIGHT: redial_step_kind = 3;
 pub const REDIAL_STEP_DONE: redial_step_kind = 4;
 /// The call has ended without an answer.
 pub const REDIAL_STEP_STOP: redial_step_kind = 5;
+/// Send the caller's request, changed by `hop`, to the redirect's target, or decline to. This kind
+/// and the next two come only from the `redial_call_on_*` functions.
+pub const REDIAL_STEP_FOLLOW: redial_step_kind = 6;
+/// Send the last request again, at once.
+pub const REDIAL_STEP_RESEND: redial_step_kind = 7;
+/// Wait up to `delay_ns` for one more piece of the body. Whatever comes, hand in the response again.
+pub const REDIAL_STEP_READ: redial_step_kind = 8;
 
 /// Why a call waits: a `REDIAL_WAIT_*`, or 0 for none. Later releases may add reasons.
 pub type redial_wait_reason = i32;

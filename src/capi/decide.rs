@@ -4,11 +4,11 @@ use std::ffi::{c_char, c_void};
 use std::mem::offset_of;
 
 use super::basics::{nanos, redial_now};
-use super::boundary::{Checked, Growable, bytes, fill, guard, read, reset, shared};
+use super::boundary::{Growable, bytes, fill, guard, read, reset, shared};
 use super::codes::*;
-use super::headers::HeaderLines;
 use super::options::{call_options, redial_options};
 use super::policy::redial_policy;
+use super::request::HeaderLines;
 use super::stop::{give_stop, redial_stop};
 use crate::{Decision, Failure, Reply, Situation, decide};
 

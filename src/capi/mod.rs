@@ -7,15 +7,15 @@
 #![allow(unsafe_op_in_unsafe_fn, reason = "each function only passes its caller's promise on")]
 
 mod api_error;
+mod attempt;
 mod basics;
 mod boundary;
 mod call;
 mod codes;
 mod decide;
-mod headers;
 mod options;
 mod policy;
-mod redirect;
+mod request;
 mod retrier;
 mod step;
 mod stop;

@@ -1,16 +1,16 @@
 //! One call's options.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::c_char;
 use std::mem::offset_of;
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use super::boundary::{Checked, Growable, answer, bytes, guard, lossy, read, shared, text, update};
-use super::codes::{REDIAL_ERR_ARGUMENT, redial_result};
-use super::headers::HeaderLines;
-use super::policy::redial_policy;
+use super::boundary::{Growable, answer, bytes, fill, guard, read, text};
+use super::codes::{Checked, REDIAL_ERR_ARGUMENT, redial_result};
+use super::request::HeaderLines;
+use crate::CallOptions;
+use crate::attempt::Sending;
 use crate::decide::label_hash;
-use crate::{CallOptions, Request};
 
 /// Sending the request twice is harmless. Only then is it sent again after an attempt that may have run.
 pub const REDIAL_OPTION_IDEMPOTENT: u32 = 1;
@@ -26,7 +26,16 @@ pub const REDIAL_OPTION_ATTEMPT_TIMEOUT: u32 = 16;
 pub const REDIAL_OPTION_MIN_ATTEMPT: u32 = 32;
 /// `cost` is set.
 pub const REDIAL_OPTION_COST: u32 = 64;
-const UNKNOWN_FLAGS: u32 = !127;
+/// `max_queue_ns` is set.
+pub const REDIAL_OPTION_MAX_QUEUE: u32 = 128;
+/// Follow no redirect. One is then the attempt's reply.
+pub const REDIAL_OPTION_FOLLOW_NONE: u32 = 256;
+/// The body can't be sent twice. The call gets one attempt, no resend and no hop that needs it.
+pub const REDIAL_OPTION_ONE_SHOT_BODY: u32 = 512;
+/// The method is neither GET nor HEAD, so after a 301 or 302 the outcome is unknown. Describing a
+/// request sets it.
+pub const REDIAL_OPTION_WRITE: u32 = 1024;
+const UNKNOWN_FLAGS: u32 = !2047;
 
 /// What one call does differently from its policy. With no flags, or as a NULL pointer, it means
 /// the policy's settings for a request that is not idempotent.
@@ -60,6 +69,8 @@ pub struct redial_options {
     pub routes: u64,
     /// Where the call stands in the key's queue: higher goes first.
     pub priority: i32,
+    /// The longest that the call may wait in its key's queue, in all. 0 means send now or stop.
+    pub max_queue_ns: u64,
 }
 
 unsafe impl Growable for redial_options {
@@ -97,17 +108,41 @@ impl redial_options {
         if is_set(REDIAL_OPTION_MIN_ATTEMPT, self.min_attempt_ns)? {
             options = options.min_attempt(Duration::from_nanos(self.min_attempt_ns));
         }
+        if is_set(REDIAL_OPTION_MAX_QUEUE, self.max_queue_ns)? {
+            options = options.max_queue(Duration::from_nanos(self.max_queue_ns));
+        }
         options.cost = is_set(REDIAL_OPTION_COST, self.cost)?.then_some(self.cost);
         (options.key, options.scope) = (NonZeroU64::new(self.key), NonZeroU64::new(self.scope));
-        options.routes = self.routes;
+        (options.routes, options.is_write) = (self.routes, has(REDIAL_OPTION_WRITE));
         Ok(options)
     }
 
-    fn set_idempotent(&mut self, idempotent: bool) {
-        self.flags |= match idempotent {
-            true => REDIAL_OPTION_IDEMPOTENT,
-            false => REDIAL_OPTION_NOT_IDEMPOTENT,
-        };
+    pub fn sending(&self) -> Sending {
+        Sending {
+            follow_none: self.flags & REDIAL_OPTION_FOLLOW_NONE != 0,
+            one_shot_body: self.flags & REDIAL_OPTION_ONE_SHOT_BODY != 0,
+        }
+    }
+
+    /// Writes back what `describe` has learned of a request.
+    pub unsafe fn change(
+        options: *mut Self,
+        describe: impl FnOnce(CallOptions) -> CallOptions,
+    ) -> Checked {
+        let mut own = read(options)?;
+        let described = describe(own.parse()?);
+        own.flags &= !REDIAL_OPTION_WRITE;
+        for (flag, is_set) in [
+            (REDIAL_OPTION_IDEMPOTENT, described.is_idempotent()),
+            (REDIAL_OPTION_NOT_IDEMPOTENT, !described.is_idempotent()),
+            (REDIAL_OPTION_WRITE, described.is_write),
+            (REDIAL_OPTION_COST, described.cost.is_some()),
+        ] {
+            own.flags |= if is_set { flag } else { 0 };
+        }
+        (own.routes, own.cost) = (described.routes, described.cost.unwrap_or(0));
+        own.scope = described.scope.map_or(0, u64::from);
+        fill(options, || Ok(own))
     }
 }
 
@@ -120,42 +155,6 @@ pub unsafe fn call_options(from: *const redial_options) -> Checked<CallOptions> 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn redial_label(label: *const c_char, label_len: usize) -> u64 {
     answer(|| bytes(label, label_len).map(label_hash))
-}
-
-/// Fills in what the policy makes of a request: whether it is idempotent, its `routes`, its `scope`
-/// and its estimated `cost`. It leaves what you have set.
-///
-/// The body may be left out unless `redial_policy_reads_request_body` says otherwise.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn redial_options_describe(
-    options: *mut redial_options,
-    policy: *const redial_policy,
-    method: *const c_char,
-    method_len: usize,
-    url: *const c_char,
-    url_len: usize,
-    headers: *const c_char,
-    headers_len: usize,
-    body: *const c_void,
-    body_len: usize,
-) -> redial_result {
-    guard(|| {
-        let headers = HeaderLines(bytes(headers, headers_len)?);
-        let url = lossy(url, url_len)?;
-        let request = Request::new(text(method, method_len)?, &url)
-            .headers(&headers)
-            .body(bytes(body.cast(), body_len)?);
-        update(options, |options| {
-            let described = options.parse()?.describe(&shared(policy)?.0, &request);
-            options.set_idempotent(described.is_idempotent());
-            options.routes = described.routes;
-            options.scope = described.scope.map_or(0, u64::from);
-            if let Some(cost) = described.cost {
-                (options.flags, options.cost) = (options.flags | REDIAL_OPTION_COST, cost);
-            }
-            Ok(())
-        })
-    })
 }
 
 /// Sets `REDIAL_OPTION_IDEMPOTENT` or `REDIAL_OPTION_NOT_IDEMPOTENT` from the request's method and
@@ -173,10 +172,6 @@ pub unsafe extern "C" fn redial_options_for_request(
 ) -> redial_result {
     guard(|| {
         let (method, headers) = (text(method, method_len)?, bytes(headers, headers_len)?);
-        update(options, |options| {
-            let resolved = options.parse()?.for_request(method, &HeaderLines(headers));
-            options.set_idempotent(resolved.is_idempotent());
-            Ok(())
-        })
+        redial_options::change(options, |it| it.for_request(method, &HeaderLines(headers)))
     })
 }

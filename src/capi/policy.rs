@@ -2,13 +2,11 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
-use super::basics::{redial_bytes, redial_text};
-use super::boundary::{
-    answer, bytes, explain, free, give, guard, lossy, reset, shared, text, utf8,
-};
+use super::basics::{explain, redial_bytes, redial_text};
+use super::boundary::{answer, bytes, free, give, guard, reset, shared, text, utf8};
 use super::codes::{REDIAL_ERR_POLICY, REDIAL_ERR_UTF8, http_status, redial_result};
-use super::headers::HeaderLines;
 use super::options::{call_options, redial_options};
+use super::request::{HeaderLines, RequestParts, lossy};
 use crate::{Policy, Request};
 
 /// What replies mean and how long to wait. It never changes, so threads may share it.
@@ -100,6 +98,35 @@ pub unsafe extern "C" fn redial_policy_reads_request_body(
             ("", "") => policy.reads_any_request_body(),
             (method, url) => policy.reads_request_body(&Request::new(method, url)),
         })
+    })
+}
+
+/// Fills in what the policy makes of a request: whether it is idempotent, its `routes`, its `scope`
+/// and its estimated `cost`. It leaves what you have set.
+///
+/// The body may be left out unless `redial_policy_reads_request_body` says otherwise.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn redial_options_describe(
+    options: *mut redial_options,
+    policy: *const redial_policy,
+    method: *const c_char,
+    method_len: usize,
+    url: *const c_char,
+    url_len: usize,
+    headers: *const c_char,
+    headers_len: usize,
+    body: *const c_void,
+    body_len: usize,
+) -> redial_result {
+    guard(|| {
+        let parts = RequestParts::read(
+            (method, method_len),
+            (url, url_len),
+            (headers, headers_len),
+            (body, body_len),
+        )?;
+        let policy = &shared(policy)?.0;
+        redial_options::change(options, |options| options.describe(policy, &parts.request()))
     })
 }
 

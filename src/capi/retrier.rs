@@ -3,8 +3,8 @@
 use std::ffi::c_char;
 use std::sync::Arc;
 
-use super::basics::{redial_now, redial_text};
-use super::boundary::{answer, bytes, explain, free, give, guard, reset, shared};
+use super::basics::{explain, redial_now, redial_text};
+use super::boundary::{answer, bytes, free, give, guard, reset, shared};
 use super::codes::*;
 use super::policy::redial_policy;
 use super::step::redial_charge;

@@ -4,6 +4,21 @@ use std::mem::offset_of;
 
 use super::boundary::Growable;
 use super::codes::{redial_phase, redial_step_kind, redial_wait_reason};
+use crate::redirect::Hop;
+
+/// From `redial_redirect`: the redirect may be followed. Unless `REDIAL_HOP_AS_GET` is set too, the
+/// method and the body stay.
+pub const REDIAL_HOP_FOLLOW: u32 = 1;
+/// Send a GET, with no body and no Content-* header.
+pub const REDIAL_HOP_AS_GET: u32 = 2;
+/// The hop leaves the origin. It and all later hops of the attempt go past whatever adds
+/// credentials, and carry only the headers that `redial_hop_keeps_header` allows.
+pub const REDIAL_HOP_OTHER_ORIGIN: u32 = 4;
+
+pub fn hop_flags(hop: Hop) -> u32 {
+    (u32::from(hop.as_get) * REDIAL_HOP_AS_GET)
+        | (u32::from(hop.other_origin) * REDIAL_HOP_OTHER_ORIGIN)
+}
 
 /// What a call took from the limits that count cost, for `redial_retrier_correct_cost`. Copy it
 /// freely; it needs no freeing.
@@ -23,10 +38,10 @@ pub struct redial_step {
     pub kind: redial_step_kind,
     /// How many sends have been granted. For SEND and IN_FLIGHT, that is the attempt's number.
     pub attempt: u32,
-    /// SEND: the time allowed until the response's head has come.
+    /// SEND, FOLLOW and RESEND: the time allowed until the response's head has come.
     pub timeout_ns: u64,
     /// WAIT: the time until the next poll, unless the call is woken. IN_FLIGHT: until the next
-    /// phase or the timeout.
+    /// phase or the timeout. READ: the longest to wait for the body.
     pub delay_ns: u64,
     /// IN_FLIGHT: the time since the send.
     pub elapsed_ns: u64,
@@ -57,6 +72,9 @@ pub struct redial_step {
     pub has_charge: bool,
     /// Calls have been woken: see `redial_retrier_take_woken`.
     pub woken: bool,
+    /// FOLLOW and RESEND: how the request differs from the caller's, after all of the attempt's
+    /// hops. `REDIAL_HOP_AS_GET` and `REDIAL_HOP_OTHER_ORIGIN`, or'ed together.
+    pub hop: u32,
 }
 
 unsafe impl Growable for redial_step {

@@ -2,7 +2,6 @@
 
 mod next;
 mod options;
-pub mod redirect;
 
 use std::fmt;
 use std::time::Duration;
@@ -17,11 +16,6 @@ use crate::reply::{Reply, ReplyError};
 pub(crate) use next::{Attempt, Feedback, Next, Signal, may_follow_work};
 pub use options::CallOptions;
 pub(crate) use options::{Terms, label_hash};
-
-/// How many times a driver sends a request again at once, within one attempt, when an HTTP/2 server
-/// says that it did not take the stream. After that the attempt fails as
-/// [`NotSent`](crate::Failure::NotSent).
-pub const MAX_RESENDS: u32 = 16;
 
 /// Where a call stands when a reply comes, for [`decide`].
 #[derive(Clone, Copy, Debug)]

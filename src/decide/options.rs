@@ -31,7 +31,7 @@ pub struct CallOptions {
     pub(crate) scope: Option<NonZeroU64>,
     pub(crate) routes: Routes,
     /// The request is known to be no GET or HEAD.
-    is_write: bool,
+    pub(crate) is_write: bool,
 }
 
 impl CallOptions {

@@ -22,7 +22,7 @@ fn hop(status: u16, method: &str, idempotent: bool, to: &str, hops: u32) -> &'st
 fn by_status_method_and_origin() {
     for (status, method, idempotent, at_home, abroad) in [
         (301, "GET", true, "same", "away"),
-        (302, "PUT", true, "same", "no"),
+        (302, "PUT", true, "no", "no"),
         (302, "POST", false, "no", "no"),
         (302, "GET", false, "no", "no"),
         (303, "POST", false, "get", "get away"),

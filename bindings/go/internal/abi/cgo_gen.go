@@ -486,6 +486,7 @@ func (r *Options) fromC(c *C.redial_options) {
 	r.Cost = uint64(c.cost)
 	r.Routes = uint64(c.routes)
 	r.Priority = int32(c.priority)
+	r.MaxQueueNs = uint64(c.max_queue_ns)
 }
 
 func (r *Options) toC() C.redial_options {
@@ -502,6 +503,7 @@ func (r *Options) toC() C.redial_options {
 		cost:               C.uint64_t(r.Cost),
 		routes:             C.uint64_t(r.Routes),
 		priority:           C.int32_t(r.Priority),
+		max_queue_ns:       C.uint64_t(r.MaxQueueNs),
 	}
 }
 
@@ -670,6 +672,7 @@ func (r *Step) fromC(c *C.redial_step) {
 	r.HoldsSlot = bool(c.holds_slot)
 	r.HasCharge = bool(c.has_charge)
 	r.Woken = bool(c.woken)
+	r.Hop = uint32(c.hop)
 }
 
 func (r *Step) toC() C.redial_step {
@@ -693,5 +696,6 @@ func (r *Step) toC() C.redial_step {
 		holds_slot:    C.bool(r.HoldsSlot),
 		has_charge:    C.bool(r.HasCharge),
 		woken:         C.bool(r.Woken),
+		hop:           C.uint32_t(r.Hop),
 	}
 }

@@ -3,6 +3,8 @@
 package abi
 
 const (
+	ResponseMore              = 1
+	ResponseFreeIfDone        = 2
 	AbiVersion                = 1
 	MaxBody                   = 65536
 	MaxBodyWaitNs             = 5000000000
@@ -14,6 +16,10 @@ const (
 	OptionAttemptTimeout      = 16
 	OptionMinAttempt          = 32
 	OptionCost                = 64
+	OptionMaxQueue            = 128
+	OptionFollowNone          = 256
+	OptionOneShotBody         = 512
+	OptionWrite               = 1024
 	HopFollow                 = 1
 	HopAsGet                  = 2
 	HopOtherOrigin            = 4
@@ -34,6 +40,9 @@ const (
 	StepInFlight              = 3
 	StepDone                  = 4
 	StepStop                  = 5
+	StepFollow                = 6
+	StepResend                = 7
+	StepRead                  = 8
 	WaitBackoff               = 1
 	WaitHint                  = 2
 	WaitPause                 = 3
@@ -92,6 +101,7 @@ type Options struct {
 	Cost             uint64
 	Routes           uint64
 	Priority         int32
+	MaxQueueNs       uint64
 }
 
 type Now struct {
@@ -188,4 +198,5 @@ type Step struct {
 	HoldsSlot    bool
 	HasCharge    bool
 	Woken        bool
+	Hop          uint32
 }

@@ -1,7 +1,10 @@
 //! One HTTP/1.1 connection.
 
-use std::io::{self, BufRead, BufWriter, Read, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::net::TcpStream;
+use std::time::{Duration, Instant};
+
+use socket2::SockRef;
 
 use super::Shared;
 use crate::request::{Request, header};
@@ -10,6 +13,8 @@ use crate::step::{Fault, Sink, Step, Then};
 const MAX_HEAD: u64 = 1 << 20;
 const MAX_HEADERS: usize = 256;
 const MAX_BODY: u64 = 256 << 20;
+/// How fast a body is read under `?read=slowly`.
+const SLOW_BYTES_PER_SECOND: f64 = (8 << 20) as f64;
 
 pub(super) fn serve(
     server: &Shared,
@@ -20,7 +25,7 @@ pub(super) fn serve(
     let mut output = Output { stream: BufWriter::new(stream), chunked: false };
     let sleep = |delay| server.sleep(delay);
     loop {
-        let request = match read_request(&mut input, stream, connection) {
+        let request = match read_request(server, &mut input, stream, connection) {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                 let refusal = Step::text(400, error).header("connection", "close");
                 return refusal.play(&mut output, false, sleep).map(drop);
@@ -73,8 +78,9 @@ impl Sink for Output<'_> {
 
 /// Reads a whole request. `InvalidData` means that it is malformed or too large.
 fn read_request(
+    server: &Shared,
     input: &mut impl BufRead,
-    mut output: impl Write,
+    mut stream: &TcpStream,
     connection: u64,
 ) -> io::Result<Request> {
     let head = read_to_blank_line(input)?;
@@ -84,7 +90,7 @@ fn read_request(
         return Err(invalid("no request line"));
     }
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    let mut request = Request {
+    let request = Request {
         method: parsed.method.unwrap_or_default().into(),
         target: parsed.path.unwrap_or_default().into(),
         headers: (parsed.headers.iter())
@@ -94,14 +100,39 @@ fn read_request(
         connection,
     };
     if request.says("expect", "100-continue") {
-        output.write_all(b"HTTP/1.1 100 Continue\r\n\r\n")?;
+        stream.write_all(b"HTTP/1.1 100 Continue\r\n\r\n")?;
     }
+    let pace = request.query().find(|(key, _)| key == "read").map(|(_, pace)| pace);
+    let Some(pace) = pace else { return with_body(request, input) };
+    // Otherwise the kernel would take most of the body at once.
+    SockRef::from(stream).set_recv_buffer_size(1 << 17)?;
+    if pace == "never" {
+        server.sleep(Duration::MAX);
+    }
+    with_body(request, &mut BufReader::new(Slowly { input, due: Instant::now() }))
+}
+
+fn with_body(mut request: Request, input: &mut impl BufRead) -> io::Result<Request> {
     if request.says("transfer-encoding", "chunked") {
         read_chunks(input, &mut request.body)?;
     } else if let Some(length) = request.header("content-length") {
         read_body(input, length.parse().map_err(invalid)?, &mut request.body)?;
     }
     Ok(request)
+}
+
+struct Slowly<R> {
+    input: R,
+    due: Instant,
+}
+
+impl<R: Read> Read for Slowly<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        std::thread::sleep(self.due.saturating_duration_since(Instant::now()));
+        let length = self.input.read(buffer)?;
+        self.due += Duration::from_secs_f64(length as f64 / SLOW_BYTES_PER_SECOND);
+        Ok(length)
+    }
 }
 
 fn read_chunks(input: &mut impl BufRead, body: &mut Vec<u8>) -> io::Result<()> {

@@ -60,6 +60,11 @@ fn check_arrivals(stage: &Stage, record: &Record, faults: &mut Faults) {
             faults.insert(format!("the second came after {gap} ms; expected {least} to {most}"));
         }
     }
+    for (name, value) in &case.second_has {
+        if visits.get(1).is_none_or(|second| second.arrival.header(name) != Some(value)) {
+            faults.insert(format!("the second arrival lacked {name}: {value}"));
+        }
+    }
     let is_cold = |visit: &Visit| !record.warm_connections.contains(&visit.arrival.connection);
     if case.warm > 0 && visits.first().is_some_and(is_cold) {
         faults.insert("the call did not take a warm connection".into());
@@ -69,11 +74,12 @@ fn check_arrivals(stage: &Stage, record: &Record, faults: &mut Faults) {
 /// Each send is whole, and no credential leaves the call's own origin.
 fn check_requests(call: &Call, visits: &[Visit], faults: &mut Faults) {
     let body = call.body.as_deref().or(call.stream.as_deref()).unwrap_or_default();
+    let body = body.repeat(call.repeat_body.unwrap_or(1));
     for visit in visits {
         let (arrival, label) = (&visit.arrival, visit.label());
-        let expected = if arrival.method == call.method { body } else { "" };
+        let expected = if arrival.method == call.method { &body } else { "" };
         if arrival.body != expected {
-            faults.insert(format!("{label} had the body {:?}", arrival.body));
+            faults.insert(format!("{label} had the body \"{:.80}\"", arrival.body));
         }
         if expected.is_empty() && arrival.header("transfer-encoding").is_some() {
             faults.insert(format!("{label} has no body, yet came in chunks"));

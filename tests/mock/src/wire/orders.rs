@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use serde_json::Value;
+
 use super::stage::{Stage, WARM};
 
 /// `play` is the URL under which the player reports.
@@ -10,12 +12,17 @@ pub(super) fn orders(stage: &Stage, play: &str) -> Vec<String> {
     let mut orders = vec![format!("policy {}", case.policy)];
     orders.extend(case.http2.then(|| "http2".into()));
     orders.extend(call.client_headers.iter().map(|it| format!("client_header {}: {}", it.0, it.1)));
-    if case.warm > 0 {
+    orders.extend(case.client.iter().map(|(word, value)| match value {
+        Value::Bool(_) => word.clone(),
+        Value::String(text) => format!("{word} {text}"),
+        number => format!("{word} {number}"),
+    }));
+    if let Some(path) = case.first.as_deref().or((case.warm > 0).then_some(WARM)) {
         orders.extend([
             "method GET".into(),
-            format!("url {}{WARM}", stage.own.url()),
-            format!("copies {}", case.warm),
-            format!("at_once {}", case.warm),
+            format!("url {}{path}", stage.own.url()),
+            format!("copies {}", case.warm.max(1)),
+            format!("at_once {}", case.warm.max(1)),
             format!("send {play}/warmed"),
         ]);
     }
@@ -25,6 +32,7 @@ pub(super) fn orders(stage: &Stage, play: &str) -> Vec<String> {
     let optional = [
         order("body", call.body.as_ref()),
         order("stream", call.stream.as_ref()),
+        order("repeat_body", call.repeat_body),
         order("idempotent", call.idempotent),
         order("max_attempts", call.max_attempts),
         order("attempt_timeout_ms", call.attempt_timeout_ms),

@@ -22,12 +22,17 @@ pub(super) struct Case {
     pub http2: bool,
     #[serde(default)]
     pub warm: usize,
+    #[serde(default)]
+    pub client: Map<String, Value>,
+    pub first: Option<String>,
     pub call: Call,
     #[serde(default)]
     pub replies: BTreeMap<String, Vec<Step>>,
     pub limit: Option<Limit>,
     pub expect: Map<String, Value>,
     pub arrivals: Arrivals,
+    #[serde(default)]
+    pub second_has: BTreeMap<String, String>,
     pub gap_ms: Option<(u64, u64)>,
     #[serde(default)]
     pub hangs_up: bool,
@@ -46,6 +51,7 @@ pub(super) struct Call {
     pub client_headers: BTreeMap<String, String>,
     pub body: Option<String>,
     pub stream: Option<String>,
+    pub repeat_body: Option<usize>,
     pub idempotent: Option<bool>,
     pub max_attempts: Option<u64>,
     pub attempt_timeout_ms: Option<u64>,

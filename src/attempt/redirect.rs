@@ -1,7 +1,8 @@
 //! The rule for following a redirect, which every driver shares.
 //!
-//! Hops are part of one attempt. For each that a driver follows, it tells the call with
-//! `Call::redirected`. A redirect that is not followed is handed in as the attempt's reply.
+//! An [`Exchange`](crate::attempt::Exchange) applies it for you. A loop of your own tells its call of
+//! each hop with [`Call::redirected`](crate::Call::redirected), and hands in a redirect that it
+//! does not follow as the attempt's reply.
 
 use crate::reply::url::{Origin, Url};
 
@@ -22,8 +23,8 @@ const HARMLESS_HEADERS: [&str; 11] = [
     "user-agent",
 ];
 
-/// How to follow a redirect.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How to follow a redirect. The default changes nothing in the request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Hop {
     /// Send a GET, with no body and none of the `Content-*` headers. Otherwise the method and the
@@ -32,6 +33,21 @@ pub struct Hop {
     /// The hop leaves the origin. It and **all later hops** of the attempt carry only headers that
     /// are [harmless](is_harmless), and go past whatever adds credentials.
     pub other_origin: bool,
+}
+
+impl Hop {
+    /// Whether the hop carries the request's header of this name, in any letter case.
+    pub fn keeps(&self, header: &str) -> bool {
+        !(self.as_get && is_about_body(header)) && (!self.other_origin || is_harmless(header))
+    }
+
+    /// What is dropped at one hop stays dropped at the `next`.
+    pub(super) fn then(self, next: Self) -> Self {
+        Self {
+            as_get: self.as_get || next.as_get,
+            other_origin: self.other_origin || next.other_origin,
+        }
+    }
 }
 
 /// Whether and how to follow a response with a `Location`.
@@ -55,11 +71,22 @@ pub fn follow(
     to: &str,
     hops: u32,
 ) -> Option<Hop> {
-    let only_reads = matches!(method, "GET" | "HEAD");
+    rule(status, matches!(method, "GET" | "HEAD"), idempotent, from, to, hops)
+}
+
+pub(super) fn rule(
+    status: u16,
+    only_reads: bool,
+    idempotent: bool,
+    from: &str,
+    to: &str,
+    hops: u32,
+) -> Option<Hop> {
     let as_get = match status {
         303 => !only_reads,
-        // The server may have run the request first. The GET after a 303 is the driver's own.
-        301 | 302 if idempotent || (only_reads && hops > 0) => false,
+        // The server may have run a write first, and what is harmless to repeat at one URL may not
+        // be at another. A read that follows an earlier hop is the driver's own.
+        301 | 302 if only_reads && (idempotent || hops > 0) => false,
         307 | 308 => false,
         _ => return None,
     };
@@ -77,6 +104,15 @@ pub fn follow(
 /// ```
 pub fn is_harmless(header: &str) -> bool {
     HARMLESS_HEADERS.iter().any(|harmless| harmless.eq_ignore_ascii_case(header))
+}
+
+fn is_about_body(header: &str) -> bool {
+    header.get(..8).is_some_and(|start| start.eq_ignore_ascii_case("content-"))
+        || ["transfer-encoding", "expect"].iter().any(|name| name.eq_ignore_ascii_case(header))
+}
+
+pub(super) fn leaves_origin(from: &str, to: &str) -> bool {
+    plain_origin(from) != plain_origin(to)
 }
 
 /// `None` also where URL libraries disagree about which part is the host.
