@@ -135,7 +135,8 @@ impl Exchange {
         Self::described(retrier, options.describe(retrier.policy(), request), sending, now)
     }
 
-    pub(crate) fn described(
+    /// Starts a call whose options already say all that is known of its request.
+    pub fn described(
         retrier: &Retrier,
         options: CallOptions,
         sending: Sending,
@@ -259,8 +260,11 @@ impl Exchange {
         step
     }
 
-    /// Ends an attempt with this reply, as [`Call::handle_reply`] does.
-    pub(crate) fn handle_reply(
+    /// Ends an attempt with this reply, as [`Call::handle_reply`] does. Poll for the next step.
+    ///
+    /// # Errors
+    /// If that attempt is not in flight, or the status is under 200.
+    pub fn handle_reply(
         &mut self,
         attempt: u32,
         reply: Reply<'_>,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::base::stop::Spoken;
 use crate::base::time::nanos;
-use crate::{Printable, Stop, WaitReason};
+use crate::{Call, Printable, Step, Stop, WaitReason};
 
 /// Something that a driver did, for [`Driver::on_event`](super::Driver::on_event).
 ///
@@ -66,6 +66,25 @@ pub enum Event<'a> {
         /// On what, and what comes of it.
         cause: &'a str,
     },
+}
+
+impl<'a> Event<'a> {
+    /// What there is to report of a call's step, for a loop of your own.
+    pub fn of(call: &'a Call, step: &'a Step) -> Option<Self> {
+        let (id, attempts) = (call.id(), call.attempts());
+        Some(match *step {
+            Step::Send { attempt, .. } => Self::Send { call: id, attempt },
+            Step::Wait { is_new: false, .. } | Step::InFlight { .. } => return None,
+            Step::Wait { reason, expected: delay, .. } => {
+                let answered = call.0.history().failure.is_none();
+                let status = call.status().filter(|_| answered);
+                let tag = call.tag().filter(|_| answered);
+                Self::Wait { call: id, attempt: attempts + 1, reason, delay, status, tag }
+            }
+            Step::Done => Self::Done { call: id, attempts, status: call.status().unwrap_or(0) },
+            Step::Stop(ref stop) => Self::Stop(stop),
+        })
+    }
 }
 
 impl fmt::Display for Event<'_> {

@@ -96,7 +96,8 @@ impl Driver {
         }
     }
 
-    pub(super) fn report_fleet_changes(&self) {
+    /// Tells the hook what has changed in the fleet, for a loop of your own. It never blocks.
+    pub fn report_fleet_changes(&self) {
         for change in self.member.iter().flat_map(|member| member.changes().take()) {
             self.emit(&health::event(&change));
         }
