@@ -26,11 +26,14 @@ type chunk struct {
 	err  error
 }
 
-const peekSize = 4096
-
-// peek adds one read to head, unless patience ends first. It reports whether to peek again.
-func (b *responseBody) peek(patience <-chan time.Time) (more bool) {
-	b.head = slices.Grow(b.head, peekSize)
+// peek adds one read to head, unless the wait ends first. It reports whether more may come.
+func (b *responseBody) peek(length int64, wait time.Duration) (more bool) {
+	if length <= 0 { // It is not known.
+		length = int64(2*len(b.head) + 4096)
+	}
+	b.head = slices.Grow(b.head, max(int(min(length, MaxBody))-len(b.head), 1))
+	timer := time.NewTimer(wait)
+	defer timer.Stop()
 	pending, room := make(chan chunk, 1), b.head[len(b.head):cap(b.head)]
 	go func() {
 		n, err := b.rest.Read(room)
@@ -39,8 +42,8 @@ func (b *responseBody) peek(patience <-chan time.Time) (more bool) {
 	select {
 	case next := <-pending:
 		b.head, b.err = b.head[:len(b.head)+len(next.data)], next.err
-		return b.err == nil && len(b.head) < MaxBody
-	case <-patience:
+		return b.err == nil && len(b.head) < MaxBody // The core sees only the decoded length.
+	case <-timer.C:
 		b.pending, b.stalled = pending, true
 		return false
 	}
@@ -50,17 +53,14 @@ func (b *responseBody) Read(p []byte) (n int, err error) {
 	if b.slot != nil {
 		b.slot.Reading(true, time.Now())
 	}
-	b.flight.dog.watch(b.flight.limits.idle)
+	b.flight.startRead()
 	n, err = b.next(p)
-	b.flight.dog.rest()
+	b.flight.endRead(err != nil)
 
 	if b.slot != nil && err == nil {
 		b.slot.Reading(false, time.Now())
 	} else if b.slot != nil {
 		b.slot.Close()
-	}
-	if err != nil {
-		b.flight.dog.stop() // Its timer would keep a body that is never closed from the collector.
 	}
 	if err != nil && err != io.EOF {
 		err = b.flight.blame(err)

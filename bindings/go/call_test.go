@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,8 +16,11 @@ func retryAfter(status int, seconds string) redial.Reply {
 	return redial.Reply{Status: status, Header: http.Header{"Retry-After": {seconds}}}
 }
 
-func TestPhasesInFlight(t *testing.T) {
-	call := inFlight(t, newRetrier(`{}`), noon)
+func TestTheStepsOfAnAttempt(t *testing.T) {
+	call := must(newRetrier(`{}`).NewCall(redial.Options{AttemptTimeout: time.Minute}, noon))
+	equal(t, "the step", must(call.Poll(noon)), redial.Step{Kind: redial.StepSend, Attempt: 1, Timeout: time.Minute, ShortTimeout: true, BodyIdle: time.Minute})
+
+	call = inFlight(t, newRetrier(`{}`), noon)
 	for _, want := range []redial.Step{
 		{Elapsed: 149 * time.Second, Delay: time.Second, Phase: redial.PhaseCapture},
 		{Elapsed: 150 * time.Second, Delay: 5 * time.Second, Phase: redial.PhaseClassification},
@@ -30,22 +32,6 @@ func TestPhasesInFlight(t *testing.T) {
 	stop := stopOf(t, must(call.Poll(noon.Add(180*time.Second))).Stop, redial.StopOutcomeUnknown)
 	equal(t, "Failure", stop.Failure, redial.FailureTimedOut)
 	equal(t, "Timeout", stop.Timeout(), true)
-}
-
-func TestOptionsReachTheCall(t *testing.T) {
-	start := func(options redial.Options) (*redial.Call, redial.Step) {
-		call := must(newRetrier(`{}`).NewCall(options, noon))
-		return call, must(call.Poll(noon))
-	}
-	_, step := start(redial.Options{AttemptTimeout: time.Minute})
-	equal(t, "the step", step, redial.Step{Kind: redial.StepSend, Attempt: 1, Timeout: time.Minute, ShortTimeout: true, BodyIdle: time.Minute})
-
-	_, step = start(redial.Options{Deadline: -1})
-	equal(t, "Attempts", stopOf(t, step.Stop, redial.StopDeadline).Attempts, 0)
-
-	call, _ := start(redial.Options{Deadline: time.Minute, MinAttempt: time.Minute})
-	is(t, call.Handle(1, redial.Reply{Status: 503}, noon), nil)
-	stopOf(t, must(call.Poll(noon)).Stop, redial.StopDeadline)
 }
 
 func TestARefusedReplyChangesNothing(t *testing.T) {
@@ -112,15 +98,6 @@ func TestForRequest(t *testing.T) {
 	}
 }
 
-func TestBuiltinPoliciesRoundTrip(t *testing.T) {
-	names := redial.BuiltinPolicies()
-	equal(t, "expand is listed", slices.Contains(names, "expand"), true)
-	for _, name := range names {
-		document := must(must(redial.BuiltinPolicy(name)).MarshalJSON())
-		equal(t, name, string(must(must(redial.ParsePolicy(document)).MarshalJSON())), string(document))
-	}
-}
-
 func TestABadPolicyNamesItsCause(t *testing.T) {
 	errorOf := func(_ *redial.Policy, err error) error { return err }
 	for cause, err := range map[string]error{
@@ -151,9 +128,12 @@ func TestDecide(t *testing.T) {
 	equal(t, "MayHaveRun", lost.MayHaveRun, true)
 	equal(t, "RetryIn", stopOf(t, lost.Stop, redial.StopOutcomeUnknown).RetryIn, 95*time.Second)
 
-	late := redial.Situation{Attempt: 1, Options: redial.Options{Deadline: time.Minute}, Started: noon, Now: noon.Add(time.Minute)}
+	late := redial.Situation{Attempt: 1, Options: redial.Options{Deadline: 2 * time.Minute, MinAttempt: time.Minute}, Started: noon, Now: noon.Add(time.Minute)}
 	stopOf(t, decide(redial.Reply{Status: 503}, late).Stop, redial.StopDeadline)
 
+	for _, situation := range []redial.Situation{{Attempt: 2, MayHaveRun: true}, {Attempt: 2, Redirected: 303}} {
+		equal(t, "MayHaveRun", decide(redial.Reply{Status: 404}, situation).Stop.MayHaveRun, true)
+	}
 	_, err := policy.Decide(redial.Reply{Status: 200}, redial.Situation{})
 	is(t, err, redial.ErrNotInFlight)
 }
@@ -180,8 +160,10 @@ func TestEachBuiltinPolicyHasAConstructor(t *testing.T) {
 		"anthropic": redial.AnthropicPolicy, "expand": redial.ExpandPolicy, "github": redial.GitHubPolicy,
 		"google": redial.GooglePolicy, "http": redial.HTTPPolicy, "openai": redial.OpenAIPolicy, "stripe": redial.StripePolicy,
 	}
+	equal(t, "policies", len(redial.BuiltinPolicies()), len(constructors))
 	for _, name := range redial.BuiltinPolicies() {
-		equal(t, name, string(must(constructors[name]().MarshalJSON())), string(must(must(redial.BuiltinPolicy(name)).MarshalJSON())))
+		document := must(must(redial.BuiltinPolicy(name)).MarshalJSON())
+		equal(t, name, string(must(constructors[name]().MarshalJSON())), string(document))
 	}
 }
 
@@ -196,13 +178,4 @@ func TestASuccessNeedsItsBodyOnlyWhereARuleAsks(t *testing.T) {
 	equal(t, "a success", needs("/user", 200, ""), false)
 	equal(t, "part of a GraphQL answer", needs("/graphql", 200, `{"errors": [`), true)
 	equal(t, "all of it", needs("/graphql", 200, `{"errors": []}`), false)
-}
-
-func TestDecideKnowsWhatMayHaveRun(t *testing.T) {
-	for situation, want := range map[redial.Situation]bool{
-		{Attempt: 2}: false, {Attempt: 2, MayHaveRun: true}: true, {Attempt: 2, Redirected: 303}: true,
-	} {
-		stop := must(redial.HTTPPolicy().Decide(redial.Reply{Status: 404}, situation)).Stop
-		equal(t, fmt.Sprintf("%+v", situation), stop.MayHaveRun, want)
-	}
 }

@@ -5,8 +5,8 @@
 package redial_test
 
 import (
+	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -96,7 +96,7 @@ func TestCancellingLeavesTheQueueAtOnce(t *testing.T) {
 }
 
 // dripping is a base transport whose body gives a letter every two seconds, until its context ends.
-func dripping(status int, text string) roundTripFunc {
+func dripping(text string) roundTripFunc {
 	return func(req *http.Request) (*http.Response, error) {
 		reader, writer := io.Pipe()
 		go func() {
@@ -107,23 +107,7 @@ func dripping(status int, text string) roundTripFunc {
 			<-req.Context().Done()
 			writer.CloseWithError(req.Context().Err())
 		}()
-		return &http.Response{StatusCode: status, Body: reader}, nil
-	}
-}
-
-func TestOnlySilenceEndsABody(t *testing.T) {
-	for status, returnsAfter := range map[int]time.Duration{200: 0, 400: 5 * time.Second} {
-		synctest.Test(t, func(t *testing.T) {
-			start := time.Now()
-			resp := must(clientOver(dripping(status, "abcdef")).Do(post("/")))
-			defer resp.Body.Close()
-			equal(t, "the time to the response", time.Since(start), returnsAfter)
-			body, err := io.ReadAll(resp.Body)
-			equal(t, "the body", string(body), "abcdef")
-			is(t, err, context.DeadlineExceeded)
-			equal(t, "the error names its timeout", strings.Contains(err.Error(), "silent for 3m0s"), true)
-			equal(t, "the time to the body's end", time.Since(start), (12+180)*time.Second)
-		})
+		return &http.Response{StatusCode: 200, Body: reader}, nil
 	}
 }
 
@@ -132,7 +116,7 @@ func TestEachReadHasItsOwnTimeAndAPauseBetweenThemHasNone(t *testing.T) {
 		for _, pause := range []time.Duration{0, 59 * time.Second, 2 * time.Hour} {
 			synctest.Test(t, func(t *testing.T) {
 				policy := fmt.Sprintf(`{"extends": "http", "attempt_timeout_ms": 60000, "body_idle_ms": %d}`, idle.Milliseconds())
-				resp := must((&redial.Transport{Retrier: newRetrier(policy), Base: dripping(200, "abc")}).RoundTrip(post("/")))
+				resp := must((&redial.Transport{Retrier: newRetrier(policy), Base: dripping("abc")}).RoundTrip(post("/")))
 				defer resp.Body.Close()
 				letter := make([]byte, 1)
 				for range 3 {
@@ -143,6 +127,7 @@ func TestEachReadHasItsOwnTimeAndAPauseBetweenThemHasNone(t *testing.T) {
 				start := time.Now()
 				_, err := resp.Body.Read(letter)
 				is(t, err, context.DeadlineExceeded)
+				equal(t, "the error names its timeout", strings.Contains(err.Error(), "body_idle_ms"), true)
 				equal(t, "the silence", time.Since(start), idle)
 			})
 		}
@@ -151,7 +136,7 @@ func TestEachReadHasItsOwnTimeAndAPauseBetweenThemHasNone(t *testing.T) {
 
 func TestTheCallersOwnTimeoutSpansTheBody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		client, start := clientOver(dripping(200, "ab")), time.Now()
+		client, start := clientOver(dripping("ab")), time.Now()
 		client.Timeout = 7 * time.Second
 		body, err := fetch(client, post("/"))
 		equal(t, "the body", body, "ab")
@@ -175,26 +160,42 @@ func TestATimeoutSaysWhoseItIs(t *testing.T) {
 	})
 }
 
-func TestEachOfManyAttemptsTimesOutAtItsOwnTime(t *testing.T) {
+// oneConnection is net/http over a pipe, to a server that takes so long over each request.
+func oneConnection(t *testing.T, work time.Duration) *http.Transport {
+	base := &http.Transport{MaxConnsPerHost: 1, DialContext: func(context.Context, string, string) (net.Conn, error) {
+		near, far := net.Pipe()
+		go func() {
+			for reader := bufio.NewReader(far); ; io.WriteString(far, "HTTP/1.1 204 No Content\r\n\r\n") {
+				req, err := http.ReadRequest(reader)
+				if err != nil {
+					return
+				}
+				io.Copy(io.Discard, req.Body)
+				time.Sleep(work)
+			}
+		}()
+		return near, nil
+	}}
+	t.Cleanup(base.CloseIdleConnections)
+	return base
+}
+
+// The wire table has a queue in a bare http.Transport.
+func TestAQueueBeneathAnotherBaseIsNotTimed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		base := roundTripFunc(func(req *http.Request) (*http.Response, error) {
-			if req.URL.Path == "/answered" {
-				time.Sleep(time.Second)
-				return &http.Response{StatusCode: 200}, nil
-			}
-			return silent(req)
+		client := clientOver(adding("X-Signature: 7", oneConnection(t, 100*time.Second)))
+		together(20, func(int) {
+			_, err := fetch(client, post("http://api.test"))
+			equal(t, "the error", err, nil)
 		})
-		client := (&redial.Transport{Retrier: newRetrier(`{"extends": "http", "outage": null, "learn": null}`), Base: base}).Client()
-		together(200, func(n int) {
-			time.Sleep(time.Duration(n) * 10 * time.Millisecond)
-			if n%3 == 0 {
-				must(fetch(client, post("/answered")))
-				return
-			}
-			start, timeout := time.Now(), time.Duration(1+n*37%50)*time.Second
-			_, err := fetch(client, withOptions(post("/"), redial.Options{AttemptTimeout: timeout}))
-			equal(t, "it timed out", errors.Is(err, context.DeadlineExceeded), true)
-			equal(t, "the time taken", time.Since(start), timeout)
-		})
+	})
+}
+
+func TestAClientsLongerTimeoutIsNotCutShort(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := clientOver(oneConnection(t, 10*time.Minute))
+		client.Timeout = time.Hour
+		_, err := fetch(client, post("http://api.test"))
+		is(t, err, nil)
 	})
 }

@@ -45,10 +45,6 @@ type Decision struct {
 //
 // Attempt 0 gives [ErrNotInFlight], and a status under 200 [ErrNotFinal].
 func (p *Policy) Decide(reply Reply, s Situation) (Decision, error) {
-	if err := p.h.rlock(); err != nil {
-		return Decision{}, err
-	}
-	defer p.h.runlock()
 	if s.Now.IsZero() {
 		s.Now = time.Now()
 	}
@@ -64,15 +60,14 @@ func (p *Policy) Decide(reply Reply, s Situation) (Decision, error) {
 	}
 	var out abi.Decision
 	var stop *abi.Stop
-	var code int32
-	if reply.Failure != 0 {
-		code = abi.DecideFailure(p.h.object.ptr, &options, &situation, int32(reply.Failure), &out, &stop)
-	} else {
-		buffer := borrowBuffer()
-		defer buffer.release()
-		code = abi.DecideResponse(p.h.object.ptr, &options, &situation,
-			saturate(reply.Status), buffer.header(reply.Header), reply.head(), &out, &stop)
-	}
+	text := borrowText()
+	defer text.release()
+	err := p.h.use(func(p corePolicy) error {
+		if reply.Failure != 0 {
+			return check(abi.DecideFailure(p.ptr, &options, &situation, int32(reply.Failure), &out, &stop))
+		}
+		return check(abi.DecideResponse(p.ptr, &options, &situation, saturate(reply.Status), text.header(reply.Header), reply.head(), &out, &stop))
+	})
 	return Decision{
 		Kind:       StepKind(out.Kind),
 		Delay:      duration(out.DelayNs),
@@ -80,5 +75,5 @@ func (p *Policy) Decide(reply Reply, s Situation) (Decision, error) {
 		Throttle:   out.Throttle,
 		MayHaveRun: out.MayHaveRun,
 		Stop:       newStop(stop),
-	}, check(code)
+	}, err
 }

@@ -4,18 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptrace"
-	"sync/atomic"
+	"sync"
 	"time"
-)
 
-// timeouts are those of one attempt.
-type timeouts struct {
-	attempt time.Duration // until the last hop's head has come
-	ends    time.Duration // as the time since origin
-	idle    time.Duration // for each read of the body
-}
+	"redial/internal/abi"
+)
 
 // A timeoutError says which of redial's own timeouts ran out.
 type timeoutError string
@@ -27,70 +23,166 @@ func (timeoutError) Is(target error) bool { return target == context.DeadlineExc
 
 // A flight is one request on the wire, from its dial to the end of its response's body.
 type flight struct {
-	req    http.Request
-	ctx    context.Context
-	wire   wireTrace
-	limits timeouts
-	body   responseBody
-	dog    watchdog    // times the wait for the head, and then each read
-	landed atomic.Bool // the head has come
+	wireTrace
+	req  http.Request
+	body responseBody
+
+	timeout  time.Duration // for the head
+	bodyIdle time.Duration // for each read of the body
+
+	// One timer times the wait for the head, and then each read. It runs on between them, and is set
+	// again only when it must be, since setting it for each read would slow a download.
+	mu    sync.Mutex
+	call  abi.Call // until the head has come, the timer's to use
+	timer *time.Timer
+	fires time.Time // zero unless the timer is set
+	due   time.Time // when the wait is too long; zero between waits
 }
 
-func (f *flight) timeOut() {
-	switch {
-	case !f.dog.overdue():
-	case expired(f.ctx): // The caller's own deadline ends it.
-	case f.landed.Load():
-		f.wire.abort(timeoutError(fmt.Sprintf("redial: the body was silent for %v (body_idle_ms)", f.limits.idle)))
-	default:
-		f.wire.abort(timeoutError(fmt.Sprintf("redial: the attempt's timeout of %v ran out", f.limits.attempt)))
-	}
-}
-
-func (f *flight) end() {
-	f.dog.stop()
-	f.wire.abort(nil)
-}
-
-// blame returns why the flight was aborted, if it was, since err may then be only context.Canceled.
-func (f *flight) blame(err error) error {
-	switch cause := context.Cause(f.ctx); cause.(type) {
-	case timeoutError, stoppedResend:
-		return cause
-	}
-	return err
+func newFlight(req *http.Request, call abi.Call, now time.Time, bodyIdle time.Duration) *flight {
+	f := &flight{req: *req, call: call, bodyIdle: bodyIdle}
+	f.sent = now
+	return f
 }
 
 // transfer puts the request on the wire at most once.
-func transfer(base http.RoundTripper, req *http.Request, limits timeouts) (*http.Response, Failure, error) {
-	f := &flight{limits: limits}
-	f.ctx, f.wire.abort = context.WithCancelCause(req.Context())
-	f.req = *req.WithContext(httptrace.WithClientTrace(f.ctx, f.wire.follow(base, req)))
-	f.dog.start(limits.ends, f.timeOut)
-	resp, err := base.RoundTrip(&f.req)
-	f.dog.rest()
-
+func (f *flight) transfer(base http.RoundTripper, timeout time.Duration) (*http.Response, Failure, error) {
+	f.prepare(base, timeout)
+	resp, err := f.roundTrip(base)
 	if err == nil && resp == nil {
 		err = errors.New("the base transport returned no response and no error")
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		defer f.end()
 		err = f.blame(err)
-		return nil, f.wire.sort(f.ctx, err), err
-	}
-	switch {
+		return nil, f.sort(f.req.Context(), err), err
 	case resp.Body == nil || resp.Body == http.NoBody:
 		f.end()
 		resp.Body = http.NoBody
 	case resp.StatusCode == http.StatusSwitchingProtocols:
 		f.end() // The body is the connection, which is now the caller's.
 	default:
-		if limits.idle < limits.attempt {
-			f.dog.stop()
-		}
-		f.landed.Store(true)
 		f.body = responseBody{flight: f, rest: resp.Body}
 		resp.Body = &f.body
 	}
 	return resp, 0, nil
+}
+
+func (f *flight) prepare(base http.RoundTripper, timeout time.Duration) {
+	ctx, abort := context.WithCancelCause(f.req.Context())
+	f.abort = abort
+	f.req = *f.req.WithContext(httptrace.WithClientTrace(ctx, f.hooksFor(base, &f.req)))
+	f.req.GetBody = nil // Without it, net/http can't resend a request that has a body.
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.timeout, f.due = timeout, f.sent.Add(timeout)
+	f.fires, f.timer = f.due, time.AfterFunc(time.Until(f.due), f.checkTime)
+}
+
+func (f *flight) roundTrip(base http.RoundTripper) (*http.Response, error) {
+	defer func() { // Even after a panic, the timer must not touch a call that is freed.
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.reportProgress()
+		f.call, f.due = abi.Call{}, time.Time{}
+	}()
+	return base.RoundTrip(&f.req)
+}
+
+// smallBody fits in a socket's buffer, so that its progress says nothing.
+const smallBody = 64 << 10
+
+// carry gives the request its body. A small one is left as it is, so that it goes out with the head.
+func (f *flight) carry(body io.ReadCloser) {
+	f.req.Body = body
+	if size := f.req.ContentLength; f.req.GetBody == nil || size <= 0 || size > smallBody {
+		f.req.Body = upload{body, &f.wireTrace}
+	}
+}
+
+// An upload notes when its body last moved.
+type upload struct {
+	io.ReadCloser
+	wire *wireTrace
+}
+
+func (u upload) Read(p []byte) (int, error) {
+	// HTTP/2 would take 512 KiB at a time, and a slow link would then seem to stand still.
+	n, err := u.ReadCloser.Read(p[:min(len(p), smallBody)])
+	if n > 0 {
+		u.wire.move()
+	}
+	return n, err
+}
+
+// reportProgress has the core move the timeout, if the request has been queued or its body has
+// been moving for long enough to matter.
+func (f *flight) reportProgress() {
+	if f.queued.Load() {
+		f.move()
+	}
+	if moved := time.Duration(f.moved.Load()); moved > 10*time.Millisecond {
+		now := time.Now()
+		f.due = now.Add(duration(abi.CallOnProgress(f.call, reading(f.sent.Add(moved)).MonotonicNs, reading(now))))
+	}
+}
+
+// checkTime runs when the timer fires.
+func (f *flight) checkTime() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	awaitsHead := f.call != abi.Call{}
+	if awaitsHead {
+		f.reportProgress()
+	}
+	f.fires = time.Time{}
+	switch {
+	case f.due.IsZero():
+	case time.Now().Before(f.due):
+		f.setTimer()
+	case expired(f.req.Context()): // The caller's own deadline ends it.
+	case awaitsHead:
+		f.abort(timeoutError(fmt.Sprintf("redial: the attempt's timeout of %v ran out", f.timeout)))
+	default:
+		f.abort(timeoutError(fmt.Sprintf("redial: the body was silent for %v (body_idle_ms)", f.bodyIdle)))
+	}
+}
+
+func (f *flight) setTimer() {
+	f.fires = f.due
+	f.timer.Reset(time.Until(f.due))
+}
+
+func (f *flight) startRead() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.due = time.Now().Add(f.bodyIdle); f.fires.IsZero() || f.fires.After(f.due) {
+		f.setTimer()
+	}
+}
+
+// endRead can stop the timer too, which would keep a body that is never closed from the collector.
+func (f *flight) endRead(last bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.due = (time.Time{}); last && !f.fires.IsZero() {
+		f.fires = time.Time{}
+		f.timer.Stop()
+	}
+}
+
+func (f *flight) end() {
+	f.endRead(true)
+	f.abort(nil)
+}
+
+// blame returns why the flight was aborted, if it was, since err may then be only context.Canceled.
+func (f *flight) blame(err error) error {
+	switch cause := context.Cause(f.req.Context()); cause.(type) {
+	case timeoutError, stoppedResend:
+		return cause
+	}
+	return err
 }

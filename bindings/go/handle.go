@@ -2,68 +2,58 @@ package redial
 
 import (
 	"runtime"
-	"sync"
+	"sync/atomic"
 )
 
-// An object lives in the core's memory.
-type object interface {
-	comparable
-	free()
-}
+// An object lives in the core's memory, and threads may use it at once.
+type object interface{ free() }
 
-// A handle owns an object, which is zero once closed. It may be used only between lock and unlock,
-// so that neither Close nor the garbage collector frees it meanwhile.
+// A handle owns an object until Close, or until the garbage collector finds it unreachable.
 type handle[T object] struct {
-	mu      sync.RWMutex
-	object  T
-	cleanup runtime.Cleanup
+	shared *shared[T] // nil in a value that was never made
 }
 
-// collect has the garbage collector free the object, should it never be closed.
-func (h *handle[T]) collect() { h.cleanup = runtime.AddCleanup(h, T.free, h.object) }
+// A shared object is freed by the last of its users, of which its handle is one.
+type shared[T object] struct {
+	object T
+	users  atomic.Int64
+	closed atomic.Bool
+}
 
-// lock takes the object for this goroutine alone. If it fails, don't unlock.
-func (h *handle[T]) lock() error {
-	h.mu.Lock()
-	if h.closed() {
-		h.mu.Unlock()
-		return ErrClosed
+func (h *handle[T]) own(object T) {
+	h.shared = &shared[T]{object: object}
+	h.shared.users.Store(1)
+	runtime.AddCleanup(h, (*shared[T]).close, h.shared)
+}
+
+// acquire keeps the object from being freed until it is released.
+func (h *handle[T]) acquire() (*shared[T], error) {
+	defer runtime.KeepAlive(h)
+	for s := h.shared; s != nil && !s.closed.Load(); {
+		if users := s.users.Load(); users > 0 && s.users.CompareAndSwap(users, users+1) {
+			return s, nil
+		}
 	}
-	return nil
+	return nil, ErrClosed
 }
 
-func (h *handle[T]) unlock() {
-	h.mu.Unlock()
-	runtime.KeepAlive(h)
-}
-
-// rlock is lock for an object that threads may share.
-func (h *handle[T]) rlock() error {
-	h.mu.RLock()
-	if h.closed() {
-		h.mu.RUnlock()
-		return ErrClosed
+func (h *handle[T]) use(function func(T) error) error {
+	s, err := h.acquire()
+	if err != nil {
+		return err
 	}
-	return nil
+	defer s.release()
+	return function(s.object)
 }
 
-func (h *handle[T]) runlock() {
-	h.mu.RUnlock()
-	runtime.KeepAlive(h)
-}
-
-func (h *handle[T]) closed() bool {
-	var none T
-	return h.object == none
-}
-
-func (h *handle[T]) close() {
-	if h.lock() != nil {
-		return
+func (s *shared[T]) release() {
+	if s.users.Add(-1) == 0 {
+		s.object.free()
 	}
-	defer h.unlock()
-	h.cleanup.Stop()
-	h.object.free()
-	var none T
-	h.object = none
+}
+
+func (s *shared[T]) close() {
+	if s != nil && !s.closed.Swap(true) {
+		s.release()
+	}
 }

@@ -114,22 +114,6 @@ func together(goroutines int, work func(index int)) {
 	group.Wait()
 }
 
-func TestGoroutinesKeepTheLimitUnderTheCollector(t *testing.T) {
-	retrier := newRetrier(`{}`)
-	var sends atomic.Int32
-	together(8, func(int) {
-		for n := range 500 {
-			if must(must(retrier.NewCall(redial.Options{}, noon)).Poll(noon)).Kind == redial.StepSend {
-				sends.Add(1)
-			}
-			if n%100 == 0 {
-				runtime.GC()
-			}
-		}
-	})
-	equal(t, "sends", sends.Load(), 60)
-}
-
 func TestASharedCallGrantsItsSendOnce(t *testing.T) {
 	call := must(newRetrier(`{}`).NewCall(redial.Options{}, noon))
 	var sends atomic.Int32

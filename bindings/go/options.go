@@ -30,6 +30,7 @@ type Options struct {
 	Deadline       time.Duration // for the whole call from its start, waits included
 	AttemptTimeout time.Duration // for each attempt
 	MinAttempt     time.Duration // the least of the deadline that a wait must leave
+	MaxQueue       time.Duration // the longest wait in the key's queue, in all; see [NoQueue]
 	Priority       int           // of calls that wait, the higher goes first
 	Cost           int64         // in the unit of a cost limit, such as tokens
 
@@ -40,6 +41,10 @@ type Options struct {
 	// What Describe found.
 	scope, routes uint64
 }
+
+// NoQueue is the MaxQueue of a call that must be sent now or stop, as a max_queue_ms of 0 is in a
+// policy. Past its MaxQueue, a call stops with [StopWaitTooLong] and the limit in HeldBy.
+const NoQueue time.Duration = -1
 
 // A Request is what a policy looks at, to tell requests apart.
 type Request struct {
@@ -52,23 +57,16 @@ type Request struct {
 // Describe returns the options with what the policy makes of the request: whether it is
 // idempotent, its scope, its estimated cost and which rules fit it. It leaves what is set.
 func (o Options) Describe(policy *Policy, req Request) (Options, error) {
-	if err := policy.h.rlock(); err != nil {
-		return o, err
+	text, core := borrowText(), o.toCore()
+	defer text.release()
+	err := policy.h.use(func(p corePolicy) error {
+		return check(abi.OptionsDescribe(&core, p.ptr, req.Method, req.URL, text.header(req.Header), req.Body))
+	})
+	if err == nil {
+		o.Idempotency, o.scope, o.routes = idempotency(core), core.Scope, core.Routes
+		o.Cost = cmp.Or(o.Cost, int64(min(core.Cost, math.MaxInt64)))
 	}
-	defer policy.h.runlock()
-	return o.describe(policy.h.object.ptr, req)
-}
-
-func (o Options) describe(policy abi.Policy, req Request) (Options, error) {
-	buffer := borrowBuffer()
-	defer buffer.release()
-	core := o.toCore()
-	if err := check(abi.OptionsDescribe(&core, policy, req.Method, req.URL, buffer.header(req.Header), req.Body)); err != nil {
-		return o, err
-	}
-	o.Idempotency, o.scope, o.routes = idempotency(core), core.Scope, core.Routes
-	o.Cost = cmp.Or(o.Cost, int64(min(core.Cost, math.MaxInt64)))
-	return o, nil
+	return o, err
 }
 
 // ForRequest returns the options with Idempotency worked out from the request, unless it is set.
@@ -77,11 +75,10 @@ func (o Options) describe(policy abi.Policy, req Request) (Options, error) {
 // GET, HEAD, OPTIONS, PUT and DELETE are idempotent, and so is a request with an Idempotency-Key
 // or X-Idempotency-Key that is not blank.
 func (o Options) ForRequest(req *http.Request) Options {
-	buffer := borrowBuffer()
-	defer buffer.release()
-	core := o.toCore()
+	text, core := borrowText(), o.toCore()
+	defer text.release()
 	// A method that is not UTF-8 is refused, and leaves the flags as they were.
-	abi.OptionsForRequest(&core, methodOf(req), buffer.header(req.Header))
+	abi.OptionsForRequest(&core, methodOf(req), text.header(req.Header))
 	o.Idempotency = idempotency(core)
 	return o
 }
@@ -106,11 +103,13 @@ func (o Options) toCore() abi.Options {
 			flagIf(o.Deadline != 0, abi.OptionDeadline) |
 			flagIf(o.AttemptTimeout != 0, abi.OptionAttemptTimeout) |
 			flagIf(o.MinAttempt != 0, abi.OptionMinAttempt) |
+			flagIf(o.MaxQueue != 0, abi.OptionMaxQueue) |
 			flagIf(o.Cost != 0, abi.OptionCost),
 		MaxAttempts:      uint32(saturate(o.MaxAttempts)),
 		DeadlineNs:       nanos(o.Deadline),
 		AttemptTimeoutNs: nanos(o.AttemptTimeout),
 		MinAttemptNs:     nanos(o.MinAttempt),
+		MaxQueueNs:       nanos(o.MaxQueue),
 		Priority:         int32(min(max(o.Priority, math.MinInt32), math.MaxInt32)),
 		Cost:             uint64(max(o.Cost, 0)),
 		Key:              label(o.Key),

@@ -7,7 +7,9 @@ import (
 	"io/fs"
 	"net/http"
 	"reflect"
+	"strings"
 	"sync"
+	"unsafe"
 )
 
 // A payload hands out a request's body for each send, and sees that it is closed once.
@@ -46,13 +48,16 @@ func (p *payload) reopen() (io.ReadCloser, error) {
 	return p.req.GetBody()
 }
 
-// maxDescribed is the most of a request's body that is copied for a policy to read.
+// maxDescribed is the most of a request's body that a policy is given to read.
 const maxDescribed = 32 << 20
 
 // bytes returns the start of the body, or as much as can be read without using it up.
 func (p *payload) bytes() []byte {
 	if !hasBody(p.req) || !p.replayable() {
 		return nil
+	}
+	if whole := inMemory(p.req.Body); whole != nil {
+		return whole[:min(len(whole), maxDescribed)]
 	}
 	p.copied = true
 	body, err := p.reopen()
@@ -63,6 +68,34 @@ func (p *payload) bytes() []byte {
 	start := bytes.NewBuffer(make([]byte, 0, min(max(p.req.ContentLength, 0), maxDescribed)+bytes.MinRead))
 	start.ReadFrom(io.LimitReader(body, maxDescribed))
 	return start.Bytes()
+}
+
+// inMemory returns the bytes of one of the standard readers without copying them, or else nil.
+// They must not be changed.
+func inMemory(body io.Reader) (whole view) {
+	switch reader := unwrapped(body).(type) {
+	case *bytes.Buffer:
+		return reader.Bytes()
+	case *bytes.Reader:
+		unread := *reader
+		unread.WriteTo(&whole)
+	case *strings.Reader:
+		unread := *reader
+		unread.WriteTo(&whole)
+	}
+	return whole
+}
+
+// A view keeps what is written to it. The standard readers write all that they hold at once.
+type view []byte
+
+func (v *view) Write(p []byte) (int, error) {
+	*v = p
+	return len(p), nil
+}
+
+func (v *view) WriteString(s string) (int, error) {
+	return v.Write(unsafe.Slice(unsafe.StringData(s), len(s)))
 }
 
 func (p *payload) close() {

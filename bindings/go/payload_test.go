@@ -78,7 +78,7 @@ func TestAFileThatIsNeverSentIsClosed(t *testing.T) {
 
 func TestReadingABodyForItsCostLeavesItWhole(t *testing.T) {
 	const prompt = `{"model": "m", "messages": [{"content": "hello"}]}`
-	server, shared := mock.Start(t), strings.NewReader(prompt)
+	server, shared := mock.Start(t), io.NewSectionReader(strings.NewReader(prompt), 0, int64(len(prompt)))
 	server.Script("v1", `[{}]`)
 	req := must(http.NewRequest("POST", server.URL+"/v1/chat/completions", shared))
 	req.GetBody = func() (io.ReadCloser, error) {

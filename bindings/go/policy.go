@@ -72,43 +72,38 @@ func ParsePolicy(document []byte) (*Policy, error) {
 }
 
 func makePolicy(create func(string, *abi.Policy, *string) int32, text string) (*Policy, error) {
-	p, why := new(Policy), ""
-	if create(text, &p.h.object.ptr, &why) != abi.Ok {
+	var ptr abi.Policy
+	var why string
+	if create(text, &ptr, &why) != abi.Ok {
 		return nil, explain(ErrPolicy, why)
 	}
-	p.h.collect()
+	p := new(Policy)
+	p.h.own(corePolicy{ptr})
 	return p, nil
 }
 
 // MarshalJSON writes the policy as a document that inherits nothing.
 func (p *Policy) MarshalJSON() ([]byte, error) {
-	if err := p.h.rlock(); err != nil {
-		return nil, err
-	}
-	defer p.h.runlock()
 	var document string
-	if err := check(abi.PolicyToJson(p.h.object.ptr, &document)); err != nil {
-		return nil, err
-	}
-	return []byte(document), nil
+	err := p.h.use(func(p corePolicy) error { return check(abi.PolicyToJson(p.ptr, &document)) })
+	return []byte(document), err
 }
 
 // NeedsBody reports whether a decision needs more of the body than the reply has so far. Read on
 // while it does, for at most [MaxBodyWait]. The options are the call's, after [Options.Describe].
-func (p *Policy) NeedsBody(options Options, reply Reply) bool {
-	if p.h.rlock() != nil {
-		return false
-	}
-	defer p.h.runlock()
-	buffer := borrowBuffer()
-	defer buffer.release()
-	core := options.toCore()
-	return abi.PolicyNeedsBody(p.h.object.ptr, &core, saturate(reply.Status), buffer.header(reply.Header), reply.head())
+func (p *Policy) NeedsBody(options Options, reply Reply) (needs bool) {
+	text, core := borrowText(), options.toCore()
+	defer text.release()
+	p.h.use(func(p corePolicy) error {
+		needs = abi.PolicyNeedsBody(p.ptr, &core, saturate(reply.Status), text.header(reply.Header), reply.head())
+		return nil
+	})
+	return needs
 }
 
 // Close frees the policy. Retriers that were made from it go on working. It always returns nil,
 // and may be called again.
 func (p *Policy) Close() error {
-	p.h.close()
+	p.h.shared.close()
 	return nil
 }

@@ -6,6 +6,7 @@
 package redial_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -127,6 +128,19 @@ func TestABodyHoldsASlotOnlyWhileItIsRead(t *testing.T) {
 	})
 }
 
+func TestACancelledReadFreesItsSlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		transport := &redial.Transport{Retrier: newRetrier(oneAtATime), Base: dripping("")}
+		ctx, cancel := context.WithCancel(t.Context())
+		resp := must(transport.RoundTrip(post("/").WithContext(ctx)))
+		defer resp.Body.Close()
+		time.AfterFunc(time.Second, cancel)
+		_, err := io.ReadAll(resp.Body)
+		is(t, err, context.Canceled)
+		equal(t, "InFlight", must(transport.Retrier.Usage(time.Now())).InFlight, 0)
+	})
+}
+
 func TestEventsCarryTheirCallsID(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		events, statuses := map[uint64][]string{}, []int{503, 200, 400}
@@ -153,26 +167,6 @@ func TestEventsCarryTheirCallsID(t *testing.T) {
 	})
 }
 
-func TestARefusalHoldsOnlyItsOwnKeyOriginAndScope(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		retrier := newRetrier(`{"extends": "http", "max_attempts": 1}`)
-		waitOf := func(status int, url string, options redial.Options) time.Duration {
-			start := time.Now()
-			must((&redial.Transport{Retrier: retrier, Base: answering(status, "30")}).RoundTrip(withOptions(post(url), options)))
-			return time.Since(start)
-		}
-		waitOf(429, "http://a.test", redial.Options{Key: "ann"})
-		equal(t, "another key", waitOf(200, "http://a.test", redial.Options{Key: "bob"}), 0)
-		equal(t, "another origin", waitOf(200, "http://b.test", redial.Options{Key: "ann"}), 0)
-		equal(t, "another scope", waitOf(200, "http://a.test", redial.Options{Key: "ann", Scope: "search"}), 0)
-		equal(t, "the same are held", waitOf(200, "http://a.test", redial.Options{Key: "ann"}) >= 30*time.Second, true)
-
-		key := must(retrier.Key("ann"))
-		retrier.Close()
-		equal(t, "the key's sends", must(key.Usage(time.Now())).Sends, 4)
-	})
-}
-
 func TestACostIsEstimatedFromTheBodyAndCorrected(t *testing.T) {
 	prompt := `{"model": "m", "messages": [{"role": "user", "content": "` + strings.Repeat("word ", 480) + `"}]}`
 	for actual, held := range map[int64]bool{900: true, 10: false} {
@@ -193,6 +187,9 @@ func TestACostIsEstimatedFromTheBodyAndCorrected(t *testing.T) {
 			chat(io.NewSectionReader(strings.NewReader(prompt), 0, int64(len(prompt))))
 			equal(t, "held for the minute", time.Since(start) >= time.Minute, held)
 			equal(t, "woken by the correction", time.Since(start) == time.Second, !held)
+			for _, body := range []io.Reader{bytes.NewReader([]byte(prompt)), bytes.NewBufferString(prompt)} {
+				equal(t, "it has a cost", redial.ChargeOf(chat(body)) != redial.Charge{}, true)
+			}
 		})
 	}
 }

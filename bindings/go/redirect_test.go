@@ -1,8 +1,10 @@
 package redial_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
+	"net/http/cookiejar"
 	"net/http/httptest"
 	"slices"
 	"strings"
@@ -41,7 +43,7 @@ func TestAClientsOwnHopsKeepToTheRule(t *testing.T) {
 		{"POST", 307, false, "POST", 0},
 		{"POST", 307, true, "", redial.StopRejected},
 		{"POST", 302, false, "", redial.StopOutcomeUnknown},
-		{"PUT", 301, false, "", redial.StopRejected}, // The client would make a GET of it.
+		{"PUT", 301, false, "", redial.StopOutcomeUnknown},
 	} {
 		t.Run(fmt.Sprint(test), func(t *testing.T) {
 			server := mock.Start(t)
@@ -75,12 +77,47 @@ func TestAClientsLaterHopsElsewhereStayStripped(t *testing.T) {
 	equal(t, "a secret arrived", hasSecret(other.Arrivals("c", 1)[0]), false)
 }
 
-func TestAClientsCheckRedirectIsObeyed(t *testing.T) {
-	server, client := mock.Start(t), ownClient(nil)
-	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	_, err := fetch(client, bodiless("GET", server.Script("a", redirect(302, server.Script("b", `[{}]`)))))
-	equal(t, "Status", stopOf(t, err, redial.StopRejected).Status, 302)
-	server.Arrivals("b", 0)
+func TestTheReadyMadeClientObeysCheckRedirect(t *testing.T) {
+	server, client := mock.Start(t), newClient(quick)
+	url := server.Script("a", redirect(302, server.Script("b", redirect(302, server.Script("c", `[{}]`)))))
+	for _, verdict := range []error{http.ErrUseLastResponse, errors.New("too far")} {
+		var asked []int
+		client.CheckRedirect = func(_ *http.Request, via []*http.Request) error {
+			asked = append(asked, len(via))
+			return []error{1: nil, 2: verdict}[len(via)]
+		}
+		_, err := fetch(client, bodiless("GET", url))
+		is(t, err, map[bool]error{true: redial.StopRejected, false: verdict}[verdict == http.ErrUseLastResponse])
+		equal(t, "the hops that it was asked about", fmt.Sprint(asked), "[1 2]")
+	}
+	server.Arrivals("c", 0)
+}
+
+func TestAJarKeepsEachHostsCookiesForThatHost(t *testing.T) {
+	server, client := mock.Start(t), newClient(quick)
+	client.Jar = must(cookiejar.New(nil))
+	there := strings.Replace(server.Script("b", `[{"headers": [["Set-Cookie", "cdn=1"]]}]`), "127.0.0.1", "localhost", 1)
+	url := server.Script("a", fmt.Sprintf(`[{"status": 303, "headers": [["Set-Cookie", "api=secret"], ["Location", %q]]}]`, there))
+	for range 2 {
+		must(fetch(client, post(url)))
+	}
+	equal(t, "the API's cookie", slices.Contains(server.Arrivals("a", 2)[1].Headers, [2]string{"cookie", "api=secret"}), true)
+	equal(t, "the target's cookie", slices.Contains(server.Arrivals("b", 2)[1].Headers, [2]string{"cookie", "cdn=1"}), true)
+
+	resp := must(client.Post(server.Script("c", redirect(302, url)), "", nil))
+	defer resp.Body.Close()
+	stopOf(t, redial.CheckResponse(resp), redial.StopOutcomeUnknown)
+}
+
+func TestAClientsOwnHopElsewhereHoldsNothing(t *testing.T) {
+	server, other := mock.Start(t), mock.Start(t)
+	retrier := newRetrier(`{"rules": [{"status": 429, "action": "throttle", "whole_key": true}]}`)
+	client := &http.Client{Transport: &redial.Transport{Retrier: retrier}}
+	there := other.Script("b", `[{"status": 429, "headers": [["Retry-After", "3600"]]}]`)
+	_, err := fetch(client, bodiless("GET", server.Script("a", redirect(302, there))))
+	stopOf(t, err, redial.StopWaitTooLong)
+	_, err = fetch(client, bodiless("GET", server.Script("c", `[{}]`)))
+	is(t, err, nil)
 }
 
 func TestAnErrorBehindA303DoesNotClearThePost(t *testing.T) {

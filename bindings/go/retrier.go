@@ -1,6 +1,7 @@
 package redial
 
 import (
+	"math"
 	"math/rand/v2"
 	"time"
 
@@ -11,25 +12,32 @@ import (
 // learned of the server's. Make one for each key, or name each call's key in [Options]. It is never
 // given the key itself.
 type Retrier struct {
-	h handle[coreRetrier]
+	h handle[*coreRetrier]
 }
 
 type coreRetrier struct {
-	ptr    abi.Retrier
-	family *family
+	ptr   abi.Retrier
+	wakes *wakes
+
+	policy      abi.Policy
+	deadline    time.Duration // the policy's, in the manner of Options.Deadline
+	readsBodies bool          // the policy reads the body of some requests
 }
 
-func (r coreRetrier) free() {
-	if r.ptr != r.family.root {
-		abi.RetrierFree(r.ptr)
+func (r *coreRetrier) free() {
+	abi.PolicyFree(r.policy)
+	abi.RetrierFree(r.ptr)
+}
+
+func ownRetrier(ptr abi.Retrier, wakes *wakes) *Retrier {
+	core := &coreRetrier{ptr: ptr, wakes: wakes}
+	abi.RetrierPolicy(ptr, &core.policy)
+	if deadline := abi.PolicyDeadlineNs(core.policy); deadline != math.MaxUint64 {
+		core.deadline = given(duration(deadline))
 	}
-	r.family.leave()
-}
-
-func ownRetrier(ptr abi.Retrier, family *family) *Retrier {
+	core.readsBodies = abi.PolicyReadsRequestBody(core.policy, "", "")
 	r := new(Retrier)
-	r.h.object = coreRetrier{ptr, family.join()}
-	r.h.collect()
+	r.h.own(core)
 	return r
 }
 
@@ -63,38 +71,28 @@ func makeRetrier(policy *Policy, create func(abi.Policy, *abi.Retrier) error) (*
 		policy = ExpandPolicy()
 		defer policy.Close()
 	}
-	if err := policy.h.rlock(); err != nil {
-		return nil, err
-	}
-	defer policy.h.runlock()
 	var ptr abi.Retrier
-	if err := create(policy.h.object.ptr, &ptr); err != nil {
+	if err := policy.h.use(func(p corePolicy) error { return create(p.ptr, &ptr) }); err != nil {
 		return nil, err
 	}
-	return ownRetrier(ptr, newFamily(ptr)), nil
+	return ownRetrier(ptr, new(wakes)), nil
 }
 
 // use runs a function of the core, and wakes the calls that it has let go.
 func (r *Retrier) use(function func(abi.Retrier) int32) error {
-	if err := r.h.rlock(); err != nil {
-		return err
-	}
-	defer r.h.runlock()
-	defer r.h.object.family.passOnWakes()
-	return check(function(r.h.object.ptr))
+	return r.h.use(func(r *coreRetrier) error {
+		defer r.passOnWakes()
+		return check(function(r.ptr))
+	})
 }
 
 // Key returns the retrier of the calls whose [Options] have this Key, for its usage or its limits.
-func (r *Retrier) Key(name string) (key *Retrier, err error) {
-	err = r.use(func(parent abi.Retrier) int32 {
-		var ptr abi.Retrier
-		code := abi.RetrierKey(parent, label(name), &ptr)
-		if code == abi.Ok {
-			key = ownRetrier(ptr, r.h.object.family)
-		}
-		return code
-	})
-	return key, err
+func (r *Retrier) Key(name string) (*Retrier, error) {
+	var key abi.Retrier
+	if err := r.use(func(ptr abi.Retrier) int32 { return abi.RetrierKey(ptr, label(name), &key) }); err != nil {
+		return nil, err
+	}
+	return ownRetrier(key, r.h.shared.object.wakes), nil
 }
 
 // Save writes what should outlast a restart, such as the recent sends, as a JSON document.
@@ -108,11 +106,9 @@ func (r *Retrier) Save(now time.Time) ([]byte, error) {
 
 // SetLimits takes the rate_limit, max_in_flight and quota of another policy, for waiting calls too.
 func (r *Retrier) SetLimits(policy *Policy, now time.Time) error {
-	if err := policy.h.rlock(); err != nil {
-		return err
-	}
-	defer policy.h.runlock()
-	return r.use(func(ptr abi.Retrier) int32 { return abi.RetrierSetLimits(ptr, policy.h.object.ptr, reading(now)) })
+	return policy.h.use(func(p corePolicy) error {
+		return r.use(func(ptr abi.Retrier) int32 { return abi.RetrierSetLimits(ptr, p.ptr, reading(now)) })
+	})
 }
 
 // SetMonthCount sets this month's count, from the API's own usage figures for instance.
@@ -140,6 +136,6 @@ func (r *Retrier) CorrectCost(charge Charge, actual int64, now time.Time) error 
 // Close frees the retrier. Calls that have started, and the retriers of its keys, go on working.
 // It always returns nil, and may be called again.
 func (r *Retrier) Close() error {
-	r.h.close()
+	r.h.shared.close()
 	return nil
 }

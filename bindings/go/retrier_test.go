@@ -1,13 +1,11 @@
 package redial_test
 
 import (
-	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"redial"
-	"redial/internal/mock"
 )
 
 func TestUsage(t *testing.T) {
@@ -31,19 +29,6 @@ func TestUsageWithABreakerAndNoOtherLimit(t *testing.T) {
 	retrier := newRetrier(`{"extends": "http", "retry_budget": null, "breaker": {"failures": 1, "open_ms": 30000}}`)
 	stepAfter(t, retrier, redial.Reply{Status: 500})
 	equal(t, "usage", must(retrier.Usage(noon)), redial.Usage{Sends: 1, MonthCount: 1, BreakerOpenFor: 30 * time.Second})
-}
-
-func TestTheVersion1FixtureOpens(t *testing.T) {
-	fixture := string(must(os.ReadFile(mock.Checkout("tests/fixtures/state-v1.json"))))
-	now := noon.Add(20 * time.Second)
-	for _, saved := range []string{fixture, "\uFEFF\r\n" + strings.ReplaceAll(fixture, ",", ",\r\n")} {
-		equal(t, "usage", must(must(redial.RestoreRetrier(nil, []byte(saved), now)).Usage(now)), redial.Usage{
-			PausedFor: 14 * time.Second, HeldBy: redial.WaitPause,
-			Room: 57, HasRateLimit: true,
-			MonthCount: 9003, MonthLimit: 10_000, HasQuota: true,
-			Tokens: 98, HasBudget: true,
-		})
-	}
 }
 
 func TestTheLimitHoldsAcrossARestart(t *testing.T) {

@@ -76,6 +76,7 @@ type (
 		MaxAttempts    int     `json:"max_attempts"`
 		AttemptTimeout *millis `json:"attempt_timeout_ms"`
 		CancelAfter    *millis `json:"cancel_after_ms"`
+		MaxQueue       *millis `json:"max_queue_ms"`
 		Priority       int
 		Cost           *int64
 		Method, Path   string
@@ -135,6 +136,7 @@ func (c callScript) options(policy *redial.Policy) redial.Options {
 		MaxAttempts:    c.MaxAttempts,
 		Deadline:       c.Deadline.option(),
 		AttemptTimeout: c.AttemptTimeout.option(),
+		MaxQueue:       c.MaxQueue.option(),
 		Priority:       c.Priority,
 		Scope:          c.Scope,
 		Key:            c.Key,

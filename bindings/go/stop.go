@@ -99,7 +99,7 @@ const (
 	StopAttemptsExhausted StopReason = abi.StopAttemptsExhausted
 	// StopDeadline means that the call's deadline leaves no time for another attempt.
 	StopDeadline StopReason = abi.StopDeadline
-	// StopWaitTooLong means that the wait would be longer than the policy's max_wait_ms.
+	// StopWaitTooLong means that the wait would be longer than max_wait_ms or MaxQueue allows.
 	StopWaitTooLong StopReason = abi.StopWaitTooLong
 	// StopBudgetExhausted means that the key's retry budget is spent.
 	StopBudgetExhausted StopReason = abi.StopBudgetExhausted

@@ -1,41 +1,50 @@
 package redial
 
 import (
-	"bytes"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"unsafe"
 )
 
-// A textBuffer spells out a header for the core, which does not keep it. The text is good until
-// the buffer is released. Only an unusually large header is allocated.
-type textBuffer [4096]byte
+// A textBuffer spells out headers and URLs for the core, which does not keep them. Its strings
+// are good until it is released.
+type textBuffer struct{ bytes []byte }
 
-var buffers = sync.Pool{New: func() any { return new(textBuffer) }}
+var textBuffers = sync.Pool{New: func() any { return &textBuffer{make([]byte, 0, 4096)} }}
 
-func borrowBuffer() *textBuffer { return buffers.Get().(*textBuffer) }
+func borrowText() *textBuffer { return textBuffers.Get().(*textBuffer) }
 
-func (b *textBuffer) release() { buffers.Put(b) }
+func (b *textBuffer) release() {
+	b.bytes = b.bytes[:0]
+	textBuffers.Put(b)
+}
+
+// keep takes the buffer as it has grown, and returns the new part.
+func (b *textBuffer) keep(grown []byte) string {
+	added := grown[len(b.bytes):]
+	b.bytes = grown
+	return unsafe.String(unsafe.SliceData(added), len(added))
+}
 
 func (b *textBuffer) header(header http.Header) string {
-	lines := b[:0]
+	lines := b.bytes
 	for name, values := range header {
 		for _, value := range values {
-			longer := append(append(append(lines, name...), ':'), value...)
 			// No header on the wire holds a line feed, and one that did could pass for two.
-			if bytes.IndexByte(longer[len(lines):], '\n') < 0 {
-				lines = append(longer, '\n')
+			if strings.IndexByte(name, '\n') < 0 && strings.IndexByte(value, '\n') < 0 {
+				lines = append(append(append(append(lines, name...), ':'), value...), '\n')
 			}
 		}
 	}
-	return unsafe.String(unsafe.SliceData(lines), len(lines))
+	return b.keep(lines)
 }
 
-// place returns the part of a URL that the core reads: no user, query or fragment.
-func place(u *url.URL) string {
+// url returns the part of a URL that the core reads: no user, query or fragment.
+func (b *textBuffer) url(u *url.URL) string {
 	if u == nil {
 		return ""
 	}
-	return u.Scheme + "://" + u.Host + u.EscapedPath()
+	return b.keep(append(append(append(append(b.bytes, u.Scheme...), "://"...), u.Host...), u.EscapedPath()...))
 }

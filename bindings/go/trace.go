@@ -11,6 +11,7 @@ import (
 	"net/textproto"
 	"strings"
 	"sync/atomic"
+	"time"
 )
 
 // A stoppedResend is the end of a request that net/http was about to send again, without saying why.
@@ -29,8 +30,14 @@ func (stoppedResend) Error() string { return "the connection or stream was lost 
 type wireTrace struct {
 	hooks httptrace.ClientTrace
 	abort context.CancelCauseFunc
-	// Only of a standard transport is it known that it calls the hooks.
-	standard bool
+	sent  time.Time
+
+	standard  bool // the base is an *http.Transport, and so is known to call the hooks
+	mayQueue  bool // it may limit its connections or streams
+	mayResend bool // false if the request has a body, which net/http can't get again
+
+	queued atomic.Bool  // it waits inside net/http, for a connection or a stream
+	moved  atomic.Int64 // how long after it was sent the request last made progress
 
 	dialed      atomic.Bool // a connection was asked for
 	connected   atomic.Bool // one was given
@@ -42,13 +49,12 @@ type wireTrace struct {
 	unanswered atomic.Int32
 }
 
-func (w *wireTrace) follow(base http.RoundTripper, req *http.Request) *httptrace.ClientTrace {
-	w.hooks.GetConn = func(string) { w.dialed.Store(true) }
-	w.hooks.GotConn = w.gotConn
+func (w *wireTrace) hooksFor(base http.RoundTripper, req *http.Request) *httptrace.ClientTrace {
 	if base, ok := base.(*http.Transport); ok {
-		w.standard = true
+		w.standard, w.mayQueue = true, base.MaxConnsPerHost > 0 || base.HTTP2 != nil
 		w.multiplexed.Store(base.Protocols != nil && base.Protocols.UnencryptedHTTP2() && !base.Protocols.HTTP1())
 	} else {
+		w.mayQueue = true
 		// This hook costs an allocation for each header.
 		w.hooks.WroteHeaderField = func(name string, _ []string) {
 			if strings.HasPrefix(name, ":") {
@@ -56,25 +62,47 @@ func (w *wireTrace) follow(base http.RoundTripper, req *http.Request) *httptrace
 			}
 		}
 	}
-	if w.standard && req.ContentLength > 0 { // With no GetBody, it can't be resent.
-		w.hooks.WroteHeaders = func() { w.written.Store(true) }
-		return &w.hooks
+	w.hooks.GetConn, w.hooks.GotConn, w.hooks.WroteHeaders = w.getConn, w.gotConn, w.wroteHeaders
+	if w.mayQueue { // A dial is no part of the queue.
+		w.hooks.DNSStart = func(httptrace.DNSStartInfo) { w.leaveQueue() }
+		w.hooks.ConnectStart = func(_, _ string) { w.leaveQueue() }
+		w.hooks.TLSHandshakeStart = w.leaveQueue
 	}
-	// This comes after the write, but net/http waits for its writer before it resends.
-	w.hooks.WroteHeaders = func() {
-		w.written.Store(true)
-		w.unanswered.Add(1)
-	}
-	w.hooks.GotFirstResponseByte = func() { w.unanswered.Add(-1) }
-	w.hooks.Got1xxResponse = func(int, textproto.MIMEHeader) error {
-		w.unanswered.Add(1)
-		return nil
+	if w.mayResend = !w.standard || req.ContentLength <= 0; w.mayResend {
+		w.hooks.GotFirstResponseByte = func() { w.unanswered.Add(-1) }
+		w.hooks.Got1xxResponse = func(int, textproto.MIMEHeader) error {
+			w.unanswered.Add(1)
+			return nil
+		}
 	}
 	return &w.hooks
 }
 
+func (w *wireTrace) move() { w.moved.Store(int64(time.Since(w.sent))) }
+
+func (w *wireTrace) leaveQueue() {
+	if w.queued.Swap(false) {
+		w.move()
+	}
+}
+
+func (w *wireTrace) getConn(string) {
+	w.dialed.Store(true)
+	w.queued.Store(w.mayQueue)
+}
+
+// wroteHeaders comes after the write, but net/http waits for its writer before it resends.
+func (w *wireTrace) wroteHeaders() {
+	w.written.Store(true)
+	w.leaveQueue()
+	if w.mayResend {
+		w.unanswered.Add(1)
+	}
+}
+
 func (w *wireTrace) gotConn(info httptrace.GotConnInfo) {
 	w.connected.Store(true)
+	w.queued.Store(w.mayQueue) // HTTP/2 may yet wait for a stream.
 	if reused := w.reused.Swap(info.Reused); w.unanswered.Load() > 0 {
 		multiplexed := w.isMultiplexed(info.Conn)
 		w.abort(stoppedResend{multiplexed, reused, info.Reused})
@@ -107,7 +135,7 @@ func (w *wireTrace) sort(ctx context.Context, err error) Failure {
 	case timedOut:
 		return FailureTimedOut
 	// net/http has waited for its writer, unless the context has ended.
-	case w.standard && !w.written.Load() && ctx.Err() == nil, isRefusedStream(err):
+	case w.standard && !w.written.Load() && ctx.Err() == nil:
 		return FailureNotSent
 	}
 	return FailureInterrupted
@@ -130,6 +158,5 @@ func hidesRefusals(req *http.Request) bool {
 // HTTP/2 the request ends with an empty frame, in place of stating its length.
 func giveEmptyBody(req *http.Request) {
 	req.Body, req.TransferEncoding = io.NopCloser(strings.NewReader("")), []string{"identity"}
-	req.Header = copyHeader(req.Header, everyName)
-	req.Header["content-length"] = []string{"0"}
+	req.Header = withValue(req.Header, "content-length", "0")
 }

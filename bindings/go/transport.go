@@ -2,7 +2,6 @@ package redial
 
 import (
 	"context"
-	"errors"
 	"net"
 	"net/http"
 	"time"
@@ -55,28 +54,29 @@ func NewClient(retrier *Retrier) *http.Client {
 }
 
 // Client returns a client that sends through t, and follows safe redirects within an attempt.
-// Leave its Timeout at zero and give the request's context a deadline, so that errors keep their stop.
+//
+// You may set its Jar, CheckRedirect and Timeout, but on this client and not on a copy. With either
+// of the first two, each hop is a call. An error from Timeout has no stop, unlike a context's.
 func (t *Transport) Client() *http.Client {
-	return &http.Client{
-		Transport:     following{t},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
+	client := &http.Client{CheckRedirect: checkRedirect}
+	client.Transport = clientTransport{t, client}
+	return client
 }
 
 // RoundTrip implements [http.RoundTripper], and so follows no redirect. If an [http.Client] does,
 // each hop is a call, and one that is not safe gives [ErrRedirect].
-func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) { return t.send(req, false) }
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	return clientTransport{t, nil}.RoundTrip(req)
+}
 
-type following struct{ *Transport }
+// A clientTransport can see its client's settings.
+type clientTransport struct {
+	*Transport
+	client *http.Client
+}
 
-func (t following) RoundTrip(req *http.Request) (*http.Response, error) { return t.send(req, true) }
-
-func (t *Transport) send(req *http.Request, follows bool) (*http.Response, error) {
-	x := exchange{transport: t, req: req, follows: follows, payload: newPayload(req)}
-	defer x.close()
-	if t.Retrier == nil {
-		return nil, errors.New("redial: the Transport has no Retrier")
-	}
+func (t clientTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	x := exchange{transport: t.Transport, client: t.client, req: req, payload: newPayload(req)}
 	return x.run()
 }
 
@@ -105,4 +105,9 @@ type optionsKey struct{}
 // WithOptions returns a context whose requests a [Transport] sends with these options.
 func WithOptions(ctx context.Context, options Options) context.Context {
 	return context.WithValue(ctx, optionsKey{}, options)
+}
+
+func optionsOf(req *http.Request) Options {
+	options, _ := req.Context().Value(optionsKey{}).(Options)
+	return options
 }

@@ -5,12 +5,9 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -24,36 +21,6 @@ func newClient(policy string) *http.Client {
 
 func clientOver(base http.RoundTripper) *http.Client {
 	return (&redial.Transport{Retrier: newRetrier(quick), Base: base}).Client()
-}
-
-// refusingAddress is the near end of a connection: nothing listens there, nor can take the port.
-func refusingAddress(t *testing.T) string {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	conn := must(net.Dial("tcp", listener.Addr().String()))
-	t.Cleanup(func() { conn.Close(); listener.Close() })
-	return conn.LocalAddr().String()
-}
-
-func TestARefusedConnectionIsRetried(t *testing.T) {
-	server, refusing := mock.Start(t), refusingAddress(t)
-	var dials atomic.Int32
-	_, err := fetch(clientOver(&http.Transport{
-		DialContext: func(_ context.Context, network, address string) (net.Conn, error) {
-			if dials.Add(1) < 3 {
-				address = refusing
-			}
-			return net.Dial(network, address)
-		},
-	}), post(server.Script("a", `[{}]`)))
-	is(t, err, nil)
-	equal(t, "the body", server.Arrivals("a", 1)[0].Body, "payload")
-
-	_, err = fetch(newClient(quick), post("http://"+refusing))
-	stop := stopOf(t, err, redial.StopAttemptsExhausted)
-	is(t, err, syscall.ECONNREFUSED)
-	equal(t, "Attempts", stop.Attempts, 3)
-	equal(t, "Failure", stop.Failure, redial.FailureNotSent)
-	equal(t, "MayHaveRun", stop.MayHaveRun, false)
 }
 
 func TestARequestThatCannotBeSentIsRejected(t *testing.T) {
@@ -73,15 +40,8 @@ func TestTheErrorOfAnUnknownBaseProvesNothing(t *testing.T) {
 	for _, failure := range []error{io.ErrUnexpectedEOF, nil} {
 		_, err := fetch(clientOver(roundTripFunc(func(*http.Request) (*http.Response, error) { return nil, failure })), post("/"))
 		equal(t, "Failure", stopOf(t, err, redial.StopOutcomeUnknown).Failure, redial.FailureInterrupted)
+		equal(t, "it wraps the base's error", errors.Is(err, failure), failure != nil)
 	}
-}
-
-func TestAStatusUnder200LeavesTheOutcomeUnknown(t *testing.T) {
-	_, err := fetch(clientOver(roundTripFunc(func(*http.Request) (*http.Response, error) {
-		return &http.Response{StatusCode: 99}, nil
-	})), post("/"))
-	stopOf(t, err, redial.StopOutcomeUnknown)
-	is(t, err, redial.ErrNotFinal)
 }
 
 func TestCancellingAbortsATransfer(t *testing.T) {

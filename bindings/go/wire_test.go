@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/cookiejar"
 	"net/url"
 	"strconv"
 	"strings"
@@ -32,6 +33,8 @@ func TestTheWireTable(t *testing.T) {
 	})
 }
 
+type stopKey struct{}
+
 // orders are the values of each word.
 type orders map[string][]string
 
@@ -53,7 +56,11 @@ func (o orders) millis(word string) time.Duration {
 func playCase(t *testing.T, address string) {
 	base, pending := &http.Transport{Protocols: new(http.Protocols), MaxIdleConnsPerHost: 100}, orders{}
 	defer base.CloseIdleConnections()
-	transport := &redial.Transport{Base: base}
+	// The error of a client's own Timeout has no stop, so the hook passes that on.
+	transport := &redial.Transport{Base: base, OnStop: func(req *http.Request, stop *redial.Stop) {
+		*req.Context().Value(stopKey{}).(*error) = stop
+	}}
+	client, userAgent := transport.Client(), []string(nil)
 	for line := range strings.Lines(askMock(t, "POST", address, "")) {
 		switch word, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " "); word {
 		case "policy":
@@ -62,15 +69,26 @@ func playCase(t *testing.T, address string) {
 			base.Protocols.SetUnencryptedHTTP2(true)
 		case "client_header":
 			transport.Base = adding(value, transport.Base)
+		case "follow_none":
+			client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+		case "cookie_jar":
+			client.Jar = must(cookiejar.New(nil))
+		case "user_agent":
+			userAgent = []string{"User-Agent: " + value}
+		case "client_timeout_ms":
+			client.Timeout = must(time.ParseDuration(value + "ms"))
+		case "max_connections":
+			base.MaxConnsPerHost = must(strconv.Atoi(value))
 		case "method", "url", "header", "body", "stream", "idempotent", "max_attempts", "attempt_timeout_ms",
-			"deadline_ms", "copies", "at_once", "read_after_ms", "cancel_when":
+			"deadline_ms", "repeat_body", "copies", "at_once", "read_after_ms", "cancel_when":
 			pending[word] = append(pending[word], value)
 		case "send":
+			pending["header"] = append(pending["header"], userAgent...)
 			copies, workers := max(pending.count("copies"), 1), max(pending.count("at_once"), 1)
 			reports := make([][2]string, copies)
 			together(workers, func(worker int) {
 				for i := worker; i < copies; i += workers {
-					reports[i][0], reports[i][1] = pending.call(t, transport.Client())
+					reports[i][0], reports[i][1] = pending.call(t, client)
 				}
 			})
 			for _, report := range reports {
@@ -99,10 +117,10 @@ func adding(line string, base http.RoundTripper) roundTripFunc {
 
 func (o orders) request(ctx context.Context) *http.Request {
 	var body io.Reader
-	if o["body"] != nil {
-		body = strings.NewReader(o.get("body"))
+	if text := strings.Repeat(o.get("body")+o.get("stream"), max(o.count("repeat_body"), 1)); o["body"] != nil {
+		body = strings.NewReader(text)
 	} else if o["stream"] != nil {
-		body = io.MultiReader(strings.NewReader(o.get("stream")))
+		body = io.MultiReader(strings.NewReader(text))
 	}
 	req := must(http.NewRequestWithContext(ctx, o.get("method"), o.get("url"), body))
 	for _, line := range o["header"] {
@@ -119,7 +137,8 @@ func (o orders) request(ctx context.Context) *http.Request {
 
 // call makes one call, and returns its report and the body that it got.
 func (o orders) call(t *testing.T, client *http.Client) (query, body string) {
-	ctx, cancel := context.WithCancel(t.Context())
+	var stopped error
+	ctx, cancel := context.WithCancel(context.WithValue(t.Context(), stopKey{}, &stopped))
 	defer cancel()
 	if o["cancel_when"] != nil {
 		go func() {
@@ -137,6 +156,8 @@ func (o orders) call(t *testing.T, client *http.Client) (query, body string) {
 		report.Set("status", fmt.Sprint(resp.StatusCode))
 		report.Set("should_retry", strings.Join(resp.Header.Values("X-Should-Retry"), ","))
 		report.Set("read", readEnd(readErr))
+	} else if client.Timeout != 0 {
+		err = errors.Join(err, stopped)
 	}
 	var stop *redial.Stop
 	if errors.As(err, &stop) {

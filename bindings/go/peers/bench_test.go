@@ -2,12 +2,16 @@ package peers
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
 	"net/http"
+	"net/http/httptest"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -22,56 +26,47 @@ import (
 
 // A load is what each client sends in one turn.
 type load struct {
+	name, policy     string
 	method, path     string
+	body             []byte
+	headers, origins int
 	requests, atOnce int
 }
 
 type contender struct {
-	name string
-	do   func(method, url string, body []byte) (*http.Response, error)
+	name   string
+	client *http.Client
 }
 
 // contenders share one pool, so that none is luckier in its connections. The first is the measure.
-func contenders() []contender {
+// Every host name leads to the one server.
+func contenders(b *testing.B, policy, server string) []contender {
 	pool := &http.Transport{MaxIdleConnsPerHost: 1000, IdleConnTimeout: 90 * time.Second}
-	through := func(client *http.Client) func(string, string, []byte) (*http.Response, error) {
-		return func(method, url string, body []byte) (*http.Response, error) {
-			return client.Do(request(method, url, body))
-		}
+	pool.DialContext = func(context.Context, string, string) (net.Conn, error) {
+		return net.Dial("tcp", strings.TrimPrefix(server, "http://"))
 	}
+	b.Cleanup(pool.CloseIdleConnections)
+	// Like redial, it times each attempt. Beneath an SDK, both must be an http.Client.
 	retryable := retryablehttp.NewClient()
-	retryable.HTTPClient, retryable.Logger = &http.Client{Transport: pool}, nil
-	transport := &redial.Transport{Retrier: must(redial.NewRetrier(redial.HTTPPolicy())), Base: pool}
-	return []contender{
-		{"bare", through(&http.Client{Transport: pool})},
-		{"redial", through(transport.Client())},
-		// Beneath an SDK it must be an http.Client, as redial is. Its own Do is quicker.
-		{"retryable", through(retryable.StandardClient())},
-		{"retryable.Do", func(method, url string, body []byte) (*http.Response, error) {
-			req := must(retryablehttp.FromRequest(request(method, url, body)))
-			return retryable.Do(req)
-		}},
-	}
+	retryable.HTTPClient, retryable.Logger = &http.Client{Transport: pool, Timeout: time.Minute}, nil
+	transport := &redial.Transport{Retrier: must(redial.NewRetrier(must(redial.BuiltinPolicy(policy)))), Base: pool}
+	return []contender{{"bare", &http.Client{Transport: pool}}, {"redial", transport.Client()}, {"retryable", retryable.StandardClient()}}
 }
 
-func request(method, url string, body []byte) *http.Request {
-	req := must(http.NewRequest(method, url, bytes.NewReader(body)))
-	req.Header.Set("Authorization", "Bearer "+mock.APIKey)
-	req.Header.Set("Accept", "application/json")
-	return req
-}
-
-func (c contender) turn(l load, base string) time.Duration {
-	var body []byte
-	if l.method == "POST" {
-		body = []byte(`{"url": "https://example.com"}`)
+func (c contender) turn(l load) time.Duration {
+	header := http.Header{"Authorization": {"Bearer " + mock.APIKey}, "Accept": {"application/json"}}
+	for n := len(header); n < l.headers; n++ {
+		header.Set(fmt.Sprint("X-Header-", n), "4bf92f3577b34da6a3ce929d0e0e4736")
 	}
 	var group sync.WaitGroup
-	url, start := base+l.path, time.Now()
+	start := time.Now()
 	for range l.atOnce {
 		group.Go(func() {
 			for range l.requests / l.atOnce {
-				resp := must(c.do(l.method, url, body))
+				url := "http://api" + strconv.Itoa(rand.N(max(l.origins, 1))) + ".test" + l.path
+				req := must(http.NewRequest(l.method, url, bytes.NewReader(l.body)))
+				req.Header = header
+				resp := must(c.client.Do(req))
 				if size := must(io.Copy(io.Discard, resp.Body)); resp.StatusCode != http.StatusOK || size == 0 {
 					panic(fmt.Sprintf("%s got %s, with %d bytes", c.name, resp.Status, size))
 				}
@@ -87,27 +82,42 @@ func (c contender) turn(l load, base string) time.Duration {
 // is a client's throughput over bare net/http's, as the median over the rounds. CPU time is also
 // given over bare's, since a busy machine disturbs it less.
 func BenchmarkLoopback(b *testing.B) {
-	base := strings.Fields(string(mock.Start(b).Ask("POST", "/nginx", "")))[0]
-	for _, limits := range []string{"", "/advertised"} {
-		// A turn of small requests spans several collections, so each client pays for its own garbage.
-		for _, l := range []load{
-			{"GET", "/small", 1500, 1}, {"POST", "/small", 1500, 1},
-			{"GET", "/small", 5000, 1000}, {"POST", "/small", 5000, 1000},
-			{"GET", "/large", 1, 1},
-		} {
-			l.path = limits + l.path
-			b.Run(fmt.Sprintf("%s%s,%d", l.method, strings.ReplaceAll(l.path, "/", ","), l.atOnce), func(b *testing.B) { race(b, l, base) })
-		}
+	nginx := strings.Fields(string(mock.Start(b).Ask("POST", "/nginx", "")))[0]
+	// nginx would refuse a large prompt, or answer before it had read it.
+	model := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		io.Copy(io.Discard, req.Body)
+		w.Header().Set("Content-Type", "application/json")
+		io.WriteString(w, `{"choices": []}`)
+	}))
+	defer model.Close()
+	small := []byte(`{"url": "https://example.com"}`)
+	prompt := func(size int) []byte {
+		return fmt.Appendf(nil, `{"model": "m", "messages": [{"role": "user", "content": %q}]}`, strings.Repeat("one line of the text.\n", size/23))
+	}
+	// A turn of small requests spans several collections, so each client pays for its own garbage.
+	for _, l := range []load{
+		{"small", "http", "POST", "/small", small, 0, 0, 1500, 1},
+		{"small,1000-at-once", "http", "POST", "/small", small, 0, 0, 5000, 1000},
+		{"advertised", "http", "POST", "/advertised/small", small, 0, 0, 1500, 1},
+		{"advertised,1000-at-once", "http", "POST", "/advertised/small", small, 0, 0, 5000, 1000},
+		{"get", "http", "GET", "/small", nil, 0, 0, 1500, 1},
+		{"40-headers", "http", "GET", "/small", nil, 40, 0, 1500, 1},
+		{"1000-origins", "http", "GET", "/small", nil, 0, 1000, 5000, 1},
+		{"download", "http", "GET", "/large", nil, 0, 0, 1, 1},
+		{"small-prompt", "openai", "POST", "/v1/chat/completions", prompt(200), 0, 0, 1500, 1},
+		{"4-MiB-prompt", "openai", "POST", "/v1/chat/completions", prompt(4 << 20), 0, 0, 20, 1},
+	} {
+		server := map[string]string{"http": nginx, "openai": model.URL}[l.policy]
+		b.Run(l.name, func(b *testing.B) { race(b, l, contenders(b, l.policy, server)) })
 	}
 }
 
-func race(b *testing.B, l load, base string) {
-	clients := contenders()
+func race(b *testing.B, l load, clients []contender) {
 	allocations := make([]float64, len(clients))
-	clients[0].turn(l, base)
+	clients[0].turn(l)
 	for i, client := range clients {
 		before := mallocs()
-		client.turn(l, base)
+		client.turn(l)
 		allocations[i] = float64(mallocs()-before) / float64(l.requests)
 	}
 	ratios := make([][]float64, len(clients))
@@ -118,7 +128,7 @@ func race(b *testing.B, l load, base string) {
 		// In a fixed cycle, each client would always inherit the same one's garbage.
 		for _, i := range rand.Perm(len(clients)) {
 			before := cpuTime()
-			times[i] = clients[i].turn(l, base).Seconds()
+			times[i] = clients[i].turn(l).Seconds()
 			cpu[i] += cpuTime() - before
 		}
 		for i := range clients {

@@ -4,108 +4,42 @@ package abi
 
 /*
 #include <redial.h>
-#cgo noescape go_redial_version
-#cgo nocallback go_redial_version
-static const char * go_redial_version(void) { return redial_version(); }
-#cgo noescape go_redial_result_message
-#cgo nocallback go_redial_result_message
-static const char * go_redial_result_message(redial_result result) { return redial_result_message(result); }
-#cgo noescape go_redial_wait_reason_name
-#cgo nocallback go_redial_wait_reason_name
-static const char * go_redial_wait_reason_name(redial_wait_reason reason) { return redial_wait_reason_name(reason); }
-#cgo noescape go_redial_phase_name
-#cgo nocallback go_redial_phase_name
-static const char * go_redial_phase_name(redial_phase phase) { return redial_phase_name(phase); }
-#cgo noescape go_redial_failure_name
-#cgo nocallback go_redial_failure_name
-static const char * go_redial_failure_name(redial_failure failure) { return redial_failure_name(failure); }
-#cgo noescape go_redial_stop_reason_name
-#cgo nocallback go_redial_stop_reason_name
-static const char * go_redial_stop_reason_name(redial_stop_reason reason) { return redial_stop_reason_name(reason); }
-#cgo noescape go_redial_printable
-#cgo nocallback go_redial_printable
-static redial_result go_redial_printable(const char *text, size_t text_len, redial_text *out) { return redial_printable(text, text_len, out); }
-#cgo noescape go_redial_label
-#cgo nocallback go_redial_label
-static uint64_t go_redial_label(const char *label, size_t label_len) { return redial_label(label, label_len); }
-#cgo noescape go_redial_policy_builtin
-#cgo nocallback go_redial_policy_builtin
-static redial_result go_redial_policy_builtin(const char *name, uintptr_t *out, redial_text *error) { return redial_policy_builtin(name, (void *)out, error); }
-#cgo noescape go_redial_policy_builtin_name
-#cgo nocallback go_redial_policy_builtin_name
-static redial_bytes go_redial_policy_builtin_name(size_t index) { return redial_policy_builtin_name(index); }
-#cgo noescape go_redial_policy_from_json
-#cgo nocallback go_redial_policy_from_json
-static redial_result go_redial_policy_from_json(const char *json, size_t json_len, uintptr_t *out, redial_text *error) { return redial_policy_from_json(json, json_len, (void *)out, error); }
-#cgo noescape go_redial_policy_to_json
-#cgo nocallback go_redial_policy_to_json
-static redial_result go_redial_policy_to_json(uintptr_t policy, redial_text *out) { return redial_policy_to_json((void *)policy, out); }
-#cgo noescape go_redial_policy_free
-#cgo nocallback go_redial_policy_free
-static void go_redial_policy_free(uintptr_t policy) { redial_policy_free((void *)policy); }
-#cgo noescape go_redial_policy_deadline_ns
-#cgo nocallback go_redial_policy_deadline_ns
-static uint64_t go_redial_policy_deadline_ns(uintptr_t policy) { return redial_policy_deadline_ns((void *)policy); }
-#cgo noescape go_redial_policy_reads_request_body
-#cgo nocallback go_redial_policy_reads_request_body
-static bool go_redial_policy_reads_request_body(uintptr_t policy, const char *method, size_t method_len, const char *url, size_t url_len) { return redial_policy_reads_request_body((void *)policy, method, method_len, url, url_len); }
-#cgo noescape go_redial_policy_needs_body
-#cgo nocallback go_redial_policy_needs_body
-static bool go_redial_policy_needs_body(uintptr_t policy, const redial_options *options, int32_t status, const char *headers, size_t headers_len, const char *body, size_t body_len) { return redial_policy_needs_body((void *)policy, options, status, headers, headers_len, body, body_len); }
-#cgo noescape go_redial_options_for_request
-#cgo nocallback go_redial_options_for_request
-static redial_result go_redial_options_for_request(redial_options *options, const char *method, size_t method_len, const char *headers, size_t headers_len) { return redial_options_for_request(options, method, method_len, headers, headers_len); }
-#cgo noescape go_redial_options_describe
-#cgo nocallback go_redial_options_describe
-static redial_result go_redial_options_describe(redial_options *options, uintptr_t policy, const char *method, size_t method_len, const char *url, size_t url_len, const char *headers, size_t headers_len, const char *body, size_t body_len) { return redial_options_describe(options, (void *)policy, method, method_len, url, url_len, headers, headers_len, body, body_len); }
-#cgo noescape go_redial_decide_response
-#cgo nocallback go_redial_decide_response
-static redial_result go_redial_decide_response(uintptr_t policy, const redial_options *options, const redial_situation *situation, int32_t status, const char *headers, size_t headers_len, const char *body, size_t body_len, redial_decision *out, redial_stop **stop) { return redial_decide_response((void *)policy, options, situation, status, headers, headers_len, body, body_len, out, stop); }
-#cgo noescape go_redial_decide_failure
-#cgo nocallback go_redial_decide_failure
-static redial_result go_redial_decide_failure(uintptr_t policy, const redial_options *options, const redial_situation *situation, redial_failure failure, redial_decision *out, redial_stop **stop) { return redial_decide_failure((void *)policy, options, situation, failure, out, stop); }
+#cgo noescape go_redial_expand_tag
+#cgo nocallback go_redial_expand_tag
+static redial_result go_redial_expand_tag(int32_t status, const char *body, size_t body_len, redial_text *out) { return redial_expand_tag(status, body, body_len, out); }
+#cgo noescape go_redial_expand_message
+#cgo nocallback go_redial_expand_message
+static redial_result go_redial_expand_message(int32_t status, const char *body, size_t body_len, redial_text *out) { return redial_expand_message(status, body, body_len, out); }
+#cgo noescape go_redial_expand_fields
+#cgo nocallback go_redial_expand_fields
+static redial_result go_redial_expand_fields(const char *body, size_t body_len, redial_text *out) { return redial_expand_fields(body, body_len, out); }
+#cgo noescape go_redial_call_on_response
+#cgo nocallback go_redial_call_on_response
+static redial_result go_redial_call_on_response(uintptr_t call, int32_t status, const char *headers, size_t headers_len, const char *body, size_t body_len, const char *from, size_t from_len, const char *to, size_t to_len, uint32_t flags, redial_now now, redial_step *step) { return redial_call_on_response((void *)call, status, headers, headers_len, body, body_len, from, from_len, to, to_len, flags, now, step); }
+#cgo noescape go_redial_call_on_failure
+#cgo nocallback go_redial_call_on_failure
+static redial_result go_redial_call_on_failure(uintptr_t call, redial_failure failure, redial_now now, redial_step *step) { return redial_call_on_failure((void *)call, failure, now, step); }
+#cgo noescape go_redial_call_on_refusal
+#cgo nocallback go_redial_call_on_refusal
+static redial_result go_redial_call_on_refusal(uintptr_t call, bool proven, redial_now now, redial_step *step) { return redial_call_on_refusal((void *)call, proven, now, step); }
+#cgo noescape go_redial_call_on_progress
+#cgo nocallback go_redial_call_on_progress
+static uint64_t go_redial_call_on_progress(uintptr_t call, uint64_t at_ns, redial_now now) { return redial_call_on_progress((void *)call, at_ns, now); }
+#cgo noescape go_redial_call_on_client_redirect
+#cgo nocallback go_redial_call_on_client_redirect
+static redial_result go_redial_call_on_client_redirect(uintptr_t call, int32_t status, const char *from, size_t from_len, const char *to, size_t to_len) { return redial_call_on_client_redirect((void *)call, status, from, from_len, to, to_len); }
+#cgo noescape go_redial_hop_keeps_header
+#cgo nocallback go_redial_hop_keeps_header
+static bool go_redial_hop_keeps_header(uint32_t hop, const char *name, size_t name_len) { return redial_hop_keeps_header(hop, name, name_len); }
 #cgo noescape go_redial_redirect
 #cgo nocallback go_redial_redirect
 static uint32_t go_redial_redirect(int32_t status, const char *method, size_t method_len, bool idempotent, const char *from, size_t from_len, const char *to, size_t to_len, uint32_t hops) { return redial_redirect(status, method, method_len, idempotent, from, from_len, to, to_len, hops); }
-#cgo noescape go_redial_header_is_harmless
-#cgo nocallback go_redial_header_is_harmless
-static bool go_redial_header_is_harmless(const char *name, size_t name_len) { return redial_header_is_harmless(name, name_len); }
-#cgo noescape go_redial_retrier_new
-#cgo nocallback go_redial_retrier_new
-static redial_result go_redial_retrier_new(uintptr_t policy, uint64_t seed, uintptr_t *out) { return redial_retrier_new((void *)policy, seed, (void *)out); }
-#cgo noescape go_redial_retrier_restore
-#cgo nocallback go_redial_retrier_restore
-static redial_result go_redial_retrier_restore(uintptr_t policy, uint64_t seed, const char *saved, size_t saved_len, redial_now now, uintptr_t *out, redial_text *error) { return redial_retrier_restore((void *)policy, seed, saved, saved_len, now, (void *)out, error); }
-#cgo noescape go_redial_retrier_save
-#cgo nocallback go_redial_retrier_save
-static redial_result go_redial_retrier_save(uintptr_t retrier, redial_now now, redial_text *out) { return redial_retrier_save((void *)retrier, now, out); }
-#cgo noescape go_redial_retrier_key
-#cgo nocallback go_redial_retrier_key
-static redial_result go_redial_retrier_key(uintptr_t retrier, uint64_t label, uintptr_t *out) { return redial_retrier_key((void *)retrier, label, (void *)out); }
-#cgo noescape go_redial_retrier_usage
-#cgo nocallback go_redial_retrier_usage
-static redial_result go_redial_retrier_usage(uintptr_t retrier, redial_now now, redial_usage *out) { return redial_retrier_usage((void *)retrier, now, out); }
-#cgo noescape go_redial_retrier_take_woken
-#cgo nocallback go_redial_retrier_take_woken
-static size_t go_redial_retrier_take_woken(uintptr_t retrier, uint64_t *tokens, size_t tokens_len) { return redial_retrier_take_woken((void *)retrier, tokens, tokens_len); }
-#cgo noescape go_redial_retrier_policy
-#cgo nocallback go_redial_retrier_policy
-static redial_result go_redial_retrier_policy(uintptr_t retrier, uintptr_t *out) { return redial_retrier_policy((void *)retrier, (void *)out); }
-#cgo noescape go_redial_retrier_set_limits
-#cgo nocallback go_redial_retrier_set_limits
-static redial_result go_redial_retrier_set_limits(uintptr_t retrier, uintptr_t policy, redial_now now) { return redial_retrier_set_limits((void *)retrier, (void *)policy, now); }
-#cgo noescape go_redial_retrier_set_month_count
-#cgo nocallback go_redial_retrier_set_month_count
-static redial_result go_redial_retrier_set_month_count(uintptr_t retrier, uint64_t count, redial_now now) { return redial_retrier_set_month_count((void *)retrier, count, now); }
-#cgo noescape go_redial_retrier_correct_cost
-#cgo nocallback go_redial_retrier_correct_cost
-static redial_result go_redial_retrier_correct_cost(uintptr_t retrier, const redial_charge *charge, uint64_t actual, redial_now now) { return redial_retrier_correct_cost((void *)retrier, charge, actual, now); }
-#cgo noescape go_redial_retrier_lift_pause
-#cgo nocallback go_redial_retrier_lift_pause
-static redial_result go_redial_retrier_lift_pause(uintptr_t retrier) { return redial_retrier_lift_pause((void *)retrier); }
-#cgo noescape go_redial_retrier_free
-#cgo nocallback go_redial_retrier_free
-static void go_redial_retrier_free(uintptr_t retrier) { redial_retrier_free((void *)retrier); }
+#cgo noescape go_redial_version
+#cgo nocallback go_redial_version
+static const char * go_redial_version(void) { return redial_version(); }
+#cgo noescape go_redial_printable
+#cgo nocallback go_redial_printable
+static redial_result go_redial_printable(const char *text, size_t text_len, redial_text *out) { return redial_printable(text, text_len, out); }
 #cgo noescape go_redial_call_new
 #cgo nocallback go_redial_call_new
 static redial_result go_redial_call_new(uintptr_t retrier, const redial_options *options, redial_now now, uintptr_t *out) { return redial_call_new((void *)retrier, options, now, (void *)out); }
@@ -115,21 +49,18 @@ static redial_result go_redial_call_start(uintptr_t retrier, const redial_option
 #cgo noescape go_redial_call_poll
 #cgo nocallback go_redial_call_poll
 static redial_result go_redial_call_poll(uintptr_t call, redial_now now, redial_step *out) { return redial_call_poll((void *)call, now, out); }
-#cgo noescape go_redial_call_respond
-#cgo nocallback go_redial_call_respond
-static redial_result go_redial_call_respond(uintptr_t call, uint32_t attempt, int32_t status, const char *headers, size_t headers_len, const char *body, size_t body_len, bool more, redial_now now, redial_step *step) { return redial_call_respond((void *)call, attempt, status, headers, headers_len, body, body_len, more, now, step); }
 #cgo noescape go_redial_call_handle_response
 #cgo nocallback go_redial_call_handle_response
 static redial_result go_redial_call_handle_response(uintptr_t call, uint32_t attempt, int32_t status, const char *headers, size_t headers_len, const char *body, size_t body_len, redial_now now) { return redial_call_handle_response((void *)call, attempt, status, headers, headers_len, body, body_len, now); }
-#cgo noescape go_redial_call_handle_failure
-#cgo nocallback go_redial_call_handle_failure
-static redial_result go_redial_call_handle_failure(uintptr_t call, uint32_t attempt, redial_failure failure, redial_now now) { return redial_call_handle_failure((void *)call, attempt, failure, now); }
 #cgo noescape go_redial_call_redirected
 #cgo nocallback go_redial_call_redirected
 static redial_result go_redial_call_redirected(uintptr_t call, int32_t status) { return redial_call_redirected((void *)call, status); }
 #cgo noescape go_redial_call_reading
 #cgo nocallback go_redial_call_reading
 static redial_result go_redial_call_reading(uintptr_t call, bool reading, redial_now now) { return redial_call_reading((void *)call, reading, now); }
+#cgo noescape go_redial_call_handle_failure
+#cgo nocallback go_redial_call_handle_failure
+static redial_result go_redial_call_handle_failure(uintptr_t call, uint32_t attempt, redial_failure failure, redial_now now) { return redial_call_handle_failure((void *)call, attempt, failure, now); }
 #cgo noescape go_redial_call_cancel
 #cgo nocallback go_redial_call_cancel
 static redial_result go_redial_call_cancel(uintptr_t call, redial_now now) { return redial_call_cancel((void *)call, now); }
@@ -148,310 +79,100 @@ static redial_result go_redial_call_stop(uintptr_t call, redial_stop **out) { re
 #cgo noescape go_redial_call_free
 #cgo nocallback go_redial_call_free
 static void go_redial_call_free(uintptr_t call) { redial_call_free((void *)call); }
-#cgo noescape go_redial_expand_tag
-#cgo nocallback go_redial_expand_tag
-static redial_result go_redial_expand_tag(int32_t status, const char *body, size_t body_len, redial_text *out) { return redial_expand_tag(status, body, body_len, out); }
-#cgo noescape go_redial_expand_message
-#cgo nocallback go_redial_expand_message
-static redial_result go_redial_expand_message(int32_t status, const char *body, size_t body_len, redial_text *out) { return redial_expand_message(status, body, body_len, out); }
-#cgo noescape go_redial_expand_fields
-#cgo nocallback go_redial_expand_fields
-static redial_result go_redial_expand_fields(const char *body, size_t body_len, redial_text *out) { return redial_expand_fields(body, body_len, out); }
+#cgo noescape go_redial_result_message
+#cgo nocallback go_redial_result_message
+static const char * go_redial_result_message(redial_result result) { return redial_result_message(result); }
+#cgo noescape go_redial_wait_reason_name
+#cgo nocallback go_redial_wait_reason_name
+static const char * go_redial_wait_reason_name(redial_wait_reason reason) { return redial_wait_reason_name(reason); }
+#cgo noescape go_redial_phase_name
+#cgo nocallback go_redial_phase_name
+static const char * go_redial_phase_name(redial_phase phase) { return redial_phase_name(phase); }
+#cgo noescape go_redial_failure_name
+#cgo nocallback go_redial_failure_name
+static const char * go_redial_failure_name(redial_failure failure) { return redial_failure_name(failure); }
+#cgo noescape go_redial_stop_reason_name
+#cgo nocallback go_redial_stop_reason_name
+static const char * go_redial_stop_reason_name(redial_stop_reason reason) { return redial_stop_reason_name(reason); }
+#cgo noescape go_redial_decide_response
+#cgo nocallback go_redial_decide_response
+static redial_result go_redial_decide_response(uintptr_t policy, const redial_options *options, const redial_situation *situation, int32_t status, const char *headers, size_t headers_len, const char *body, size_t body_len, redial_decision *out, redial_stop **stop) { return redial_decide_response((void *)policy, options, situation, status, headers, headers_len, body, body_len, out, stop); }
+#cgo noescape go_redial_decide_failure
+#cgo nocallback go_redial_decide_failure
+static redial_result go_redial_decide_failure(uintptr_t policy, const redial_options *options, const redial_situation *situation, redial_failure failure, redial_decision *out, redial_stop **stop) { return redial_decide_failure((void *)policy, options, situation, failure, out, stop); }
+#cgo noescape go_redial_label
+#cgo nocallback go_redial_label
+static uint64_t go_redial_label(const char *label, size_t label_len) { return redial_label(label, label_len); }
+#cgo noescape go_redial_options_for_request
+#cgo nocallback go_redial_options_for_request
+static redial_result go_redial_options_for_request(redial_options *options, const char *method, size_t method_len, const char *headers, size_t headers_len) { return redial_options_for_request(options, method, method_len, headers, headers_len); }
+#cgo noescape go_redial_policy_builtin
+#cgo nocallback go_redial_policy_builtin
+static redial_result go_redial_policy_builtin(const char *name, uintptr_t *out, redial_text *error) { return redial_policy_builtin(name, (void *)out, error); }
+#cgo noescape go_redial_policy_builtin_name
+#cgo nocallback go_redial_policy_builtin_name
+static redial_bytes go_redial_policy_builtin_name(size_t index) { return redial_policy_builtin_name(index); }
+#cgo noescape go_redial_policy_from_json
+#cgo nocallback go_redial_policy_from_json
+static redial_result go_redial_policy_from_json(const char *json, size_t json_len, uintptr_t *out, redial_text *error) { return redial_policy_from_json(json, json_len, (void *)out, error); }
+#cgo noescape go_redial_policy_to_json
+#cgo nocallback go_redial_policy_to_json
+static redial_result go_redial_policy_to_json(uintptr_t policy, redial_text *out) { return redial_policy_to_json((void *)policy, out); }
+#cgo noescape go_redial_policy_deadline_ns
+#cgo nocallback go_redial_policy_deadline_ns
+static uint64_t go_redial_policy_deadline_ns(uintptr_t policy) { return redial_policy_deadline_ns((void *)policy); }
+#cgo noescape go_redial_policy_reads_request_body
+#cgo nocallback go_redial_policy_reads_request_body
+static bool go_redial_policy_reads_request_body(uintptr_t policy, const char *method, size_t method_len, const char *url, size_t url_len) { return redial_policy_reads_request_body((void *)policy, method, method_len, url, url_len); }
+#cgo noescape go_redial_options_describe
+#cgo nocallback go_redial_options_describe
+static redial_result go_redial_options_describe(redial_options *options, uintptr_t policy, const char *method, size_t method_len, const char *url, size_t url_len, const char *headers, size_t headers_len, const char *body, size_t body_len) { return redial_options_describe(options, (void *)policy, method, method_len, url, url_len, headers, headers_len, body, body_len); }
+#cgo noescape go_redial_policy_needs_body
+#cgo nocallback go_redial_policy_needs_body
+static bool go_redial_policy_needs_body(uintptr_t policy, const redial_options *options, int32_t status, const char *headers, size_t headers_len, const char *body, size_t body_len) { return redial_policy_needs_body((void *)policy, options, status, headers, headers_len, body, body_len); }
+#cgo noescape go_redial_policy_free
+#cgo nocallback go_redial_policy_free
+static void go_redial_policy_free(uintptr_t policy) { redial_policy_free((void *)policy); }
+#cgo noescape go_redial_retrier_new
+#cgo nocallback go_redial_retrier_new
+static redial_result go_redial_retrier_new(uintptr_t policy, uint64_t seed, uintptr_t *out) { return redial_retrier_new((void *)policy, seed, (void *)out); }
+#cgo noescape go_redial_retrier_restore
+#cgo nocallback go_redial_retrier_restore
+static redial_result go_redial_retrier_restore(uintptr_t policy, uint64_t seed, const char *saved, size_t saved_len, redial_now now, uintptr_t *out, redial_text *error) { return redial_retrier_restore((void *)policy, seed, saved, saved_len, now, (void *)out, error); }
+#cgo noescape go_redial_retrier_save
+#cgo nocallback go_redial_retrier_save
+static redial_result go_redial_retrier_save(uintptr_t retrier, redial_now now, redial_text *out) { return redial_retrier_save((void *)retrier, now, out); }
+#cgo noescape go_redial_retrier_set_month_count
+#cgo nocallback go_redial_retrier_set_month_count
+static redial_result go_redial_retrier_set_month_count(uintptr_t retrier, uint64_t count, redial_now now) { return redial_retrier_set_month_count((void *)retrier, count, now); }
+#cgo noescape go_redial_retrier_lift_pause
+#cgo nocallback go_redial_retrier_lift_pause
+static redial_result go_redial_retrier_lift_pause(uintptr_t retrier) { return redial_retrier_lift_pause((void *)retrier); }
+#cgo noescape go_redial_retrier_set_limits
+#cgo nocallback go_redial_retrier_set_limits
+static redial_result go_redial_retrier_set_limits(uintptr_t retrier, uintptr_t policy, redial_now now) { return redial_retrier_set_limits((void *)retrier, (void *)policy, now); }
+#cgo noescape go_redial_retrier_correct_cost
+#cgo nocallback go_redial_retrier_correct_cost
+static redial_result go_redial_retrier_correct_cost(uintptr_t retrier, const redial_charge *charge, uint64_t actual, redial_now now) { return redial_retrier_correct_cost((void *)retrier, charge, actual, now); }
+#cgo noescape go_redial_retrier_key
+#cgo nocallback go_redial_retrier_key
+static redial_result go_redial_retrier_key(uintptr_t retrier, uint64_t label, uintptr_t *out) { return redial_retrier_key((void *)retrier, label, (void *)out); }
+#cgo noescape go_redial_retrier_policy
+#cgo nocallback go_redial_retrier_policy
+static redial_result go_redial_retrier_policy(uintptr_t retrier, uintptr_t *out) { return redial_retrier_policy((void *)retrier, (void *)out); }
+#cgo noescape go_redial_retrier_take_woken
+#cgo nocallback go_redial_retrier_take_woken
+static size_t go_redial_retrier_take_woken(uintptr_t retrier, uint64_t *tokens, size_t tokens_len) { return redial_retrier_take_woken((void *)retrier, tokens, tokens_len); }
+#cgo noescape go_redial_retrier_free
+#cgo nocallback go_redial_retrier_free
+static void go_redial_retrier_free(uintptr_t retrier) { redial_retrier_free((void *)retrier); }
+#cgo noescape go_redial_retrier_usage
+#cgo nocallback go_redial_retrier_usage
+static redial_result go_redial_retrier_usage(uintptr_t retrier, redial_now now, redial_usage *out) { return redial_retrier_usage((void *)retrier, now, out); }
 */
 import "C"
 
 import "unsafe"
-
-func Version() string {
-	returned := C.go_redial_version()
-	return C.GoString(returned)
-}
-
-func ResultMessage(result int32) string {
-	returned := C.go_redial_result_message(C.redial_result(result))
-	return C.GoString(returned)
-}
-
-func WaitReasonName(reason int32) string {
-	returned := C.go_redial_wait_reason_name(C.redial_wait_reason(reason))
-	return C.GoString(returned)
-}
-
-func PhaseName(phase int32) string {
-	returned := C.go_redial_phase_name(C.redial_phase(phase))
-	return C.GoString(returned)
-}
-
-func FailureName(failure int32) string {
-	returned := C.go_redial_failure_name(C.redial_failure(failure))
-	return C.GoString(returned)
-}
-
-func StopReasonName(reason int32) string {
-	returned := C.go_redial_stop_reason_name(C.redial_stop_reason(reason))
-	return C.GoString(returned)
-}
-
-func Printable(text string, out *string) int32 {
-	var c_out C.redial_text
-	returned := C.go_redial_printable(chars(text), C.size_t(len(text)), &c_out)
-	*out = takeText(&c_out)
-	return int32(returned)
-}
-
-func Label(label string) uint64 {
-	returned := C.go_redial_label(chars(label), C.size_t(len(label)))
-	return uint64(returned)
-}
-
-func PolicyBuiltin(name string, out *Policy, error *string) int32 {
-	var c_error C.redial_text
-	returned := C.go_redial_policy_builtin(chars(name+"\x00"), &out.at, &c_error)
-	*error = takeText(&c_error)
-	return int32(returned)
-}
-
-func PolicyBuiltinName(index int) string {
-	returned := C.go_redial_policy_builtin_name(C.size_t(index))
-	return copyBytes(returned)
-}
-
-func PolicyFromJson(json string, out *Policy, error *string) int32 {
-	var c_error C.redial_text
-	returned := C.go_redial_policy_from_json(chars(json), C.size_t(len(json)), &out.at, &c_error)
-	*error = takeText(&c_error)
-	return int32(returned)
-}
-
-func PolicyToJson(policy Policy, out *string) int32 {
-	var c_out C.redial_text
-	returned := C.go_redial_policy_to_json(policy.at, &c_out)
-	*out = takeText(&c_out)
-	return int32(returned)
-}
-
-func PolicyFree(policy Policy) {
-	C.go_redial_policy_free(policy.at)
-}
-
-func PolicyDeadlineNs(policy Policy) uint64 {
-	returned := C.go_redial_policy_deadline_ns(policy.at)
-	return uint64(returned)
-}
-
-func PolicyReadsRequestBody(policy Policy, method string, url string) bool {
-	returned := C.go_redial_policy_reads_request_body(policy.at, chars(method), C.size_t(len(method)), chars(url), C.size_t(len(url)))
-	return bool(returned)
-}
-
-func PolicyNeedsBody(policy Policy, options *Options, status int32, headers string, body []byte) bool {
-	c_options := options.toC()
-	returned := C.go_redial_policy_needs_body(policy.at, &c_options, C.int32_t(status), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)))
-	return bool(returned)
-}
-
-func OptionsForRequest(options *Options, method string, headers string) int32 {
-	c_options := options.toC()
-	returned := C.go_redial_options_for_request(&c_options, chars(method), C.size_t(len(method)), chars(headers), C.size_t(len(headers)))
-	options.fromC(&c_options)
-	return int32(returned)
-}
-
-func OptionsDescribe(options *Options, policy Policy, method string, url string, headers string, body []byte) int32 {
-	c_options := options.toC()
-	returned := C.go_redial_options_describe(&c_options, policy.at, chars(method), C.size_t(len(method)), chars(url), C.size_t(len(url)), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)))
-	options.fromC(&c_options)
-	return int32(returned)
-}
-
-func DecideResponse(policy Policy, options *Options, situation *Situation, status int32, headers string, body []byte, out *Decision, stop **Stop) int32 {
-	c_options := options.toC()
-	c_situation := situation.toC()
-	c_out := out.toC()
-	var c_stop *C.redial_stop
-	returned := C.go_redial_decide_response(policy.at, &c_options, &c_situation, C.int32_t(status), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), &c_out, &c_stop)
-	out.fromC(&c_out)
-	if c_stop != nil {
-		*stop = new(Stop)
-		(*stop).fromC(c_stop)
-		C.redial_stop_free(c_stop)
-	}
-	return int32(returned)
-}
-
-func DecideFailure(policy Policy, options *Options, situation *Situation, failure int32, out *Decision, stop **Stop) int32 {
-	c_options := options.toC()
-	c_situation := situation.toC()
-	c_out := out.toC()
-	var c_stop *C.redial_stop
-	returned := C.go_redial_decide_failure(policy.at, &c_options, &c_situation, C.redial_failure(failure), &c_out, &c_stop)
-	out.fromC(&c_out)
-	if c_stop != nil {
-		*stop = new(Stop)
-		(*stop).fromC(c_stop)
-		C.redial_stop_free(c_stop)
-	}
-	return int32(returned)
-}
-
-func Redirect(status int32, method string, idempotent bool, from string, to string, hops uint32) uint32 {
-	returned := C.go_redial_redirect(C.int32_t(status), chars(method), C.size_t(len(method)), C.bool(idempotent), chars(from), C.size_t(len(from)), chars(to), C.size_t(len(to)), C.uint32_t(hops))
-	return uint32(returned)
-}
-
-func HeaderIsHarmless(name string) bool {
-	returned := C.go_redial_header_is_harmless(chars(name), C.size_t(len(name)))
-	return bool(returned)
-}
-
-func RetrierNew(policy Policy, seed uint64, out *Retrier) int32 {
-	returned := C.go_redial_retrier_new(policy.at, C.uint64_t(seed), &out.at)
-	return int32(returned)
-}
-
-func RetrierRestore(policy Policy, seed uint64, saved string, now Now, out *Retrier, error *string) int32 {
-	var c_error C.redial_text
-	returned := C.go_redial_retrier_restore(policy.at, C.uint64_t(seed), chars(saved), C.size_t(len(saved)), now.toC(), &out.at, &c_error)
-	*error = takeText(&c_error)
-	return int32(returned)
-}
-
-func RetrierSave(retrier Retrier, now Now, out *string) int32 {
-	var c_out C.redial_text
-	returned := C.go_redial_retrier_save(retrier.at, now.toC(), &c_out)
-	*out = takeText(&c_out)
-	return int32(returned)
-}
-
-func RetrierKey(retrier Retrier, label uint64, out *Retrier) int32 {
-	returned := C.go_redial_retrier_key(retrier.at, C.uint64_t(label), &out.at)
-	return int32(returned)
-}
-
-func RetrierUsage(retrier Retrier, now Now, out *Usage) int32 {
-	c_out := out.toC()
-	returned := C.go_redial_retrier_usage(retrier.at, now.toC(), &c_out)
-	out.fromC(&c_out)
-	return int32(returned)
-}
-
-func RetrierTakeWoken(retrier Retrier, tokens []uint64) int {
-	returned := C.go_redial_retrier_take_woken(retrier.at, (*C.uint64_t)(unsafe.SliceData(tokens)), C.size_t(len(tokens)))
-	return int(returned)
-}
-
-func RetrierPolicy(retrier Retrier, out *Policy) int32 {
-	returned := C.go_redial_retrier_policy(retrier.at, &out.at)
-	return int32(returned)
-}
-
-func RetrierSetLimits(retrier Retrier, policy Policy, now Now) int32 {
-	returned := C.go_redial_retrier_set_limits(retrier.at, policy.at, now.toC())
-	return int32(returned)
-}
-
-func RetrierSetMonthCount(retrier Retrier, count uint64, now Now) int32 {
-	returned := C.go_redial_retrier_set_month_count(retrier.at, C.uint64_t(count), now.toC())
-	return int32(returned)
-}
-
-func RetrierCorrectCost(retrier Retrier, charge *Charge, actual uint64, now Now) int32 {
-	c_charge := charge.toC()
-	returned := C.go_redial_retrier_correct_cost(retrier.at, &c_charge, C.uint64_t(actual), now.toC())
-	return int32(returned)
-}
-
-func RetrierLiftPause(retrier Retrier) int32 {
-	returned := C.go_redial_retrier_lift_pause(retrier.at)
-	return int32(returned)
-}
-
-func RetrierFree(retrier Retrier) {
-	C.go_redial_retrier_free(retrier.at)
-}
-
-func CallNew(retrier Retrier, options *Options, now Now, out *Call) int32 {
-	c_options := options.toC()
-	returned := C.go_redial_call_new(retrier.at, &c_options, now.toC(), &out.at)
-	return int32(returned)
-}
-
-func CallStart(retrier Retrier, options *Options, method string, url string, headers string, body []byte, now Now, out *Call, step *Step) int32 {
-	c_options := options.toC()
-	c_step := step.toC()
-	returned := C.go_redial_call_start(retrier.at, &c_options, chars(method), C.size_t(len(method)), chars(url), C.size_t(len(url)), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), now.toC(), &out.at, &c_step)
-	step.fromC(&c_step)
-	return int32(returned)
-}
-
-func CallPoll(call Call, now Now, out *Step) int32 {
-	c_out := out.toC()
-	returned := C.go_redial_call_poll(call.at, now.toC(), &c_out)
-	out.fromC(&c_out)
-	return int32(returned)
-}
-
-func CallRespond(call Call, attempt uint32, status int32, headers string, body []byte, more bool, now Now, step *Step) int32 {
-	c_step := step.toC()
-	returned := C.go_redial_call_respond(call.at, C.uint32_t(attempt), C.int32_t(status), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), C.bool(more), now.toC(), &c_step)
-	step.fromC(&c_step)
-	return int32(returned)
-}
-
-func CallHandleResponse(call Call, attempt uint32, status int32, headers string, body []byte, now Now) int32 {
-	returned := C.go_redial_call_handle_response(call.at, C.uint32_t(attempt), C.int32_t(status), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), now.toC())
-	return int32(returned)
-}
-
-func CallHandleFailure(call Call, attempt uint32, failure int32, now Now) int32 {
-	returned := C.go_redial_call_handle_failure(call.at, C.uint32_t(attempt), C.redial_failure(failure), now.toC())
-	return int32(returned)
-}
-
-func CallRedirected(call Call, status int32) int32 {
-	returned := C.go_redial_call_redirected(call.at, C.int32_t(status))
-	return int32(returned)
-}
-
-func CallReading(call Call, reading bool, now Now) int32 {
-	returned := C.go_redial_call_reading(call.at, C.bool(reading), now.toC())
-	return int32(returned)
-}
-
-func CallCancel(call Call, now Now) int32 {
-	returned := C.go_redial_call_cancel(call.at, now.toC())
-	return int32(returned)
-}
-
-func CallId(call Call) uint64 {
-	returned := C.go_redial_call_id(call.at)
-	return uint64(returned)
-}
-
-func CallStatus(call Call) int32 {
-	returned := C.go_redial_call_status(call.at)
-	return int32(returned)
-}
-
-func CallTag(call Call) string {
-	returned := C.go_redial_call_tag(call.at)
-	return copyBytes(returned)
-}
-
-func CallStop(call Call, out **Stop) int32 {
-	var c_out *C.redial_stop
-	returned := C.go_redial_call_stop(call.at, &c_out)
-	if c_out != nil {
-		*out = new(Stop)
-		(*out).fromC(c_out)
-		C.redial_stop_free(c_out)
-	}
-	return int32(returned)
-}
-
-func CallFree(call Call) {
-	C.go_redial_call_free(call.at)
-}
 
 func ExpandTag(status int32, body []byte, out *string) int32 {
 	var c_out C.redial_text
@@ -474,6 +195,328 @@ func ExpandFields(body []byte, out *string) int32 {
 	return int32(returned)
 }
 
+func CallOnResponse(call Call, status int32, headers string, body []byte, from string, to string, flags uint32, now Now, step *Step) int32 {
+	c_step := C.redial_step{size: C.sizeof_redial_step}
+	returned := C.go_redial_call_on_response(call.at, C.int32_t(status), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), chars(from), C.size_t(len(from)), chars(to), C.size_t(len(to)), C.uint32_t(flags), now.toC(), &c_step)
+	step.fromC(&c_step)
+	return int32(returned)
+}
+
+func CallOnFailure(call Call, failure int32, now Now, step *Step) int32 {
+	c_step := C.redial_step{size: C.sizeof_redial_step}
+	returned := C.go_redial_call_on_failure(call.at, C.redial_failure(failure), now.toC(), &c_step)
+	step.fromC(&c_step)
+	return int32(returned)
+}
+
+func CallOnRefusal(call Call, proven bool, now Now, step *Step) int32 {
+	c_step := C.redial_step{size: C.sizeof_redial_step}
+	returned := C.go_redial_call_on_refusal(call.at, C.bool(proven), now.toC(), &c_step)
+	step.fromC(&c_step)
+	return int32(returned)
+}
+
+func CallOnProgress(call Call, at_ns uint64, now Now) uint64 {
+	return uint64(C.go_redial_call_on_progress(call.at, C.uint64_t(at_ns), now.toC()))
+}
+
+func CallOnClientRedirect(call Call, status int32, from string, to string) int32 {
+	return int32(C.go_redial_call_on_client_redirect(call.at, C.int32_t(status), chars(from), C.size_t(len(from)), chars(to), C.size_t(len(to))))
+}
+
+func HopKeepsHeader(hop uint32, name string) bool {
+	return bool(C.go_redial_hop_keeps_header(C.uint32_t(hop), chars(name), C.size_t(len(name))))
+}
+
+func Redirect(status int32, method string, idempotent bool, from string, to string, hops uint32) uint32 {
+	return uint32(C.go_redial_redirect(C.int32_t(status), chars(method), C.size_t(len(method)), C.bool(idempotent), chars(from), C.size_t(len(from)), chars(to), C.size_t(len(to)), C.uint32_t(hops)))
+}
+
+func Version() string {
+	return C.GoString(C.go_redial_version())
+}
+
+func Printable(text string, out *string) int32 {
+	var c_out C.redial_text
+	returned := C.go_redial_printable(chars(text), C.size_t(len(text)), &c_out)
+	*out = takeText(&c_out)
+	return int32(returned)
+}
+
+func CallNew(retrier Retrier, options *Options, now Now, out *Call) int32 {
+	c_options := options.toC()
+	return int32(C.go_redial_call_new(retrier.at, &c_options, now.toC(), &out.at))
+}
+
+func CallStart(retrier Retrier, options *Options, method string, url string, headers string, body []byte, now Now, out *Call, step *Step) int32 {
+	c_options := options.toC()
+	c_step := C.redial_step{size: C.sizeof_redial_step}
+	returned := C.go_redial_call_start(retrier.at, &c_options, chars(method), C.size_t(len(method)), chars(url), C.size_t(len(url)), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), now.toC(), &out.at, &c_step)
+	step.fromC(&c_step)
+	return int32(returned)
+}
+
+func CallPoll(call Call, now Now, out *Step) int32 {
+	c_out := C.redial_step{size: C.sizeof_redial_step}
+	returned := C.go_redial_call_poll(call.at, now.toC(), &c_out)
+	out.fromC(&c_out)
+	return int32(returned)
+}
+
+func CallHandleResponse(call Call, attempt uint32, status int32, headers string, body []byte, now Now) int32 {
+	return int32(C.go_redial_call_handle_response(call.at, C.uint32_t(attempt), C.int32_t(status), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), now.toC()))
+}
+
+func CallRedirected(call Call, status int32) int32 {
+	return int32(C.go_redial_call_redirected(call.at, C.int32_t(status)))
+}
+
+func CallReading(call Call, reading bool, now Now) int32 {
+	return int32(C.go_redial_call_reading(call.at, C.bool(reading), now.toC()))
+}
+
+func CallHandleFailure(call Call, attempt uint32, failure int32, now Now) int32 {
+	return int32(C.go_redial_call_handle_failure(call.at, C.uint32_t(attempt), C.redial_failure(failure), now.toC()))
+}
+
+func CallCancel(call Call, now Now) int32 {
+	return int32(C.go_redial_call_cancel(call.at, now.toC()))
+}
+
+func CallId(call Call) uint64 {
+	return uint64(C.go_redial_call_id(call.at))
+}
+
+func CallStatus(call Call) int32 {
+	return int32(C.go_redial_call_status(call.at))
+}
+
+func CallTag(call Call) string {
+	return copyBytes(C.go_redial_call_tag(call.at))
+}
+
+func CallStop(call Call, out **Stop) int32 {
+	var c_out *C.redial_stop
+	returned := C.go_redial_call_stop(call.at, &c_out)
+	if c_out != nil {
+		*out = new(Stop)
+		(*out).fromC(c_out)
+		C.redial_stop_free(c_out)
+	}
+	return int32(returned)
+}
+
+func CallFree(call Call) {
+	C.go_redial_call_free(call.at)
+}
+
+func ResultMessage(result int32) string {
+	return C.GoString(C.go_redial_result_message(C.redial_result(result)))
+}
+
+func WaitReasonName(reason int32) string {
+	return C.GoString(C.go_redial_wait_reason_name(C.redial_wait_reason(reason)))
+}
+
+func PhaseName(phase int32) string {
+	return C.GoString(C.go_redial_phase_name(C.redial_phase(phase)))
+}
+
+func FailureName(failure int32) string {
+	return C.GoString(C.go_redial_failure_name(C.redial_failure(failure)))
+}
+
+func StopReasonName(reason int32) string {
+	return C.GoString(C.go_redial_stop_reason_name(C.redial_stop_reason(reason)))
+}
+
+func DecideResponse(policy Policy, options *Options, situation *Situation, status int32, headers string, body []byte, out *Decision, stop **Stop) int32 {
+	c_options := options.toC()
+	c_situation := situation.toC()
+	c_out := C.redial_decision{size: C.sizeof_redial_decision}
+	var c_stop *C.redial_stop
+	returned := C.go_redial_decide_response(policy.at, &c_options, &c_situation, C.int32_t(status), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)), &c_out, &c_stop)
+	out.fromC(&c_out)
+	if c_stop != nil {
+		*stop = new(Stop)
+		(*stop).fromC(c_stop)
+		C.redial_stop_free(c_stop)
+	}
+	return int32(returned)
+}
+
+func DecideFailure(policy Policy, options *Options, situation *Situation, failure int32, out *Decision, stop **Stop) int32 {
+	c_options := options.toC()
+	c_situation := situation.toC()
+	c_out := C.redial_decision{size: C.sizeof_redial_decision}
+	var c_stop *C.redial_stop
+	returned := C.go_redial_decide_failure(policy.at, &c_options, &c_situation, C.redial_failure(failure), &c_out, &c_stop)
+	out.fromC(&c_out)
+	if c_stop != nil {
+		*stop = new(Stop)
+		(*stop).fromC(c_stop)
+		C.redial_stop_free(c_stop)
+	}
+	return int32(returned)
+}
+
+func Label(label string) uint64 {
+	return uint64(C.go_redial_label(chars(label), C.size_t(len(label))))
+}
+
+func OptionsForRequest(options *Options, method string, headers string) int32 {
+	c_options := options.toC()
+	returned := C.go_redial_options_for_request(&c_options, chars(method), C.size_t(len(method)), chars(headers), C.size_t(len(headers)))
+	options.fromC(&c_options)
+	return int32(returned)
+}
+
+func PolicyBuiltin(name string, out *Policy, error *string) int32 {
+	var c_error C.redial_text
+	returned := C.go_redial_policy_builtin(chars(name+"\x00"), &out.at, &c_error)
+	*error = takeText(&c_error)
+	return int32(returned)
+}
+
+func PolicyBuiltinName(index int) string {
+	return copyBytes(C.go_redial_policy_builtin_name(C.size_t(index)))
+}
+
+func PolicyFromJson(json string, out *Policy, error *string) int32 {
+	var c_error C.redial_text
+	returned := C.go_redial_policy_from_json(chars(json), C.size_t(len(json)), &out.at, &c_error)
+	*error = takeText(&c_error)
+	return int32(returned)
+}
+
+func PolicyToJson(policy Policy, out *string) int32 {
+	var c_out C.redial_text
+	returned := C.go_redial_policy_to_json(policy.at, &c_out)
+	*out = takeText(&c_out)
+	return int32(returned)
+}
+
+func PolicyDeadlineNs(policy Policy) uint64 {
+	return uint64(C.go_redial_policy_deadline_ns(policy.at))
+}
+
+func PolicyReadsRequestBody(policy Policy, method string, url string) bool {
+	return bool(C.go_redial_policy_reads_request_body(policy.at, chars(method), C.size_t(len(method)), chars(url), C.size_t(len(url))))
+}
+
+func OptionsDescribe(options *Options, policy Policy, method string, url string, headers string, body []byte) int32 {
+	c_options := options.toC()
+	returned := C.go_redial_options_describe(&c_options, policy.at, chars(method), C.size_t(len(method)), chars(url), C.size_t(len(url)), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body)))
+	options.fromC(&c_options)
+	return int32(returned)
+}
+
+func PolicyNeedsBody(policy Policy, options *Options, status int32, headers string, body []byte) bool {
+	c_options := options.toC()
+	return bool(C.go_redial_policy_needs_body(policy.at, &c_options, C.int32_t(status), chars(headers), C.size_t(len(headers)), (*C.char)(unsafe.Pointer(unsafe.SliceData(body))), C.size_t(len(body))))
+}
+
+func PolicyFree(policy Policy) {
+	C.go_redial_policy_free(policy.at)
+}
+
+func RetrierNew(policy Policy, seed uint64, out *Retrier) int32 {
+	return int32(C.go_redial_retrier_new(policy.at, C.uint64_t(seed), &out.at))
+}
+
+func RetrierRestore(policy Policy, seed uint64, saved string, now Now, out *Retrier, error *string) int32 {
+	var c_error C.redial_text
+	returned := C.go_redial_retrier_restore(policy.at, C.uint64_t(seed), chars(saved), C.size_t(len(saved)), now.toC(), &out.at, &c_error)
+	*error = takeText(&c_error)
+	return int32(returned)
+}
+
+func RetrierSave(retrier Retrier, now Now, out *string) int32 {
+	var c_out C.redial_text
+	returned := C.go_redial_retrier_save(retrier.at, now.toC(), &c_out)
+	*out = takeText(&c_out)
+	return int32(returned)
+}
+
+func RetrierSetMonthCount(retrier Retrier, count uint64, now Now) int32 {
+	return int32(C.go_redial_retrier_set_month_count(retrier.at, C.uint64_t(count), now.toC()))
+}
+
+func RetrierLiftPause(retrier Retrier) int32 {
+	return int32(C.go_redial_retrier_lift_pause(retrier.at))
+}
+
+func RetrierSetLimits(retrier Retrier, policy Policy, now Now) int32 {
+	return int32(C.go_redial_retrier_set_limits(retrier.at, policy.at, now.toC()))
+}
+
+func RetrierCorrectCost(retrier Retrier, charge *Charge, actual uint64, now Now) int32 {
+	c_charge := charge.toC()
+	return int32(C.go_redial_retrier_correct_cost(retrier.at, &c_charge, C.uint64_t(actual), now.toC()))
+}
+
+func RetrierKey(retrier Retrier, label uint64, out *Retrier) int32 {
+	return int32(C.go_redial_retrier_key(retrier.at, C.uint64_t(label), &out.at))
+}
+
+func RetrierPolicy(retrier Retrier, out *Policy) int32 {
+	return int32(C.go_redial_retrier_policy(retrier.at, &out.at))
+}
+
+func RetrierTakeWoken(retrier Retrier, tokens []uint64) int {
+	return int(C.go_redial_retrier_take_woken(retrier.at, (*C.uint64_t)(unsafe.SliceData(tokens)), C.size_t(len(tokens))))
+}
+
+func RetrierFree(retrier Retrier) {
+	C.go_redial_retrier_free(retrier.at)
+}
+
+func RetrierUsage(retrier Retrier, now Now, out *Usage) int32 {
+	c_out := C.redial_usage{size: C.sizeof_redial_usage}
+	returned := C.go_redial_retrier_usage(retrier.at, now.toC(), &c_out)
+	out.fromC(&c_out)
+	return int32(returned)
+}
+
+func (r *Now) toC() C.redial_now {
+	c := C.redial_now{}
+	c.monotonic_ns = C.uint64_t(r.MonotonicNs)
+	c.unix_ns = C.int64_t(r.UnixNs)
+	return c
+}
+
+func (r *Charge) fromC(c *C.redial_charge) {
+	r.Bits = *(*[4]uint64)(unsafe.Pointer(&c.bits))
+}
+
+func (r *Charge) toC() C.redial_charge {
+	c := C.redial_charge{}
+	c.bits = *(*[4]C.uint64_t)(unsafe.Pointer(&r.Bits))
+	return c
+}
+
+func (r *Step) fromC(c *C.redial_step) {
+	r.Kind = int32(c.kind)
+	r.Attempt = uint32(c.attempt)
+	r.TimeoutNs = uint64(c.timeout_ns)
+	r.DelayNs = uint64(c.delay_ns)
+	r.ElapsedNs = uint64(c.elapsed_ns)
+	r.WaitReason = int32(c.wait_reason)
+	r.Phase = int32(c.phase)
+	r.ShortTimeout = bool(c.short_timeout)
+	r.CallId = uint64(c.call_id)
+	r.BodyIdleNs = uint64(c.body_idle_ns)
+	r.ExpectedNs = uint64(c.expected_ns)
+	r.Charge.fromC(&c.charge)
+	r.IsNew = bool(c.is_new)
+	r.Idempotent = bool(c.idempotent)
+	r.NeedsBody = bool(c.needs_body)
+	r.HoldsSlot = bool(c.holds_slot)
+	r.HasCharge = bool(c.has_charge)
+	r.Woken = bool(c.woken)
+	r.Hop = uint32(c.hop)
+}
+
 func (r *Options) fromC(c *C.redial_options) {
 	r.Flags = uint32(c.flags)
 	r.MaxAttempts = uint32(c.max_attempts)
@@ -490,75 +533,20 @@ func (r *Options) fromC(c *C.redial_options) {
 }
 
 func (r *Options) toC() C.redial_options {
-	return C.redial_options{
-		size:               C.sizeof_redial_options,
-		flags:              C.uint32_t(r.Flags),
-		max_attempts:       C.uint32_t(r.MaxAttempts),
-		deadline_ns:        C.uint64_t(r.DeadlineNs),
-		attempt_timeout_ns: C.uint64_t(r.AttemptTimeoutNs),
-		min_attempt_ns:     C.uint64_t(r.MinAttemptNs),
-		token:              C.uint64_t(r.Token),
-		key:                C.uint64_t(r.Key),
-		scope:              C.uint64_t(r.Scope),
-		cost:               C.uint64_t(r.Cost),
-		routes:             C.uint64_t(r.Routes),
-		priority:           C.int32_t(r.Priority),
-		max_queue_ns:       C.uint64_t(r.MaxQueueNs),
-	}
-}
-
-func (r *Now) fromC(c *C.redial_now) {
-	r.MonotonicNs = uint64(c.monotonic_ns)
-	r.UnixNs = int64(c.unix_ns)
-}
-
-func (r *Now) toC() C.redial_now {
-	return C.redial_now{
-		monotonic_ns: C.uint64_t(r.MonotonicNs),
-		unix_ns:      C.int64_t(r.UnixNs),
-	}
-}
-
-func (r *Situation) fromC(c *C.redial_situation) {
-	r.Attempt = uint32(c.attempt)
-	r.Seed = uint64(c.seed)
-	r.Started.fromC(&c.started)
-	r.Sent.fromC(&c.sent)
-	r.Now.fromC(&c.now)
-	r.Redirected = int32(c.redirected)
-	r.MayHaveRun = uint32(c.may_have_run)
-}
-
-func (r *Situation) toC() C.redial_situation {
-	return C.redial_situation{
-		size:         C.sizeof_redial_situation,
-		attempt:      C.uint32_t(r.Attempt),
-		seed:         C.uint64_t(r.Seed),
-		started:      r.Started.toC(),
-		sent:         r.Sent.toC(),
-		now:          r.Now.toC(),
-		redirected:   C.int32_t(r.Redirected),
-		may_have_run: C.uint32_t(r.MayHaveRun),
-	}
-}
-
-func (r *Decision) fromC(c *C.redial_decision) {
-	r.Kind = int32(c.kind)
-	r.WaitReason = int32(c.wait_reason)
-	r.DelayNs = uint64(c.delay_ns)
-	r.Throttle = bool(c.throttle)
-	r.MayHaveRun = bool(c.may_have_run)
-}
-
-func (r *Decision) toC() C.redial_decision {
-	return C.redial_decision{
-		size:         C.sizeof_redial_decision,
-		kind:         C.redial_step_kind(r.Kind),
-		wait_reason:  C.redial_wait_reason(r.WaitReason),
-		delay_ns:     C.uint64_t(r.DelayNs),
-		throttle:     C.bool(r.Throttle),
-		may_have_run: C.bool(r.MayHaveRun),
-	}
+	c := C.redial_options{size: C.sizeof_redial_options}
+	c.flags = C.uint32_t(r.Flags)
+	c.max_attempts = C.uint32_t(r.MaxAttempts)
+	c.deadline_ns = C.uint64_t(r.DeadlineNs)
+	c.attempt_timeout_ns = C.uint64_t(r.AttemptTimeoutNs)
+	c.min_attempt_ns = C.uint64_t(r.MinAttemptNs)
+	c.token = C.uint64_t(r.Token)
+	c.key = C.uint64_t(r.Key)
+	c.scope = C.uint64_t(r.Scope)
+	c.cost = C.uint64_t(r.Cost)
+	c.routes = C.uint64_t(r.Routes)
+	c.priority = C.int32_t(r.Priority)
+	c.max_queue_ns = C.uint64_t(r.MaxQueueNs)
+	return c
 }
 
 func (r *Stop) fromC(c *C.redial_stop) {
@@ -576,6 +564,26 @@ func (r *Stop) fromC(c *C.redial_stop) {
 	r.CallId = uint64(c.call_id)
 	r.HeldBy = int32(c.held_by)
 	r.ForbidsRetry = bool(c.forbids_retry)
+}
+
+func (r *Situation) toC() C.redial_situation {
+	c := C.redial_situation{size: C.sizeof_redial_situation}
+	c.attempt = C.uint32_t(r.Attempt)
+	c.seed = C.uint64_t(r.Seed)
+	c.started = r.Started.toC()
+	c.sent = r.Sent.toC()
+	c.now = r.Now.toC()
+	c.redirected = C.int32_t(r.Redirected)
+	c.may_have_run = C.uint32_t(r.MayHaveRun)
+	return c
+}
+
+func (r *Decision) fromC(c *C.redial_decision) {
+	r.Kind = int32(c.kind)
+	r.WaitReason = int32(c.wait_reason)
+	r.DelayNs = uint64(c.delay_ns)
+	r.Throttle = bool(c.throttle)
+	r.MayHaveRun = bool(c.may_have_run)
 }
 
 func (r *Usage) fromC(c *C.redial_usage) {
@@ -607,95 +615,4 @@ func (r *Usage) fromC(c *C.redial_usage) {
 	r.HasLearnedInFlight = bool(c.has_learned_in_flight)
 	r.HasAdvertisedRemaining = bool(c.has_advertised_remaining)
 	r.HasOutageFor = bool(c.has_outage_for)
-}
-
-func (r *Usage) toC() C.redial_usage {
-	return C.redial_usage{
-		size:                     C.sizeof_redial_usage,
-		sends:                    C.uint64_t(r.Sends),
-		retries:                  C.uint64_t(r.Retries),
-		throttles:                C.uint64_t(r.Throttles),
-		waiting:                  C.uint64_t(r.Waiting),
-		room:                     C.uint64_t(r.Room),
-		month_count:              C.uint64_t(r.MonthCount),
-		month_limit:              C.uint64_t(r.MonthLimit),
-		tokens:                   C.double(r.Tokens),
-		paused_for_ns:            C.uint64_t(r.PausedForNs),
-		breaker_open_for_ns:      C.uint64_t(r.BreakerOpenForNs),
-		has_room:                 C.bool(r.HasRoom),
-		has_month_limit:          C.bool(r.HasMonthLimit),
-		has_tokens:               C.bool(r.HasTokens),
-		has_paused_for:           C.bool(r.HasPausedFor),
-		has_breaker_open_for:     C.bool(r.HasBreakerOpenFor),
-		in_flight:                C.uint64_t(r.InFlight),
-		max_in_flight:            C.uint64_t(r.MaxInFlight),
-		learned_rate:             C.double(r.LearnedRate),
-		learned_in_flight:        C.uint64_t(r.LearnedInFlight),
-		advertised_remaining:     C.uint64_t(r.AdvertisedRemaining),
-		outage_for_ns:            C.uint64_t(r.OutageForNs),
-		keys:                     C.uint64_t(r.Keys),
-		held_by:                  C.redial_wait_reason(r.HeldBy),
-		has_max_in_flight:        C.bool(r.HasMaxInFlight),
-		has_learned_rate:         C.bool(r.HasLearnedRate),
-		has_learned_in_flight:    C.bool(r.HasLearnedInFlight),
-		has_advertised_remaining: C.bool(r.HasAdvertisedRemaining),
-		has_outage_for:           C.bool(r.HasOutageFor),
-	}
-}
-
-func (r *Charge) fromC(c *C.redial_charge) {
-	r.Bits = *(*[4]uint64)(unsafe.Pointer(&c.bits))
-}
-
-func (r *Charge) toC() C.redial_charge {
-	return C.redial_charge{
-		bits: *(*[4]C.uint64_t)(unsafe.Pointer(&r.Bits)),
-	}
-}
-
-func (r *Step) fromC(c *C.redial_step) {
-	r.Kind = int32(c.kind)
-	r.Attempt = uint32(c.attempt)
-	r.TimeoutNs = uint64(c.timeout_ns)
-	r.DelayNs = uint64(c.delay_ns)
-	r.ElapsedNs = uint64(c.elapsed_ns)
-	r.WaitReason = int32(c.wait_reason)
-	r.Phase = int32(c.phase)
-	r.ShortTimeout = bool(c.short_timeout)
-	r.CallId = uint64(c.call_id)
-	r.BodyIdleNs = uint64(c.body_idle_ns)
-	r.ExpectedNs = uint64(c.expected_ns)
-	r.Charge.fromC(&c.charge)
-	r.IsNew = bool(c.is_new)
-	r.Idempotent = bool(c.idempotent)
-	r.NeedsBody = bool(c.needs_body)
-	r.HoldsSlot = bool(c.holds_slot)
-	r.HasCharge = bool(c.has_charge)
-	r.Woken = bool(c.woken)
-	r.Hop = uint32(c.hop)
-}
-
-func (r *Step) toC() C.redial_step {
-	return C.redial_step{
-		size:          C.sizeof_redial_step,
-		kind:          C.redial_step_kind(r.Kind),
-		attempt:       C.uint32_t(r.Attempt),
-		timeout_ns:    C.uint64_t(r.TimeoutNs),
-		delay_ns:      C.uint64_t(r.DelayNs),
-		elapsed_ns:    C.uint64_t(r.ElapsedNs),
-		wait_reason:   C.redial_wait_reason(r.WaitReason),
-		phase:         C.redial_phase(r.Phase),
-		short_timeout: C.bool(r.ShortTimeout),
-		call_id:       C.uint64_t(r.CallId),
-		body_idle_ns:  C.uint64_t(r.BodyIdleNs),
-		expected_ns:   C.uint64_t(r.ExpectedNs),
-		charge:        r.Charge.toC(),
-		is_new:        C.bool(r.IsNew),
-		idempotent:    C.bool(r.Idempotent),
-		needs_body:    C.bool(r.NeedsBody),
-		holds_slot:    C.bool(r.HoldsSlot),
-		has_charge:    C.bool(r.HasCharge),
-		woken:         C.bool(r.Woken),
-		hop:           C.uint32_t(r.Hop),
-	}
 }

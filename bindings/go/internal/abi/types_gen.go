@@ -3,91 +3,100 @@
 package abi
 
 const (
-	ResponseMore              = 1
-	ResponseFreeIfDone        = 2
-	AbiVersion                = 1
-	MaxBody                   = 65536
-	MaxBodyWaitNs             = 5000000000
-	MaxResends                = 16
-	OptionIdempotent          = 1
-	OptionNotIdempotent       = 2
-	OptionMaxAttempts         = 4
-	OptionDeadline            = 8
-	OptionAttemptTimeout      = 16
-	OptionMinAttempt          = 32
-	OptionCost                = 64
-	OptionMaxQueue            = 128
-	OptionFollowNone          = 256
-	OptionOneShotBody         = 512
-	OptionWrite               = 1024
-	HopFollow                 = 1
-	HopAsGet                  = 2
-	HopOtherOrigin            = 4
-	Ok                        = 0
-	ErrNull                   = 1
-	ErrArgument               = 2
-	ErrSize                   = 3
-	ErrUtf8                   = 4
-	ErrPolicy                 = 5
-	ErrStateDamaged           = 6
-	ErrStateNewer             = 7
-	ErrNotInFlight            = 8
-	ErrNotFinal               = 9
-	ErrNotStopped             = 10
-	ErrPanic                  = 11
-	StepSend                  = 1
-	StepWait                  = 2
-	StepInFlight              = 3
-	StepDone                  = 4
-	StepStop                  = 5
-	StepFollow                = 6
-	StepResend                = 7
-	StepRead                  = 8
-	WaitBackoff               = 1
-	WaitHint                  = 2
-	WaitPause                 = 3
-	WaitRateLimit             = 4
-	WaitConcurrency           = 5
-	WaitLearned               = 6
-	WaitAdvertised            = 7
-	WaitOutage                = 8
-	WaitFleet                 = 9
-	PhaseCapture              = 1
-	PhaseClassification       = 2
-	PhaseDelivery             = 3
-	FailureNotSent            = 1
-	FailurePermanent          = 2
-	FailureTimedOut           = 3
-	FailureInterrupted        = 4
-	StopRejected              = 1
-	StopOutcomeUnknown        = 2
-	StopAttemptsExhausted     = 3
-	StopDeadline              = 4
-	StopWaitTooLong           = 5
-	StopBudgetExhausted       = 6
-	StopQuotaExhausted        = 7
-	StopCircuitOpen           = 8
-	StopCancelled             = 9
-	TimelineSynchronous       = 1
-	TimelineBatched           = 2
-	EventWorkerStarted        = 1
-	EventWorkerLost           = 2
-	EventResult               = 3
-	EventClassifiedQueueOnly  = 4
-	EventClassifiedOther      = 5
-	EventClassificationFailed = 6
-	CaptureCapturing          = 1
-	CaptureClassifying        = 2
-	CapturePending            = 3
-	CaptureDone               = 4
-	CaptureTimedOut           = 5
+	ResponseMore          = 1
+	ResponseFreeIfDone    = 2
+	MaxBody               = 65536
+	MaxBodyWaitNs         = 5000000000
+	MaxResends            = 16
+	OptionIdempotent      = 1
+	OptionNotIdempotent   = 2
+	OptionMaxAttempts     = 4
+	OptionDeadline        = 8
+	OptionAttemptTimeout  = 16
+	OptionMinAttempt      = 32
+	OptionCost            = 64
+	OptionMaxQueue        = 128
+	OptionFollowNone      = 256
+	OptionOneShotBody     = 512
+	HopFollow             = 1
+	HopAsGet              = 2
+	HopOtherOrigin        = 4
+	Ok                    = 0
+	ErrPolicy             = 5
+	ErrStateDamaged       = 6
+	ErrStateNewer         = 7
+	ErrNotInFlight        = 8
+	ErrNotFinal           = 9
+	StepSend              = 1
+	StepWait              = 2
+	StepInFlight          = 3
+	StepDone              = 4
+	StepStop              = 5
+	StepFollow            = 6
+	StepResend            = 7
+	StepRead              = 8
+	WaitBackoff           = 1
+	WaitHint              = 2
+	WaitPause             = 3
+	WaitRateLimit         = 4
+	WaitConcurrency       = 5
+	WaitLearned           = 6
+	WaitAdvertised        = 7
+	WaitOutage            = 8
+	PhaseCapture          = 1
+	PhaseClassification   = 2
+	PhaseDelivery         = 3
+	FailureNotSent        = 1
+	FailurePermanent      = 2
+	FailureTimedOut       = 3
+	FailureInterrupted    = 4
+	StopRejected          = 1
+	StopOutcomeUnknown    = 2
+	StopAttemptsExhausted = 3
+	StopDeadline          = 4
+	StopWaitTooLong       = 5
+	StopBudgetExhausted   = 6
+	StopQuotaExhausted    = 7
+	StopCircuitOpen       = 8
+	StopCancelled         = 9
 )
 
 type (
-	Policy  struct{ at address }
-	Retrier struct{ at address }
 	Call    struct{ at address }
+	Retrier struct{ at address }
+	Policy  struct{ at address }
 )
+
+type Now struct {
+	MonotonicNs uint64
+	UnixNs      int64
+}
+
+type Charge struct {
+	Bits [4]uint64
+}
+
+type Step struct {
+	Kind         int32
+	Attempt      uint32
+	TimeoutNs    uint64
+	DelayNs      uint64
+	ElapsedNs    uint64
+	WaitReason   int32
+	Phase        int32
+	ShortTimeout bool
+	CallId       uint64
+	BodyIdleNs   uint64
+	ExpectedNs   uint64
+	Charge       Charge
+	IsNew        bool
+	Idempotent   bool
+	NeedsBody    bool
+	HoldsSlot    bool
+	HasCharge    bool
+	Woken        bool
+	Hop          uint32
+}
 
 type Options struct {
 	Flags            uint32
@@ -104,9 +113,21 @@ type Options struct {
 	MaxQueueNs       uint64
 }
 
-type Now struct {
-	MonotonicNs uint64
-	UnixNs      int64
+type Stop struct {
+	Message      string
+	Tag          string
+	Body         string
+	RetryInNs    uint64
+	Reason       int32
+	Failure      int32
+	Status       int32
+	Attempts     uint32
+	HasRetryIn   bool
+	Retryable    bool
+	MayHaveRun   bool
+	CallId       uint64
+	HeldBy       int32
+	ForbidsRetry bool
 }
 
 type Situation struct {
@@ -125,23 +146,6 @@ type Decision struct {
 	DelayNs    uint64
 	Throttle   bool
 	MayHaveRun bool
-}
-
-type Stop struct {
-	Message      string
-	Tag          string
-	Body         string
-	RetryInNs    uint64
-	Reason       int32
-	Failure      int32
-	Status       int32
-	Attempts     uint32
-	HasRetryIn   bool
-	Retryable    bool
-	MayHaveRun   bool
-	CallId       uint64
-	HeldBy       int32
-	ForbidsRetry bool
 }
 
 type Usage struct {
@@ -173,30 +177,4 @@ type Usage struct {
 	HasLearnedInFlight     bool
 	HasAdvertisedRemaining bool
 	HasOutageFor           bool
-}
-
-type Charge struct {
-	Bits [4]uint64
-}
-
-type Step struct {
-	Kind         int32
-	Attempt      uint32
-	TimeoutNs    uint64
-	DelayNs      uint64
-	ElapsedNs    uint64
-	WaitReason   int32
-	Phase        int32
-	ShortTimeout bool
-	CallId       uint64
-	BodyIdleNs   uint64
-	ExpectedNs   uint64
-	Charge       Charge
-	IsNew        bool
-	Idempotent   bool
-	NeedsBody    bool
-	HoldsSlot    bool
-	HasCharge    bool
-	Woken        bool
-	Hop          uint32
 }

@@ -61,6 +61,13 @@ func reserve(size int) address {
 	return at
 }
 
+// reserveSized is for a struct that starts with its size.
+func reserveSized(size int) address {
+	at := reserve(size)
+	storeInt32(at, int32(size))
+	return at
+}
+
 func lend[T string | []byte](data T) address {
 	at := reserve(len(data))
 	if at != 0 {

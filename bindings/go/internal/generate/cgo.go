@@ -20,28 +20,28 @@ func (h *header) cgoBackend() *source {
 		s.wrapper(f, "", cgoCrossing, "C.go_"+f.name+"(%s)", fromC(f.result, "returned"))
 	}
 	for _, r := range h.records {
-		s.line("\nfunc (r *%s) fromC(c *C.%s) {", exported(r.name), r.name)
-		for _, field := range r.fields {
-			if field.kind == byValue {
-				s.line("r.%s.fromC(&c.%s)", exported(field.name), field.name)
-			} else {
-				s.line("r.%s = %s", exported(field.name), fromC(field, "c."+field.name))
-			}
+		if r.out {
+			s.method(r, "fromC(c *C."+r.name+") {", func(field value, goField string) string {
+				if field.kind == byValue {
+					return goField + ".fromC(&c." + field.name + ")"
+				}
+				return goField + " = " + fromC(field, "c."+field.name)
+			}, "}")
 		}
-		s.line("}")
-		if r.readOnly() {
-			continue
+		if r.in {
+			s.method(r, "toC() C."+r.name+" {\nc := "+r.emptyC(), func(field value, goField string) string {
+				return "c." + field.name + " = " + toC(field, goField)
+			}, "return c\n}")
 		}
-		s.line("\nfunc (r *%s) toC() C.%s {\nreturn C.%[2]s{", exported(r.name), r.name)
-		if r.growable {
-			s.line("size: C.sizeof_%s,", r.name)
-		}
-		for _, field := range r.fields {
-			s.line("%s: %s,", field.name, toC(field, "r."+exported(field.name)))
-		}
-		s.line("}\n}")
 	}
 	return s
+}
+
+func (r *record) emptyC() string {
+	if r.growable {
+		return fmt.Sprintf("C.%s{size: C.sizeof_%[1]s}", r.name)
+	}
+	return "C." + r.name + "{}"
 }
 
 // shim writes a C function that takes handles as numbers, and blobs as chars. At each call, cgo
@@ -73,8 +73,6 @@ func (s *source) shim(f function) {
 func cgoCrossing(v value) crossing {
 	ctype := "C." + v.ctype
 	switch v.kind {
-	case numberOut:
-		return crossing{args: "(*" + ctype + ")($)"}
 	case numbersOut:
 		return crossing{args: "(*" + ctype + ")(unsafe.SliceData($)), C.size_t(len($))"}
 	case text:
@@ -92,6 +90,9 @@ func cgoCrossing(v value) crossing {
 	case recordIn:
 		return crossing{before: "c_$ := $.toC()", args: "&c_$"}
 	case recordOut:
+		if !v.record.in {
+			return crossing{"c_$ := " + v.record.emptyC(), "&c_$", "$.fromC(&c_$)"}
+		}
 		return crossing{"c_$ := $.toC()", "&c_$", "$.fromC(&c_$)"}
 	case ownedOut:
 		take := fmt.Sprintf("if c_$ != nil {\n*$ = new(%s)\n(*$).fromC(c_$)\n%s_free(c_$)\n}", exported(v.ctype), ctype)

@@ -4,23 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
-
-// used is the interface: the functions that the binding calls, without their prefix.
-const used = `
-	version result_message wait_reason_name phase_name failure_name stop_reason_name printable label
-	policy_builtin policy_builtin_name policy_from_json policy_to_json policy_free
-	policy_deadline_ns policy_reads_request_body policy_needs_body
-	options_for_request options_describe decide_response decide_failure
-	redirect header_is_harmless
-	retrier_new retrier_restore retrier_save retrier_key retrier_usage retrier_take_woken
-	retrier_policy retrier_set_limits retrier_set_month_count
-	retrier_correct_cost retrier_lift_pause retrier_free
-	call_new call_start call_poll call_respond call_handle_response call_handle_failure
-	call_redirected call_reading call_cancel call_id call_status call_tag call_stop call_free
-	expand_tag expand_message expand_fields`
 
 // A header is what the interface needs of redial.h, which cbindgen keeps regular enough for
 // regular expressions.
@@ -42,6 +29,7 @@ type record struct {
 	name        string
 	fields      []value
 	growable    bool // it starts with its size, which is not among the fields
+	in, out     bool // the core reads it, or writes it
 	size, align int
 }
 
@@ -62,7 +50,6 @@ type kind int
 const (
 	void       kind = iota
 	number          // any scalar
-	numberOut       // T *
 	numbers         // T name[N]
 	numbersOut      // T *, and a capacity
 	text            // const char *, and a length
@@ -101,26 +88,22 @@ var (
 type parser struct {
 	*header
 	aliases, structs map[string]string
-	seen             map[string]bool
 	err              error
 }
 
-func parseHeader(code string) (*header, error) {
+// parseHeader keeps the constants and functions whose Go names are used.
+func parseHeader(code string, used map[string]bool) (*header, error) {
 	code = comments.ReplaceAllString(code, "")
-	p := parser{header: new(header), aliases: index(aliases, code), structs: index(structs, code), seen: map[string]bool{}}
+	p := parser{header: new(header), aliases: index(aliases, code), structs: index(structs, code)}
 	for _, match := range constants.FindAllStringSubmatch(code, -1) {
-		p.constants = append(p.constants, [2]string(match[1:]))
-	}
-	declared := map[string][]string{}
-	for _, match := range prototypes.FindAllStringSubmatch(code, -1) {
-		declared[match[2]] = match
-	}
-	for name := range strings.FieldsSeq(used) {
-		match := declared["redial_"+name]
-		if match == nil {
-			return nil, fmt.Errorf("redial.h has no redial_%s", name)
+		if used[exported(match[1])] {
+			p.constants = append(p.constants, [2]string(match[1:]))
 		}
-		p.functions = append(p.functions, function{match[2], p.params(match[3]), p.value(match[1], false)})
+	}
+	for _, match := range prototypes.FindAllStringSubmatch(code, -1) {
+		if used[exported(match[2])] {
+			p.functions = append(p.functions, function{match[2], p.params(match[3]), p.value(match[1], false)})
+		}
 	}
 	return p.header, p.err
 }
@@ -137,7 +120,13 @@ func index(typedefs *regexp.Regexp, code string) map[string]string {
 func (p *parser) params(list string) (params []value) {
 	for parts := strings.Split(list, ","); len(parts) > 0 && parts[0] != "void"; parts = parts[1:] {
 		counted := len(parts) > 1 && strings.Contains(parts[0], "*") && strings.Contains(parts[1], "size_t")
-		params = append(params, p.value(parts[0], counted))
+		param := p.value(parts[0], counted)
+		params = append(params, param)
+		if r := param.record; r != nil {
+			// An output is only written, but for the options, which the core amends.
+			out := param.kind == recordOut || param.kind == ownedOut
+			r.mark(!out || r.name == "redial_options", out)
+		}
 		if counted {
 			parts = parts[1:]
 		}
@@ -162,8 +151,8 @@ func (p *parser) value(declaration string, counted bool) (v value) {
 		v.kind = numbersOut
 	case isScalar && v.length > 0:
 		v.kind = numbers
-	case isScalar:
-		v.kind = []kind{number, numberOut}[stars]
+	case isScalar && stars == 0:
+		v.kind = number
 	case v.ctype == "char" && counted:
 		v.kind = text
 	case v.ctype == "char":
@@ -176,8 +165,8 @@ func (p *parser) value(declaration string, counted bool) (v value) {
 		v.kind = textOut
 	case p.structs[v.ctype] == "":
 		v.kind = []kind{1: handle, 2: handleOut}[stars]
-		if !p.seen[v.ctype] {
-			p.seen[v.ctype], p.handles = true, append(p.handles, v.ctype)
+		if !slices.Contains(p.handles, v.ctype) {
+			p.handles = append(p.handles, v.ctype)
 		}
 	case readOnly:
 		v.kind, v.record = recordIn, p.record(v.ctype)
@@ -208,6 +197,15 @@ func (p *parser) record(name string) *record {
 	r.size = roundUp(r.size, r.align)
 	p.records = append(p.records, r)
 	return r
+}
+
+func (r *record) mark(in, out bool) {
+	r.in, r.out = r.in || in, r.out || out
+	for _, field := range r.fields {
+		if field.record != nil {
+			field.record.mark(in, out)
+		}
+	}
 }
 
 func (v value) layout() (size, align int) {

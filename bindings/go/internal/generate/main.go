@@ -14,6 +14,8 @@ import (
 	"go/format"
 	"log"
 	"os"
+	"path/filepath"
+	"regexp"
 )
 
 const (
@@ -43,7 +45,7 @@ func run(args []string) error {
 	if err != nil {
 		return err
 	}
-	h, err := parseHeader(string(text))
+	h, err := parseHeader(string(text), usedNames())
 	switch {
 	case err != nil:
 		return err
@@ -55,6 +57,21 @@ func run(args []string) error {
 		return writePackage(h, flags.Arg(0), flags.Arg(1), *tests)
 	}
 	return usage
+}
+
+// usedNames returns each Name that the binding or its tests spell as abi.Name.
+func usedNames() map[string]bool {
+	used := map[string]bool{}
+	for _, pattern := range []string{"*.go", "expand/*.go"} {
+		files, _ := filepath.Glob(pattern)
+		for _, file := range files {
+			code, _ := os.ReadFile(file)
+			for _, match := range regexp.MustCompile(`\babi\.(\w+)`).FindAllSubmatch(code, -1) {
+				used[string(match[1])] = true
+			}
+		}
+	}
+	return used
 }
 
 func refresh(path string, code *source, onlyCheck bool) error {

@@ -39,7 +39,7 @@ func exported(name string) (goName string) {
 func (v value) goType() string {
 	name := exported(v.ctype)
 	return map[kind]string{
-		number: v.scalar.goType, numberOut: "*" + v.scalar.goType,
+		number:  v.scalar.goType,
 		numbers: fmt.Sprintf("[%d]%s", v.length, v.scalar.goType), numbersOut: "[]" + v.scalar.goType,
 		text: "string", cString: "string", borrowed: "string", textOut: "*string", blob: "[]byte",
 		handle: name, handleOut: "*" + name,
@@ -47,9 +47,13 @@ func (v value) goType() string {
 	}[v.kind]
 }
 
-// readOnly reports whether only the core makes such a record.
-func (r *record) readOnly() bool {
-	return slices.ContainsFunc(r.fields, func(field value) bool { return field.kind == borrowed })
+// method writes a method of the record, with a line for each field.
+func (s *source) method(r *record, opening string, line func(field value, goField string) string, closing string) {
+	s.line("\nfunc (r *%s) %s", exported(r.name), opening)
+	for _, field := range r.fields {
+		s.line("%s", line(field, "r."+exported(field.name)))
+	}
+	s.line("%s", closing)
 }
 
 // A crossing is how a backend passes one parameter: statements before and after the call, and the
@@ -66,7 +70,11 @@ func (s *source) wrapper(f function, opening string, cross func(value) crossing,
 		before, args, after = append(before, name.Replace(c.before)), append(args, name.Replace(c.args)), append(after, name.Replace(c.after))
 	}
 	call = fmt.Sprintf(call, strings.Join(args, ", "))
-	if f.result.kind != void {
+	switch {
+	case f.result.kind == void:
+	case strings.Join(after, "") == "" && !strings.Contains(call, "\n"):
+		call = "return " + strings.Replace(result, "returned", call, 1)
+	default:
 		call, after = "returned := "+call, append(after, "return "+result)
 	}
 	body := slices.DeleteFunc(slices.Concat([]string{opening}, before, []string{call}, after), func(line string) bool { return line == "" })

@@ -22,30 +22,28 @@ func (h *header) wasmBackend() *source {
 		s.wrapper(f, "enter()\ndefer leave()", wasmCrossing, call, result)
 	}
 	for _, r := range h.records {
-		s.line("\nfunc (r *%s) load(at address) {", exported(r.name))
-		for _, field := range r.fields {
-			s.line("%s", load(field, "r."+exported(field.name), fmt.Sprint("at+", field.offset)))
+		each := func(move func(value, string, string) string) func(value, string) string {
+			return func(field value, goField string) string { return move(field, goField, fmt.Sprint("at+", field.offset)) }
 		}
-		s.line("}")
-		if r.readOnly() {
-			continue
+		if r.out {
+			s.method(r, "load(at address) {", each(load), "}")
 		}
-		s.line("\nfunc (r *%s) store(at address) address {", exported(r.name))
-		if r.growable {
-			s.line("storeInt32(at, %d)", r.size)
+		if r.in {
+			s.method(r, "store(at address) address {", each(store), "return at\n}")
 		}
-		for _, field := range r.fields {
-			s.line("%s", store(field, "r."+exported(field.name), fmt.Sprint("at+", field.offset)))
-		}
-		s.line("return at\n}")
 	}
 	return s
 }
 
+func (r *record) emptyWasm() string {
+	if r.growable {
+		return fmt.Sprintf("reserveSized(%d)", r.size)
+	}
+	return fmt.Sprintf("reserve(%d)", r.size)
+}
+
 func wasmCrossing(v value) crossing {
 	switch v.kind {
-	case numberOut:
-		return crossing{"w_$ := reserve(8)", "w_$", load(v, "*$", "w_$")}
 	case numbersOut:
 		return crossing{fmt.Sprintf("w_$ := reserve(%d*len($))", v.scalar.size), "w_$, int32(len($))", load(v, "$", "w_$")}
 	case text, blob:
@@ -59,9 +57,12 @@ func wasmCrossing(v value) crossing {
 	case handleOut:
 		return crossing{"w_$ := reserve(4)", "w_$", "$.at = loadInt32(w_$)"}
 	case byValue, recordIn: // A struct that is passed by value goes by pointer.
-		return crossing{args: fmt.Sprintf("$.store(reserve(%d))", v.record.size)}
+		return crossing{args: "$.store(" + v.record.emptyWasm() + ")"}
 	case recordOut:
-		return crossing{fmt.Sprintf("w_$ := $.store(reserve(%d))", v.record.size), "w_$", "$.load(w_$)"}
+		if !v.record.in {
+			return crossing{"w_$ := " + v.record.emptyWasm(), "w_$", "$.load(w_$)"}
+		}
+		return crossing{"w_$ := $.store(" + v.record.emptyWasm() + ")", "w_$", "$.load(w_$)"}
 	case ownedOut:
 		take := "if at := loadInt32(w_$); at != 0 {\n*$ = new(%s)\n(*$).load(at)\ninstance.X%s_free(at)\n}"
 		return crossing{"w_$ := reserve(4)", "w_$", fmt.Sprintf(take, exported(v.ctype), v.ctype)}
