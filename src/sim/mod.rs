@@ -2,9 +2,9 @@
 //! simulated server.
 
 mod agenda;
-mod bells;
 mod millis;
 mod scenario;
+mod wakers;
 mod workload;
 
 pub use scenario::{CallRecord, Moment, Replay, Scenario, ScenarioError, SendRecord};

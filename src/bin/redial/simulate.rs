@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(value_name = "WORKLOAD", default_value = "mixed")]
     workload: PathBuf,
     /// A built-in policy, a baseline or a policy file; repeat it to compare several
-    /// [default: the workload's own, docs, generic]
+    /// [default: the workload's own, docs, generic, plain]
     #[arg(long, value_name = "NAME|FILE")]
     policy: Vec<PathBuf>,
     /// Fixes every random draw
@@ -66,7 +66,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if args.list {
         builtin::list(&mut out)?;
     } else if let Some(name) = &args.show {
-        out.write_all(builtin::document(name)?.as_bytes())?;
+        writeln!(out, "{}", builtin::document(name)?.trim_end())?;
     } else {
         // This also keeps a slip of the arguments from overwriting a workload.
         let is_svg =
@@ -96,11 +96,12 @@ fn compare(args: &Args) -> Result<Comparison> {
         return Err(format!("--policy: expected at most {MAX_POLICIES} policies").into());
     }
     let workload = builtin::workload(&args.workload)?;
-    let usual = builtin::usual_policies(&workload);
+    let usual: Vec<_> =
+        [workload.policy()].iter().chain(&builtin::BASELINES).map(PathBuf::from).collect();
     let sources = if args.policy.is_empty() { &usual } else { &args.policy };
     let policies = sources.iter().map(|source| builtin::policy(source));
     let runs = (sources.iter().zip(policies.collect::<Result<Vec<_>>>()?))
-        .map(|(source, policy)| measure(&workload, source, &policy, args.seed))
+        .map(|(source, policy)| measure(&workload, source, policy, args.seed))
         .collect::<Result<_>>()?;
     // Policies that drop calls can end where making every call would run past the limits.
     let ideal = workload.run_ideal(args.seed).ok();
@@ -108,13 +109,16 @@ fn compare(args: &Args) -> Result<Comparison> {
     Ok(Comparison { name, workload, seed: args.seed, runs, ideal })
 }
 
-fn measure(workload: &Workload, source: &Path, policy: &Policy, seed: u64) -> Result<Run> {
+fn measure(workload: &Workload, source: &Path, policy: Option<Policy>, seed: u64) -> Result<Run> {
     let name = source.to_string_lossy().into_owned();
+    let Some(policy) = policy else {
+        return Ok(Run { policy: name, report: workload.run_plain(seed)? });
+    };
     let bar = ProgressBar::with_draw_target(Some(workload.calls()), ProgressDrawTarget::hidden())
         .with_style(ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len} calls")?)
         .with_message(Printable(&name).to_string());
     let mut waiting = true;
-    let report = workload.run_observed(policy, seed, |counts| {
+    let report = workload.run_observed(&policy, seed, |counts| {
         bar.set_position(counts.finished + counts.stopped);
         if waiting && bar.elapsed() > PATIENCE {
             waiting = false;

@@ -1,7 +1,6 @@
 //! The event loop that plays a scenario.
 
-use std::{fmt, iter};
-
+use std::fmt;
 use std::time::Duration;
 
 use super::script::{CallScript, Script};
@@ -9,8 +8,8 @@ use super::{CallRecord, SendRecord};
 use crate::base::stop::Spoken;
 use crate::base::time::nanos;
 use crate::sim::agenda::{Agenda, Overrun};
-use crate::sim::bells::Bells;
 use crate::sim::millis::Millis;
+use crate::sim::wakers::Wakers;
 use crate::{Call, Now, Policy, Printable, Reply, Retrier, Step};
 
 /// Something that happened to one call. It prints as a line of a timeline.
@@ -65,7 +64,7 @@ pub(super) fn play(
             record: CallRecord::default(),
         });
     }
-    let bells = Bells::new();
+    let wakers = Wakers::new();
     while let Some((at, (event, _, index))) = agenda.next()? {
         let (player, now) = (&mut players[index], Now::from_nanos(0, script.start) + at);
         if event == Event::Poll && player.poll_at.take_if(|due| *due == at).is_none() {
@@ -74,12 +73,11 @@ pub(super) fn play(
         let next =
             player.take(event, &retrier, at, now, &mut |what| observe(Moment { at, index, what }));
         if let (Some(call), Some((_, Event::Poll))) = (&mut player.call, next) {
-            call.wake_with(&bells.waker(index));
+            call.wake_with(&wakers.waker(index));
         }
         let own = next.map(|(after, event)| (index, at + after, event));
-        for (index, at, event) in own
-            .into_iter()
-            .chain(iter::from_fn(|| bells.next_woken()).map(|index| (index, at, Event::Poll)))
+        for (index, at, event) in
+            own.into_iter().chain(wakers.woken().map(|index| (index, at, Event::Poll)))
         {
             let player = &mut players[index];
             if event == Event::Poll {

@@ -51,6 +51,7 @@ pub(super) struct CallScript {
     #[serde(default)]
     request_body: String,
     deadline_ms: Option<Millis>,
+    max_queue_ms: Option<Millis>,
     max_attempts: Option<NonZeroU32>,
     attempt_timeout_ms: Option<Millis>,
     pub cancel_after_ms: Option<Millis>,
@@ -124,6 +125,7 @@ impl CallScript {
         if let Some(Millis(deadline)) = self.deadline_ms {
             options = options.deadline(deadline);
         }
+        options = self.max_queue_ms.map_or(options, |Millis(most)| options.max_queue(most));
         if let Some(max_attempts) = self.max_attempts {
             options = options.max_attempts(max_attempts.get());
         }

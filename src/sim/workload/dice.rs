@@ -6,43 +6,47 @@
 use std::time::Duration;
 
 use super::plan::Span;
-use crate::base::jitter::Jitter;
-use crate::base::time::nanos;
 
 #[derive(Clone, Copy)]
 pub(super) enum Purpose {
     Start,
+    Route,
+    Cost,
+    GiveUp,
     Outward,
     Homeward,
+    Replica,
     Incident,
-    Fetch,
-    Retrier,
-    Cost,
-    Patience,
-    Phase,
     Streak,
+    Work,
+    Phase,
+    Jitter,
 }
 
-pub(super) struct Dice(Jitter);
+/// SplitMix64, which costs next to nothing to seed.
+pub(super) struct Dice(u64);
 
 impl Dice {
     /// The dice for the `nth` occasion of a call or a process. Both numbers are under 2^24.
     pub(super) fn new(seed: u64, purpose: Purpose, owner: u32, nth: u32) -> Self {
         let occasion = (purpose as u64) << 48 | u64::from(owner) << 24 | u64::from(nth);
         // Scrambled, or seed 2 would only deal out seed 1's luck in another order.
-        Self(Jitter::new(Self(Jitter::new(seed)).any() ^ occasion))
+        Self(Self(Self(seed).any() ^ occasion).any())
     }
 
     pub(super) fn any(&mut self) -> u64 {
-        self.0.between(0, u64::MAX)
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ mixed >> 31
+    }
+
+    pub(super) fn below(&mut self, count: u64) -> u64 {
+        ((u128::from(self.any()) * u128::from(count)) >> 64) as u64
     }
 
     pub(super) fn within(&mut self, Span(least, most): Span) -> Duration {
-        Duration::from_nanos(self.0.between(nanos(least), nanos(most)))
-    }
-
-    pub(super) fn between(&mut self, least: u32, most: u32) -> u32 {
-        self.0.between(least.into(), most.into()) as u32
+        least + Duration::from_nanos(self.below((most - least).as_nanos() as u64 + 1))
     }
 
     pub(super) fn chance(&mut self, share: f64) -> bool {

@@ -1,23 +1,22 @@
 //! Workloads: traffic on one key, and the server that it meets. `docs/simulator.md` has the format.
 
-mod callers;
+mod answer;
+mod builtin;
+mod caller;
+mod client;
 mod dice;
-mod ideal;
 mod plan;
 mod report;
-mod retriers;
-mod run;
 mod server;
-mod trace;
 mod world;
 
 use std::time::Duration;
 
+pub use client::retriers::{Trace, TraceEvent};
 pub use report::{Counts, Limits, Report, Tally};
-pub use trace::{Trace, TraceEvent};
 
-use self::ideal::Ideal;
-use self::retriers::Retriers;
+use self::builtin::BUILTIN;
+use self::client::{Client, ideal::Ideal, plain::PlainLoop, retriers::Retriers};
 use crate::base::text::json_text;
 use crate::{Policy, Printable};
 
@@ -54,6 +53,16 @@ impl Workload {
         }
         let json = json_text(json.as_ref()).map_err(|cause| WorkloadError(cause.into()))?;
         plan::read(json).map(Self).map_err(WorkloadError)
+    }
+
+    /// The names of the built-in workloads.
+    pub fn builtin_names() -> impl Iterator<Item = &'static str> {
+        BUILTIN.keys().copied()
+    }
+
+    /// The document of a built-in workload, for [`from_json`](Self::from_json).
+    pub fn builtin_json(name: &str) -> Option<&'static str> {
+        BUILTIN.get(name).map(|json| json.get())
     }
 
     /// What it is meant to show, if it says.
@@ -121,13 +130,22 @@ impl Workload {
         self.play(seed, Ideal::default(), &mut |_| {})
     }
 
+    /// Makes every call with a plain loop, which meets the same luck: three attempts, obeying
+    /// `Retry-After`, else 0.5 s doubling, with nothing shared between calls.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run).
+    pub fn run_plain(&self, seed: u64) -> Result<Report, WorkloadError> {
+        self.play(seed, PlainLoop, &mut |_| {})
+    }
+
     fn play(
         &self,
         seed: u64,
-        client: impl run::Client,
+        client: impl Client,
         observe: &mut dyn FnMut(&Counts),
     ) -> Result<Report, WorkloadError> {
-        run::run(&self.0, seed, client, observe)
+        client::run(&self.0, seed, client, observe)
             .map_err(|overrun| WorkloadError(format!("the workload {overrun}")))
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::callers::Caller;
+use super::caller::Caller;
 use crate::StopReason;
 
 /// The history is halved when it reaches this length.
@@ -51,10 +51,30 @@ pub struct Tally {
     pub calls: u64,
     /// How many ended done.
     pub finished: u64,
+    /// The time from a call's start within which 19 in 20 ended, finished or not.
+    pub p95: Duration,
+    /// The time within which all did.
+    pub slowest: Duration,
     waited: Duration,
 }
 
 impl Tally {
+    fn of<'a>(callers: impl Iterator<Item = &'a Caller<'a>>) -> Self {
+        let (mut tally, mut times) = (Self::default(), Vec::new());
+        for caller in callers {
+            let end = caller.end.unwrap_or(caller.start);
+            tally.calls += 1;
+            tally.finished += u64::from(caller.is_finished);
+            tally.waited += caller.first_send.unwrap_or(end) - caller.start;
+            tally.slowest = tally.slowest.max(end - caller.start);
+            times.push(end - caller.start);
+        }
+        if let Some(rank) = (times.len() * 19).div_ceil(20).checked_sub(1) {
+            tally.p95 = *times.select_nth_unstable(rank).1;
+        }
+        tally
+    }
+
     /// The mean time from a call's start to its first send, or to its end if it had none.
     pub fn mean_wait(&self) -> Duration {
         self.waited / self.calls.max(1) as u32
@@ -88,11 +108,13 @@ pub struct Report {
     pub history: Vec<(Duration, Counts)>,
     /// What the processes had learned between them, at each of those instants but the last.
     pub learned: Vec<(Duration, Limits)>,
-    /// The calls that are in no incident's streak.
+    /// The bystanders: every call that is not troubled.
     pub healthy: Tally,
+    /// The calls of `troubled` traffic, and those in an incident's streak.
+    pub troubled: Tally,
     /// The calls of each entry of the workload's `traffic`.
     pub traffic: Vec<Tally>,
-    /// Of the finished calls, in ascending order once the run is over.
+    /// Of the finished calls, in ascending order.
     latencies: Vec<Duration>,
 }
 
@@ -114,10 +136,10 @@ pub(super) struct Recorder {
 }
 
 impl Recorder {
-    pub(super) fn new(groups: usize) -> Self {
+    pub(super) fn new() -> Self {
         Self {
             counts: Counts::default(),
-            report: Report { traffic: vec![Tally::default(); groups], ..Report::default() },
+            report: Report::default(),
             interval: Duration::from_millis(1),
             next_sample: Duration::ZERO,
         }
@@ -147,31 +169,28 @@ impl Recorder {
         self.counts.rate_limited_after_opening += u64::from(!is_opening);
     }
 
-    pub(super) fn ended(&mut self, caller: &Caller<'_>, end: Result<(), StopReason>, at: Duration) {
-        let Self { counts, report, .. } = self;
-        report.elapsed = at;
-        match end {
-            Ok(()) => {
-                counts.finished += 1;
-                report.latencies.push(at - caller.start);
-            }
+    pub(super) fn ended(&mut self, outcome: Result<(), StopReason>, at: Duration) {
+        self.report.elapsed = at;
+        match outcome {
+            Ok(()) => self.counts.finished += 1,
             Err(reason) => {
-                counts.stopped += 1;
-                *report.stops.entry(reason.as_str()).or_default() += 1;
+                self.counts.stopped += 1;
+                *self.report.stops.entry(reason.as_str()).or_default() += 1;
             }
-        }
-        let healthy = caller.is_healthy.then_some(&mut report.healthy);
-        for tally in healthy.into_iter().chain([&mut report.traffic[caller.group]]) {
-            tally.calls += 1;
-            tally.finished += u64::from(end.is_ok());
-            tally.waited += caller.first_send.unwrap_or(at) - caller.start;
         }
     }
 
-    pub(super) fn finish(&mut self) -> Report {
-        let mut report = std::mem::take(&mut self.report);
-        report.counts = self.counts;
-        report.history.push((report.elapsed, self.counts));
+    pub(super) fn finish(self, callers: &[Caller<'_>], entries: usize) -> Report {
+        let Self { counts, mut report, .. } = self;
+        report.counts = counts;
+        report.history.push((report.elapsed, counts));
+        report.healthy = Tally::of(callers.iter().filter(|caller| !caller.is_troubled));
+        report.troubled = Tally::of(callers.iter().filter(|caller| caller.is_troubled));
+        let mut by_entry = vec![Vec::new(); entries];
+        callers.iter().for_each(|caller| by_entry[caller.entry].push(caller));
+        report.traffic = by_entry.into_iter().map(|entry| Tally::of(entry.into_iter())).collect();
+        let finished = callers.iter().filter(|caller| caller.is_finished);
+        report.latencies = finished.filter_map(|caller| Some(caller.end? - caller.start)).collect();
         report.latencies.sort_unstable();
         report
     }

@@ -1,12 +1,13 @@
 //! What a client and the server both act on: the clock, the network, the calls and the record.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::callers::Callers;
+use super::answer::Answer;
+use super::caller::{Caller, callers};
 use super::dice::{Dice, Purpose};
 use super::plan::Plan;
 use super::report::{Counts, Recorder};
-use super::server::Answer;
 use crate::sim::agenda::{Agenda, DEFAULT_START};
 use crate::{Now, StopReason};
 
@@ -15,7 +16,7 @@ use crate::{Now, StopReason};
 pub(super) enum Event {
     /// The oldest request in the server's queue may have run out of time.
     Expiry,
-    WorkerFree,
+    WorkEnds(Request),
     Arrival(Request),
     Reply(Request, Answer),
     GiveUp(u32),
@@ -32,13 +33,22 @@ pub(super) struct Request {
     pub is_opening: bool,
 }
 
+/// The workers that make the calls of one entry of the traffic.
+struct Pool {
+    idle: u32,
+    due: VecDeque<u32>,
+}
+
 pub(super) struct World<'a> {
     pub plan: &'a Plan,
     pub seed: u64,
     pub at: Duration,
     pub agenda: Agenda<Event>,
-    pub callers: Callers<'a>,
+    pub callers: Vec<Caller<'a>>,
     pub recorder: Recorder,
+    /// For each process.
+    pub has_had_reply: Vec<bool>,
+    pools: Vec<Pool>,
     observe: &'a mut dyn FnMut(&Counts),
 }
 
@@ -48,50 +58,81 @@ pub(super) fn now(at: Duration) -> Now {
 
 impl<'a> World<'a> {
     pub(super) fn new(plan: &'a Plan, seed: u64, observe: &'a mut dyn FnMut(&Counts)) -> Self {
-        let (callers, recorder) = (Callers::new(plan, seed), Recorder::new(plan.traffic.len()));
-        let mut agenda = Agenda::new();
-        agenda.add(callers.get(0).start, Event::Due(0));
-        Self { plan, seed, at: Duration::ZERO, agenda, callers, recorder, observe }
+        let (callers, mut agenda) = (callers(plan, seed), Agenda::new());
+        agenda.add(callers[0].start, Event::Due(0));
+        let pools = (plan.traffic.iter())
+            .map(|it| Pool { idle: it.pool.unwrap_or(it.calls).0, due: VecDeque::new() })
+            .collect();
+        let (recorder, has_had_reply) = (Recorder::new(), vec![false; plan.processes.0 as usize]);
+        let at = Duration::ZERO;
+        Self { plan, seed, at, agenda, callers, recorder, has_had_reply, pools, observe }
+    }
+
+    pub(super) fn caller(&self, call: u32) -> &Caller<'a> {
+        &self.callers[call as usize]
+    }
+
+    /// Calls are dealt out to the processes in turn.
+    pub(super) fn process(&self, call: u32) -> usize {
+        (call % self.plan.processes.0) as usize
     }
 
     pub(super) fn is_over(&self) -> bool {
-        self.recorder.counts.finished + self.recorder.counts.stopped
-            == u64::from(self.callers.len())
+        self.recorder.counts.finished + self.recorder.counts.stopped == self.callers.len() as u64
     }
 
-    /// Whether a call that has fallen due can start now.
-    pub(super) fn fall_due(&mut self, call: u32) -> bool {
-        if call + 1 < self.callers.len() {
-            self.agenda.add(self.callers.get(call + 1).start, Event::Due(call + 1));
+    /// Gives a call that has fallen due a worker of its pool, or else has it wait for one.
+    pub(super) fn find_worker(&mut self, call: u32) -> bool {
+        if let Some(next) = self.callers.get(call as usize + 1) {
+            self.agenda.add(next.start, Event::Due(call + 1));
         }
-        self.callers.hire(call)
+        let pool = &mut self.pools[self.callers[call as usize].entry];
+        if pool.idle == 0 {
+            pool.due.push_back(call);
+            return false;
+        }
+        pool.idle -= 1;
+        true
     }
 
     pub(super) fn start(&mut self, call: u32) {
         self.recorder.counts.calls += 1;
-        let caller = self.callers.get_mut(call);
+        let caller = &mut self.callers[call as usize];
         caller.start = self.at;
-        if let Some(patience) = caller.patience {
-            self.agenda.add(self.at + patience, Event::GiveUp(call));
+        if let Some(after) = caller.give_up_after {
+            self.agenda.add(self.at + after, Event::GiveUp(call));
         }
     }
 
-    pub(super) fn send(&mut self, request: Request) {
+    pub(super) fn send(&mut self, call: u32) -> Request {
         self.recorder.counts.sends += 1;
-        self.callers.get_mut(request.call).first_send.get_or_insert(self.at);
+        let is_opening = !self.has_had_reply[self.process(call)];
+        let caller = &mut self.callers[call as usize];
+        caller.sends += 1;
+        caller.first_send.get_or_insert(self.at);
+        let request = Request { call, attempt: caller.sends, is_opening };
         self.agenda.add(self.at + self.delay(Purpose::Outward, request), Event::Arrival(request));
+        request
     }
 
     pub(super) fn end(&mut self, call: u32, outcome: Result<(), StopReason>) {
-        self.recorder.ended(self.callers.get(call), outcome, self.at);
+        let caller = &mut self.callers[call as usize];
+        (caller.end, caller.is_finished) = (Some(self.at), outcome.is_ok());
+        self.recorder.ended(outcome, self.at);
         (self.observe)(&self.recorder.counts);
-        if let Some(next) = self.callers.end(call) {
-            self.agenda.add(self.at, Event::Start(next));
+        let pool = &mut self.pools[caller.entry];
+        match pool.due.pop_front() {
+            Some(next) => self.agenda.add(self.at, Event::Start(next)),
+            None => pool.idle += 1,
         }
+    }
+
+    pub(super) fn dice(&self, purpose: Purpose, request: Request) -> Dice {
+        Dice::new(self.seed, purpose, request.call, request.attempt)
     }
 
     /// The time that a request or its answer takes to cross the network.
     pub(super) fn delay(&self, way: Purpose, request: Request) -> Duration {
-        Dice::new(self.seed, way, request.call, request.attempt).within(self.plan.network_ms)
+        self.dice(way, request).within(self.plan.network_ms)
     }
 }

@@ -1,13 +1,13 @@
 //! A comparison as a table, or as JSON.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::time::Duration;
 
 use indicatif::HumanCount;
 use redial::Printable;
 use redial::sim::{Counts, Report, Tally};
-use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::{Comparison, Run};
 use crate::Result;
@@ -65,14 +65,19 @@ pub fn table(comparison: &Comparison, out: &mut impl Write) -> Result<()> {
         format!("{:.1}%", report.counts.refusals_per_call() * 100.0)
     });
     row("duplicate captures", &|report| count(report.counts.duplicate_captures));
-    let wait = |tally: Tally| format!("{:.3} s", tally.mean_wait().as_secs_f64());
-    row("healthy calls finished", &|report| count(report.healthy.finished));
-    row("  mean wait to be sent", &|report| wait(report.healthy));
-    if let entries @ 2..=MAX_ENTRIES = runs[0].report.traffic.len() {
-        for entry in 0..entries {
-            row(&format!("traffic[{entry}] finished"), &|it| count(it.traffic[entry].finished));
-            row("  mean wait to be sent", &|report| wait(report.traffic[entry]));
+    let mut group = |name: &str, tally: &dyn Fn(&Report) -> Tally| {
+        if tally(&runs[0].report).calls > 0 {
+            row(&format!("{name} finished"), &|report| count(tally(report).finished));
+            row("  mean wait to be sent", &|it| {
+                format!("{:.3} s", tally(it).mean_wait().as_secs_f64())
+            });
+            row("  19 in 20 end within", &|report| seconds(tally(report).p95));
         }
+    };
+    group("healthy calls", &|report| report.healthy);
+    group("troubled calls", &|report| report.troubled);
+    if let entries @ 2..=MAX_ENTRIES = runs[0].report.traffic.len() {
+        (0..entries).for_each(|entry| group(&format!("traffic[{entry}]"), &|it| it.traffic[entry]));
     }
     for (name, percent) in PERCENTILES {
         row(&format!("latency {name}"), &|report| {
@@ -101,64 +106,34 @@ fn seconds(time: Duration) -> String {
     format!("{:.1} s", time.as_secs_f64())
 }
 
-#[derive(Serialize)]
-struct Document<'a> {
-    workload: &'a str,
-    seed: u64,
-    ideal: Option<Ideal>,
-    results: Vec<Figures<'a>>,
-}
-
-#[derive(Serialize)]
-struct Ideal {
-    finished: u64,
-    time_to_finish_ms: u128,
-}
-
-#[derive(Serialize)]
-struct Group {
-    calls: u64,
-    finished: u64,
-    mean_wait_ms: u128,
-}
-
-#[derive(Serialize)]
-struct Figures<'a> {
-    policy: &'a str,
-    #[serde(flatten)]
-    counts: Counts,
-    stops: &'a BTreeMap<&'static str, u64>,
-    sends_per_call: f64,
-    healthy: Group,
-    traffic: Vec<Group>,
-    latency_ms: BTreeMap<&'static str, Option<u128>>,
-    time_to_finish_ms: u128,
-}
-
 pub fn json(comparison: &Comparison, out: &mut impl Write) -> Result<()> {
-    let group = |tally: &Tally| Group {
-        calls: tally.calls,
-        finished: tally.finished,
-        mean_wait_ms: tally.mean_wait().as_millis(),
+    let Comparison { name, seed, ideal, runs, .. } = comparison;
+    let ideal = ideal.as_ref().map(|ideal| {
+        json!({"finished": ideal.counts.finished, "time_to_finish_ms": millis(ideal.elapsed)})
+    });
+    let results: Vec<_> = runs.iter().map(figures).collect();
+    let document = json!({"workload": name, "seed": seed, "ideal": ideal, "results": results});
+    Ok(writeln!(out, "{document}")?)
+}
+
+fn figures(Run { policy, report }: &Run) -> Value {
+    let group = |tally: &Tally| {
+        let (wait, p95) = (millis(tally.mean_wait()), millis(tally.p95));
+        json!({"calls": tally.calls, "finished": tally.finished, "mean_wait_ms": wait, "p95_ms": p95})
     };
-    let results = comparison.runs.iter().map(|Run { policy, report }| Figures {
-        policy,
-        counts: report.counts,
-        stops: &report.stops,
-        sends_per_call: report.counts.sends_per_call(),
-        healthy: group(&report.healthy),
-        traffic: report.traffic.iter().map(group).collect(),
-        latency_ms: PERCENTILES
-            .map(|(name, percent)| (name, report.latency(percent).map(|time| time.as_millis())))
-            .into(),
-        time_to_finish_ms: report.elapsed.as_millis(),
-    });
-    let Comparison { name, seed, ideal, .. } = comparison;
-    let ideal = ideal.as_ref().map(|ideal| Ideal {
-        finished: ideal.counts.finished,
-        time_to_finish_ms: ideal.elapsed.as_millis(),
-    });
-    let document = Document { workload: name, seed: *seed, ideal, results: results.collect() };
-    serde_json::to_writer(&mut *out, &document)?;
-    Ok(writeln!(out)?)
+    let latencies = PERCENTILES.map(|(name, percent)| (name, report.latency(percent).map(millis)));
+    let mut figures = json!(report.counts);
+    figures["policy"] = json!(policy);
+    figures["stops"] = json!(report.stops);
+    figures["sends_per_call"] = report.counts.sends_per_call().into();
+    figures["healthy"] = group(&report.healthy);
+    figures["troubled"] = group(&report.troubled);
+    figures["traffic"] = report.traffic.iter().map(group).collect();
+    figures["latency_ms"] = latencies.into_iter().collect();
+    figures["time_to_finish_ms"] = millis(report.elapsed).into();
+    figures
+}
+
+fn millis(time: Duration) -> u64 {
+    time.as_millis() as u64
 }

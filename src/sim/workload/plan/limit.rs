@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::values::{BILLION, Count};
+use super::values::{BILLION, Count, Only, Status};
 use crate::sim::millis::Millis;
 
 const MAX_LIMITS: usize = 16;
@@ -29,6 +29,8 @@ pub struct Limit {
     pub advertise: Option<Dialect>,
     #[serde(default)]
     changes: Vec<Change>,
+    #[serde(default)]
+    pub only: Only,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -48,11 +50,6 @@ pub enum Unit {
     Requests,
     Cost,
 }
-
-/// The status of a refusal.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "Value")]
-pub struct Status(pub u16);
 
 /// The hint in a refusal.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -123,9 +120,10 @@ impl Limit {
             Dialect::Expand => is_cap,
         });
         let has_twin = self.advertise.is_some_and(|dialect| dialect != Dialect::Ietf)
-            && earlier
-                .iter()
-                .any(|other| (other.advertise, other.unit) == (self.advertise, self.unit));
+            && earlier.iter().any(|other| {
+                (other.advertise, other.unit, &other.only)
+                    == (self.advertise, self.unit, &self.only)
+            });
         let in_order = self.changes.is_sorted_by(|a, b| a.at_ms.0 < b.at_ms.0);
         [
             (is_cap && !self.per_ms.0.is_zero(), "per_ms: a cap has none"),
@@ -139,23 +137,6 @@ impl Limit {
         ]
         .into_iter()
         .find_map(|(is_made, mistake)| is_made.then_some(mistake))
-    }
-}
-
-impl Default for Status {
-    fn default() -> Self {
-        Self(429)
-    }
-}
-
-impl TryFrom<Value> for Status {
-    type Error = String;
-
-    fn try_from(value: Value) -> Result<Self, String> {
-        match value.as_f64() {
-            Some(status @ (429.0 | 503.0)) => Ok(Self(status as u16)),
-            _ => Err(format!("expected 429 or 503, found {value}")),
-        }
     }
 }
 

@@ -3,6 +3,7 @@
 mod limit;
 mod values;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -10,14 +11,16 @@ use serde::de::Deserializer;
 
 pub(super) use limit::{Dialect, Kind, Limit, RetryAfter, Unit};
 pub(super) use values::{Costs, Span};
-use values::{Count, MILLION};
+use values::{Count, MILLION, Only, Routes, Status};
 
 use super::dice::{Dice, Purpose};
 use super::report::Limits;
 use crate::Policy;
+use crate::expand::CaptureTimes;
 use crate::sim::millis::Millis;
 
 const MAX_INCIDENTS: usize = 1_000;
+const MAX_ROUTES: usize = 100;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a workload: an object with traffic")]
@@ -25,6 +28,8 @@ pub(super) struct Plan {
     pub description: Option<String>,
     pub policy: Option<String>,
     pub traffic: Vec<Traffic>,
+    #[serde(default = "yes")]
+    pub described: bool,
     #[serde(default)]
     pub processes: Count<1_000>,
     #[serde(default = "usual_network")]
@@ -46,7 +51,12 @@ pub(super) struct Traffic {
     #[serde(default)]
     pub spread_ms: Millis,
     #[serde(default)]
-    pub idempotent: bool,
+    pub together: Count<MILLION>,
+    #[serde(default)]
+    pub request: Routes,
+    #[serde(default)]
+    pub troubled: bool,
+    pub idempotent: Option<bool>,
     pub pool: Option<Count<MILLION>>,
     pub give_up_ms: Option<Span>,
     #[serde(default)]
@@ -63,6 +73,7 @@ pub(super) struct ServerPlan {
     rate_limit: Option<Option<RateLimit>>,
     pub workers: Option<Count<MILLION>>,
     pub fetch_ms: Span,
+    pub replicas: Count<100>,
     limits: Option<Vec<Limit>>,
 }
 
@@ -74,29 +85,38 @@ struct RateLimit {
 }
 
 #[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an incident: an object with kind")]
+#[serde(deny_unknown_fields, expecting = "an incident: an object with kind or status")]
 pub(super) struct Incident {
+    #[serde(default)]
     pub kind: Fault,
+    pub status: Option<Status>,
+    pub retry_after: Option<Millis>,
+    #[serde(default)]
+    only: Only,
     #[serde(default)]
     at_ms: Millis,
     for_ms: Option<Millis>,
     #[serde(default = "all", deserialize_with = "values::share")]
     pub share: f64,
-    streak: Option<Streak>,
+    pub streak: Option<Streak>,
 }
 
 /// The calls to a route or a site that fails.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object with calls and in_each")]
-struct Streak {
+pub(super) struct Streak {
     calls: Count<MILLION>,
     in_each: Count<MILLION>,
 }
 
 /// What an incident does to a request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Fault {
+    /// The incident's `status`, with no capture.
+    #[default]
+    #[serde(skip)]
+    Status,
     /// The connection is refused.
     Refused,
     /// A 503, with no capture.
@@ -137,13 +157,26 @@ impl Plan {
             self.server.limits().iter().partition(|limit| limit.kind == Kind::Cap);
         let rates = rates.iter().map(|limit| {
             let each = if limit.unit == Unit::Cost { self.mean_cost() } else { 1.0 };
-            limit.amount(at) as f64 / limit.per_ms.0.as_secs_f64() / each
+            self.server.total(limit, at) as f64 / limit.per_ms.0.as_secs_f64() / each
         });
         let workers = self.server.workers.map(|workers| workers.0 as usize);
         Limits {
             rate: rates.filter(|rate| rate.is_finite()).min_by(f64::total_cmp),
-            in_flight: caps.iter().map(|cap| cap.amount(at) as usize).chain(workers).min(),
+            in_flight: caps
+                .iter()
+                .map(|cap| self.server.total(cap, at) as usize)
+                .chain(workers)
+                .min(),
         }
+    }
+
+    /// No answer comes later than this after its send.
+    pub(super) fn longest_attempt(&self) -> Duration {
+        let CaptureTimes { work, classification, .. } = CaptureTimes::default();
+        let may_time_out = self.server.workers.is_some()
+            || self.incidents.iter().any(|it| it.kind == Fault::Stuck);
+        self.network_ms.1 * 2
+            + if may_time_out { work + classification } else { self.server.fetch_ms.1 }
     }
 
     fn mean_cost(&self) -> f64 {
@@ -166,10 +199,18 @@ impl Plan {
         if self.incidents.len() > MAX_INCIDENTS {
             return Err(format!("incidents: expected at most {MAX_INCIDENTS}"));
         }
-        let is_too_long = |streak: Streak| streak.calls.0 > streak.in_each.0;
-        if let Some(index) = self.incidents.iter().position(|it| it.streak.is_some_and(is_too_long))
-        {
-            return Err(format!("incidents[{index}].streak.calls: expected at most in_each"));
+        let routes: BTreeSet<_> = self.traffic.iter().flat_map(|it| &it.request.0).collect();
+        if routes.len() > MAX_ROUTES {
+            return Err(format!("traffic: expected at most {MAX_ROUTES} different requests"));
+        }
+        let mut filters = (self.incidents.iter().map(|incident| &incident.only.0))
+            .chain(self.server.limits().iter().map(|limit| &limit.only.0))
+            .flatten();
+        if let Some(text) = filters.find(|text| !routes.iter().any(|it| it.contains(*text))) {
+            return Err(format!("only: no request of the traffic contains {text:?}"));
+        }
+        for (index, incident) in self.incidents.iter().enumerate() {
+            incident.check().map_err(|mistake| format!("incidents[{index}].{mistake}"))?;
         }
         limit::check(self.server.limits())
     }
@@ -178,6 +219,11 @@ impl Plan {
 impl ServerPlan {
     pub(super) fn limits(&self) -> &[Limit] {
         self.limits.as_deref().unwrap_or_default()
+    }
+
+    /// What the replicas allow between them.
+    fn total(&self, limit: &Limit, at: Duration) -> u64 {
+        limit.amount(at) * u64::from(self.replicas.0)
     }
 
     /// A server that states no limit either way has the Expand API's.
@@ -198,21 +244,37 @@ impl Incident {
         self.for_ms.map(|Millis(length)| self.at_ms.0 + length)
     }
 
-    /// Whether it strikes every request while it lasts.
-    pub(super) fn is_outage(&self) -> bool {
-        self.share == 1.0 && self.streak.is_none()
+    /// Whether it strikes every request to a route while it lasts.
+    pub(super) fn is_outage(&self, route: &str) -> bool {
+        self.share == 1.0 && self.streak.is_none() && self.only.covers(route)
     }
 
-    /// Whether a call is in its streak, if it has one. The seed says where streaks begin.
-    pub(super) fn singles_out(&self, call: u32, seed: u64) -> Option<bool> {
-        let Streak { calls, in_each } = self.streak?;
-        let shift = Dice::new(seed, Purpose::Streak, 0, 0).between(1, in_each.0);
-        Some((call + shift) % in_each.0 < calls.0)
+    /// Whether it may strike a call. The seed says where streaks begin.
+    pub(super) fn covers(&self, call: u32, route: &str, seed: u64) -> bool {
+        self.only.covers(route)
+            && self.streak.is_none_or(|Streak { calls, in_each }| {
+                let shift = Dice::new(seed, Purpose::Streak, 0, 0).below(in_each.0.into());
+                (call + shift as u32) % in_each.0 < calls.0
+            })
+    }
+
+    fn check(&self) -> Result<(), &'static str> {
+        if (self.kind == Fault::Status) != self.status.is_some() {
+            Err("kind: expected either kind or status")
+        } else if self.retry_after.is_some()
+            && (self.kind == Fault::Refused || self.kind.does_the_work())
+        {
+            Err("retry_after: only a status, unavailable or throttled has one")
+        } else if self.streak.is_some_and(|streak| streak.calls.0 > streak.in_each.0) {
+            Err("streak.calls: expected at most in_each")
+        } else {
+            Ok(())
+        }
     }
 }
 
 impl Fault {
-    pub(super) fn runs_a_capture(self) -> bool {
+    pub(super) fn does_the_work(self) -> bool {
         matches!(self, Self::Stuck | Self::InternalError | Self::Reset)
     }
 }
@@ -220,12 +282,16 @@ impl Fault {
 impl Default for ServerPlan {
     fn default() -> Self {
         let fetch_ms = Span(Duration::from_secs(1), Duration::from_secs(5));
-        Self { rate_limit: None, workers: None, fetch_ms, limits: None }
+        Self { rate_limit: None, workers: None, fetch_ms, replicas: Count(1), limits: None }
     }
 }
 
 fn present<'a, D: Deserializer<'a>, T: Deserialize<'a>>(json: D) -> Result<Option<T>, D::Error> {
     T::deserialize(json).map(Some)
+}
+
+fn yes() -> bool {
+    true
 }
 
 fn all() -> f64 {

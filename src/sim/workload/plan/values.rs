@@ -11,6 +11,9 @@ use crate::sim::millis::Millis;
 
 pub const MILLION: u32 = 1_000_000;
 pub const BILLION: u32 = 1_000_000_000;
+const MAX_ROUTE: usize = 1_000;
+/// Of a route that is only a path.
+const ORIGIN: &str = "https://api.example.test";
 
 /// A whole number from 1 to `MAX`.
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +28,59 @@ pub struct Span(pub Duration, pub Duration);
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(try_from = "Value")]
 pub struct Costs(pub u32, pub u32);
+
+/// Each is a method, a space and an absolute URL, in which `{n}` and `{name}` may stand.
+#[derive(Debug, Default, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Routes(pub Vec<String>);
+
+/// Text that a route must contain, for a limit or an incident to apply to it.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub struct Only(pub Option<String>);
+
+/// The status of an error.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Status(pub u16);
+
+impl Only {
+    pub fn covers(&self, route: &str) -> bool {
+        self.0.as_ref().is_none_or(|text| route.contains(text))
+    }
+}
+
+impl TryFrom<Value> for Routes {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let read = |route: &Value| match route
+            .as_str()
+            .filter(|it| it.len() <= MAX_ROUTE)?
+            .split_once(' ')?
+        {
+            (method, path) if path.starts_with('/') => Some(format!("{method} {ORIGIN}{path}")),
+            (method, url) => url.contains("://").then(|| format!("{method} {url}")),
+        };
+        let all = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+        all.iter().map(read).collect::<Option<_>>().map(Self).ok_or_else(|| {
+            format!(r#"expected a method and a path or URL, such as "GET /items/{{n}}", in up to {MAX_ROUTE} bytes, or a list of them"#)
+        })
+    }
+}
+
+impl Default for Status {
+    fn default() -> Self {
+        Self(429)
+    }
+}
+
+impl TryFrom<Value> for Status {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        whole(&value, 400.0..=599.0).map(|status| Self(status as u16))
+    }
+}
 
 impl<const MAX: u32> Default for Count<MAX> {
     fn default() -> Self {

@@ -4,9 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 
-use super::answer::{HeaderList, Response, whole_seconds};
 use super::limiter::{Gauge, Limiter, Room};
 use crate::sim::agenda::DEFAULT_START;
+use crate::sim::workload::answer::{HeaderList, Response, whole_seconds};
 use crate::sim::workload::plan::{Dialect, Kind, Limit, RetryAfter, Unit};
 
 /// A cap can't tell when a request will end.
@@ -14,16 +14,16 @@ const HINT_OF_A_CAP: Duration = Duration::from_secs(1);
 
 /// The headers for a request that arrives `at`. Like middleware, the server writes them then,
 /// however long the work takes.
-pub fn advertise(limiters: &[Limiter<'_>], at: Duration) -> HeaderList {
+pub fn advertise<'a>(limiters: impl Iterator<Item = &'a Limiter<'a>>, at: Duration) -> HeaderList {
     let mut headers = HeaderList::new();
-    for (index, limiter) in limiters.iter().enumerate() {
+    for (index, limiter) in limiters.enumerate() {
         let limit = limiter.limit;
         let Some(dialect) = limit.advertise else { continue };
         let Gauge { remaining, until_more, until_full } = limiter.gauge();
         let mut add = |prefix: &str, suffix: &str, remaining: u64, reset: String| {
             let values = [limit.size(at).to_string(), remaining.to_string(), reset];
             let names =
-                ["limit", "remaining", "reset"].map(|name| format!("{prefix}-{name}{suffix}"));
+                ["limit", "remaining", "reset"].map(|name| [prefix, "-", name, suffix].concat());
             headers.extend(names.into_iter().zip(values));
         };
         match (dialect, limit.unit) {

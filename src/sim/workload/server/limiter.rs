@@ -61,8 +61,7 @@ impl<'a> Limiter<'a> {
         Self { limit, at, state }
     }
 
-    /// Lets time pass, with this many requests unanswered at its end.
-    pub fn advance(&mut self, to: Duration, unanswered: u64) {
+    pub fn advance(&mut self, to: Duration) {
         let limit = self.limit;
         match &mut self.state {
             State::Sliding { arrivals, departed, .. } => {
@@ -75,7 +74,7 @@ impl<'a> Limiter<'a> {
                 let elapsed = duration((to - *end).as_nanos() % limit.per_ms.0.as_nanos());
                 (*end, *used) = (to - elapsed + limit.per_ms.0, 0);
             }
-            State::Fixed { .. } => {}
+            State::Fixed { .. } | State::Cap { .. } => {}
             State::Bucket { drops } => {
                 while self.at < to {
                     let until = limit.next_change(self.at).map_or(to, |change| change.min(to));
@@ -85,7 +84,6 @@ impl<'a> Limiter<'a> {
                     self.at = until;
                 }
             }
-            State::Cap { in_flight } => *in_flight = unanswered,
         }
         self.at = to;
     }
@@ -104,6 +102,13 @@ impl<'a> Limiter<'a> {
             }
             State::Fixed { used, .. } | State::Cap { in_flight: used } => *used += units,
             State::Bucket { drops } => *drops = drops.saturating_sub(drops_in(self.limit, units)),
+        }
+    }
+
+    /// A request that was counted has been answered.
+    pub fn release(&mut self) {
+        if let State::Cap { in_flight } = &mut self.state {
+            *in_flight -= 1;
         }
     }
 

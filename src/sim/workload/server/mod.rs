@@ -1,17 +1,15 @@
 //! The simulated server: its limits, then a queue and workers on the capture timeline.
 
-mod answer;
 mod dialect;
 mod limiter;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-pub(super) use answer::Answer;
-use answer::{HeaderList, Response};
 use limiter::Limiter;
 pub(super) use limiter::Room;
 
+use super::answer::{Answer, HeaderList, Response};
 use super::dice::{Dice, Purpose};
 use super::plan::{Fault, Incident, Plan};
 use super::world::{Event, Request, World, now};
@@ -28,9 +26,9 @@ struct Job {
 
 pub(super) struct Server<'a> {
     plan: &'a Plan,
-    seed: u64,
     times: CaptureTimes,
-    limiters: Vec<Limiter<'a>>,
+    /// Each replica's limiters.
+    replicas: Vec<Vec<Limiter<'a>>>,
     queue: VecDeque<Job>,
     busy_workers: u32,
     /// How many captures each call has had.
@@ -39,13 +37,15 @@ pub(super) struct Server<'a> {
 
 impl<'a> Server<'a> {
     pub(super) fn new(plan: &'a Plan, seed: u64) -> Self {
-        let limiters = (plan.server.limits().iter().zip(0..))
-            .map(|(limit, index)| Limiter::new(limit, Dice::new(seed, Purpose::Phase, index, 0)));
+        let replicas = (0..plan.server.replicas.0).map(|replica| {
+            let phase = |index| Dice::new(seed, Purpose::Phase, index, replica);
+            let limits = plan.server.limits().iter().zip(0..);
+            limits.map(|(limit, index)| Limiter::new(limit, phase(index))).collect()
+        });
         Self {
             plan,
-            seed,
             times: CaptureTimes::default(),
-            limiters: limiters.collect(),
+            replicas: replicas.collect(),
             queue: VecDeque::new(),
             busy_workers: 0,
             captures: vec![0; plan.calls() as usize],
@@ -53,31 +53,27 @@ impl<'a> Server<'a> {
     }
 
     pub(super) fn receive(&mut self, request: Request, world: &mut World<'_>) {
-        let at = world.at;
-        let fault = self.incident(request, at).map(|incident| incident.kind);
+        let (at, incident) = (world.at, Self::incident(request, world));
+        let fault = incident.map(|incident| incident.kind);
         if fault == Some(Fault::Refused) {
-            return self.answer(request, Answer::Refused, HeaderList::new(), at, world);
+            return answer(request, Answer::Refused, HeaderList::new(), at, world);
         }
-        let refusal = self.apply_limits(world.callers.get(request.call).cost, at);
-        let advertised = dialect::advertise(&self.limiters, at);
-        let response = match (refusal, fault) {
-            (Some(refusal), _) => {
-                world.recorder.refused(request.is_opening);
-                refusal
-            }
-            (_, Some(Fault::Unavailable)) => {
-                Response::new(503, None, r#"{"_tag":"ServiceUnavailable"}"#)
-            }
-            (_, Some(Fault::Throttled)) => Response::new(429, None, ""),
-            _ => {
-                let timeline = Timeline::synchronous(self.times, now(at));
-                return self.take(Job { request, arrived: at, timeline, fault, advertised }, world);
-            }
-        };
-        self.answer(request, response.into(), advertised, at, world);
+        let refusal = self.apply_limits(request, world);
+        let advertised = dialect::advertise(self.limiters(request, world).map(|it| &*it), at);
+        if let Some(refusal) = refusal {
+            world.recorder.refused(request.is_opening);
+            answer(request, refusal.into(), advertised, at, world);
+        } else if let Some(response) = incident.and_then(instant_response) {
+            self.limiters(request, world).for_each(Limiter::release);
+            answer(request, response.into(), advertised, at, world);
+        } else {
+            let timeline = Timeline::synchronous(self.times, now(at));
+            self.take(Job { request, arrived: at, timeline, fault, advertised }, world);
+        }
     }
 
-    pub(super) fn free_worker(&mut self, world: &mut World<'_>) {
+    pub(super) fn end_work(&mut self, request: Request, world: &mut World<'_>) {
+        self.limiters(request, world).for_each(Limiter::release);
         self.busy_workers -= 1;
         if let Some(job) = self.queue.pop_front() {
             self.work(job, world);
@@ -91,27 +87,28 @@ impl<'a> Server<'a> {
         if let CaptureState::TimedOut(timeout) = job.timeline.poll(now(world.at))
             && let Some(job) = self.queue.pop_front()
         {
-            self.answer(job.request, timeout.into(), job.advertised, world.at, world);
+            self.limiters(job.request, world).for_each(Limiter::release);
+            answer(job.request, timeout.into(), job.advertised, world.at, world);
         }
     }
 
     /// The first incident that strikes the request.
-    pub(super) fn incident(&self, request: Request, at: Duration) -> Option<&'a Incident> {
-        let mut dice = Dice::new(self.seed, Purpose::Incident, request.call, request.attempt);
+    pub(super) fn incident<'w>(request: Request, world: &World<'w>) -> Option<&'w Incident> {
+        let mut dice = world.dice(Purpose::Incident, request);
+        let route = world.caller(request.call).route;
         // Each incident is drawn for, on or not, so that its draw is the same at any time.
-        self.plan.incidents.iter().find(|incident| {
+        world.plan.incidents.iter().find(|incident| {
             dice.chance(incident.share)
-                && incident.is_on(at)
-                && incident.singles_out(request.call, self.seed).unwrap_or(true)
+                && incident.is_on(world.at)
+                && incident.covers(request.call, route, world.seed)
         })
     }
 
     /// When every limit will have room for a request.
-    pub(super) fn room(&mut self, cost: u32, at: Duration) -> Room {
-        let unanswered = u64::from(self.busy_workers) + self.queue.len() as u64;
-        let rooms = self.limiters.iter_mut().map(|limiter| {
-            limiter.advance(at, unanswered);
-            limiter.room_for_request(cost)
+    pub(super) fn room(&mut self, request: Request, world: &World<'_>) -> Room {
+        let rooms = self.limiters(request, world).map(|limiter| {
+            limiter.advance(world.at);
+            limiter.room_for_request(world.caller(request.call).cost)
         });
         rooms.max().unwrap_or(Room::Now)
     }
@@ -121,27 +118,41 @@ impl<'a> Server<'a> {
     }
 
     /// The time that a call's next capture needs.
-    pub(super) fn fetch_time(&self, call: u32) -> Duration {
-        Dice::new(self.seed, Purpose::Fetch, call, self.captures[call as usize])
+    pub(super) fn work_time(&self, call: u32, world: &World<'_>) -> Duration {
+        Dice::new(world.seed, Purpose::Work, call, self.captures[call as usize])
             .within(self.plan.server.fetch_ms)
     }
 
+    /// Those of the request's replica that cover its route.
+    fn limiters(
+        &mut self,
+        request: Request,
+        world: &World<'_>,
+    ) -> impl Iterator<Item = &mut Limiter<'a>> {
+        let replica = world.dice(Purpose::Replica, request).below(self.replicas.len() as u64);
+        let route = world.caller(request.call).route;
+        self.replicas[replica as usize].iter_mut().filter(|it| it.limit.only.covers(route))
+    }
+
     /// Counts a request against every limit, or else the limit with the longest wait refuses it.
-    fn apply_limits(&mut self, cost: u32, at: Duration) -> Option<Response> {
-        let fits = self.room(cost, at) == Room::Now;
+    fn apply_limits(&mut self, request: Request, world: &World<'_>) -> Option<Response> {
+        let (fits, cost) =
+            (self.room(request, world) == Room::Now, world.caller(request.call).cost);
         let mut refuser = None;
-        for limiter in &mut self.limiters {
-            let is_full = limiter.room_for_request(cost) != Room::Now;
+        for limiter in self.limiters(request, world) {
+            let is_full = !fits && limiter.room_for_request(cost) != Room::Now;
             if fits || limiter.limit.counts_refusals {
                 limiter.count(cost);
             }
-            // The wait is read after counting, so that a hint is true even where refusals count.
-            let room = limiter.room_for_request(cost);
-            if is_full && refuser.is_none_or(|(_, longest)| room > longest) {
-                refuser = Some((limiter.limit, room));
+            if is_full {
+                // The wait is read after counting, so that a hint is true even where refusals count.
+                let room = limiter.room_for_request(cost);
+                if refuser.is_none_or(|(_, longest)| room > longest) {
+                    refuser = Some((limiter.limit, room));
+                }
             }
         }
-        refuser.map(|(limit, room)| dialect::refusal(limit, room, at))
+        refuser.map(|(limit, room)| dialect::refusal(limit, room, world.at))
     }
 
     fn take(&mut self, job: Job, world: &mut World<'_>) {
@@ -155,7 +166,7 @@ impl<'a> Server<'a> {
 
     /// A worker holds a job until its result or its timeout, whether or not the client still waits.
     fn work(&mut self, mut job: Job, world: &mut World<'_>) {
-        let result = world.at + self.fetch_time(job.request.call);
+        let result = world.at + self.work_time(job.request.call, world);
         let captures = &mut self.captures[job.request.call as usize];
         world.recorder.counts.duplicate_captures += u64::from(*captures > 0);
         *captures += 1;
@@ -167,7 +178,7 @@ impl<'a> Server<'a> {
             job.timeline.handle(CaptureEvent::Result, now(result));
             ends = ends.min(result);
         }
-        let answer = match (job.timeline.poll(now(ends)), job.fault) {
+        let outcome = match (job.timeline.poll(now(ends)), job.fault) {
             (_, Some(Fault::Reset)) => Answer::Reset,
             (CaptureState::TimedOut(timeout), _) => timeout.into(),
             (_, Some(Fault::InternalError)) => {
@@ -175,25 +186,34 @@ impl<'a> Server<'a> {
             }
             _ => Response::new(200, None, "").into(),
         };
-        world.agenda.add(ends, Event::WorkerFree);
-        self.answer(job.request, answer, job.advertised, ends, world);
+        world.agenda.add(ends, Event::WorkEnds(job.request));
+        answer(job.request, outcome, job.advertised, ends, world);
     }
+}
 
-    fn answer(
-        &self,
-        request: Request,
-        mut answer: Answer,
-        advertised: HeaderList,
-        leaves: Duration,
-        world: &mut World<'_>,
-    ) {
-        if let Answer::Response(response) = &mut answer
-            && !advertised.is_empty()
-        {
-            response.headers.extend(advertised);
-            response.headers.push(("date".into(), dialect::date(leaves)));
-        }
-        let arrives = leaves + world.delay(Purpose::Homeward, request);
-        world.agenda.add(arrives, Event::Reply(request, answer));
+/// The response of an incident that does none of the work.
+fn instant_response(incident: &Incident) -> Option<Response> {
+    let (status, body) = match incident.kind {
+        Fault::Unavailable => (503, r#"{"_tag":"ServiceUnavailable"}"#),
+        Fault::Throttled => (429, ""),
+        _ => (incident.status?.0, ""),
+    };
+    Some(Response::new(status, incident.retry_after.map(|wait| wait.0), body))
+}
+
+fn answer(
+    request: Request,
+    mut answer: Answer,
+    advertised: HeaderList,
+    leaves: Duration,
+    world: &mut World<'_>,
+) {
+    if let Answer::Response(response) = &mut answer
+        && !advertised.is_empty()
+    {
+        response.headers.extend(advertised);
+        response.headers.push(("date".into(), dialect::date(leaves)));
     }
+    let arrives = leaves + world.delay(Purpose::Homeward, request);
+    world.agenda.add(arrives, Event::Reply(request, answer));
 }

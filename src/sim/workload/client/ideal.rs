@@ -1,0 +1,109 @@
+//! The yardstick: a client that sees the server's state.
+//!
+//! It times each request to arrive at the first instant when the server would take it and start on
+//! it. That is played by holding requests in a line for each route, in place of refusing them.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use super::Client;
+use crate::StopReason;
+use crate::sim::workload::answer::Answer;
+use crate::sim::workload::dice::Purpose;
+use crate::sim::workload::plan::Incident;
+use crate::sim::workload::server::{Room, Server};
+use crate::sim::workload::world::{Event, Request, World};
+
+const MAX_ATTEMPTS: u32 = 3;
+
+#[derive(Default)]
+pub struct Ideal {
+    lines: BTreeMap<String, Line>,
+    /// Calls whose attempt was struck by chance, and that may go again.
+    unlucky: BTreeSet<u32>,
+}
+
+#[derive(Default)]
+struct Line {
+    requests: VecDeque<Request>,
+    /// The last instant for which it set a timer.
+    timer: Duration,
+}
+
+enum Turn {
+    Now,
+    At(Duration),
+    WhenOneEnds,
+}
+
+impl Client for Ideal {
+    fn reply(&mut self, Request { call, .. }: Request, answer: &Answer, world: &mut World<'_>) {
+        if self.unlucky.remove(&call) {
+            world.send(call);
+        } else if answer.response().is_ok_and(|response| response.status == 200) {
+            world.end(call, Ok(()));
+        } else {
+            world.end(call, Err(StopReason::AttemptsExhausted));
+        }
+    }
+
+    fn arrive(&mut self, request: Request, _: &mut Server<'_>, world: &mut World<'_>) {
+        let route = world.caller(request.call).route;
+        self.lines.entry(route.into()).or_default().requests.push_back(request);
+    }
+
+    fn after_event(&mut self, server: &mut Server<'_>, world: &mut World<'_>) {
+        for line in self.lines.values_mut() {
+            while let Some(&request) = line.requests.front() {
+                if is_in_time(request, server, world) {
+                    match turn(request, server, world) {
+                        Turn::Now => {}
+                        Turn::At(at) if at != line.timer => {
+                            line.timer = at;
+                            world.agenda.add(at, Event::Poll(request.call));
+                            break;
+                        }
+                        Turn::At(_) | Turn::WhenOneEnds => break,
+                    }
+                    self.unlucky.extend(may_go_again(request, world).then_some(request.call));
+                    server.receive(request, world);
+                }
+                line.requests.pop_front();
+            }
+        }
+    }
+}
+
+fn may_go_again(request: Request, world: &World<'_>) -> bool {
+    let is_idempotent = world.caller(request.call).is_idempotent();
+    request.attempt < MAX_ATTEMPTS
+        && Server::incident(request, world)
+            .is_some_and(|it| it.share < 1.0 && (is_idempotent || !it.kind.does_the_work()))
+}
+
+/// Whether the caller would still be there for the answer.
+fn is_in_time(request: Request, server: &Server<'_>, world: &World<'_>) -> bool {
+    let caller = world.caller(request.call);
+    caller.give_up_after.is_none_or(|after| {
+        let needed =
+            server.work_time(request.call, world) + world.delay(Purpose::Homeward, request);
+        world.at + needed <= caller.start + after
+    })
+}
+
+fn turn(request: Request, server: &mut Server<'_>, world: &World<'_>) -> Turn {
+    let (World { plan, at, .. }, route) = (world, world.caller(request.call).route);
+    let at = *at;
+    let outages = plan.incidents.iter().filter(|it| it.is_outage(route) && it.is_on(at));
+    if let Some(end) = outages.map(Incident::end).max_by_key(|end| end.unwrap_or(Duration::MAX)) {
+        // Nothing is gained by waiting for an outage that never ends.
+        return end.map_or(Turn::Now, Turn::At);
+    }
+    let change = plan.server.limits().iter().filter_map(|limit| limit.next_change(at)).min();
+    match server.room(request, world) {
+        Room::Never => Turn::Now,
+        Room::Now if server.has_idle_worker() => Turn::Now,
+        Room::In(wait) => Turn::At(change.map_or(at + wait, |change| change.min(at + wait))),
+        Room::Now | Room::WhenOneEnds => change.map_or(Turn::WhenOneEnds, Turn::At),
+    }
+}
