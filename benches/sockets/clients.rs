@@ -1,10 +1,10 @@
 //! Each client as its users would set it up, behind one face.
 
 use std::fmt::Debug;
+use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
-use http::{HeaderMap, HeaderValue};
+use http::HeaderMap;
 use http_body::Body;
 use http_body_util::{BodyExt, Full};
 use hyper_util::client::legacy::{self as hyper, connect::HttpConnector};
@@ -27,9 +27,14 @@ pub enum Client {
     Layered(Redial<Hyper, Full<Bytes>, hyper::Error>),
 }
 
-/// reqwest bare, under reqwest-retry and under redial; hyper-util bare and under redial.
+pub const NAMES: [&str; 5] =
+    ["reqwest", "reqwest-retry", "redial-reqwest", "hyper", "redial-tower"];
+
+/// In the order of `NAMES`. reqwest-retry gets redial's timeouts: to connect, and for each read.
 pub fn all(policy: &Policy) -> [Client; 5] {
-    let reqwest = || reqwest::Client::builder().no_proxy().build().unwrap();
+    let reqwest = || reqwest::Client::builder().no_proxy();
+    let timed = reqwest().connect_timeout(Duration::from_secs(10));
+    let timed = timed.read_timeout(Duration::from_secs(60)).build().unwrap();
     let backoff = ExponentialBackoff::builder().build_with_max_retries(2);
     let retry = RetryTransientMiddleware::new_with_policy(backoff);
     let hyper = || {
@@ -39,8 +44,8 @@ pub fn all(policy: &Policy) -> [Client; 5] {
     };
     let driver = || Driver::new(policy.clone());
     [
-        Client::Reqwest(reqwest()),
-        Client::Middleware(ClientBuilder::new(reqwest()).with(retry).build()),
+        Client::Reqwest(reqwest().build().unwrap()),
+        Client::Middleware(ClientBuilder::new(timed).with(retry).build()),
         Client::Middleware(client_with(driver(), |builder| builder.no_proxy()).unwrap()),
         Client::Hyper(hyper()),
         Client::Layered(RedialLayer::new(driver(), |_| Failure::Interrupted).layer(hyper())),
@@ -49,11 +54,7 @@ pub fn all(policy: &Policy) -> [Client; 5] {
 
 impl Client {
     /// Posts `body`, reads the answer to its end, and returns the answer's length.
-    pub async fn post(&self, url: &str, body: Bytes) -> usize {
-        let headers = HeaderMap::from_iter([
-            (AUTHORIZATION, HeaderValue::from_static("Bearer test")),
-            (CONTENT_TYPE, HeaderValue::from_static("application/json")),
-        ]);
+    pub async fn post(&self, url: &str, headers: HeaderMap, body: Bytes) -> usize {
         let request = |headers, body| {
             let mut request = http::Request::post(url).body(Full::new(body)).unwrap();
             *request.headers_mut() = headers;

@@ -3,13 +3,13 @@
 use std::net::SocketAddr;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Response};
+use http::{HeaderMap, HeaderValue, Request, Response};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::TcpSocket;
 
 /// OpenAI's headers, for limits that no client here can reach.
 const ADVERTISED: [(&str, &str); 6] = [
@@ -21,13 +21,17 @@ const ADVERTISED: [(&str, &str); 6] = [
     ("x-ratelimit-reset-tokens", "1ms"),
 ];
 
-/// Answers every request with `body`, on a thread of its own, until the process ends.
-pub fn start(body: Bytes, advertises: bool) -> SocketAddr {
-    let limits = ADVERTISED.into_iter().filter(|_| advertises);
-    let headers: HeaderMap = limits
-        .chain([("content-type", "application/json")])
-        .map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value)))
-        .collect();
+/// Answers every request with `body` at each of its origins, on a thread of its own, until the
+/// process ends.
+pub fn start(
+    origins: usize,
+    mut headers: HeaderMap,
+    body: Bytes,
+    advertises: bool,
+) -> Vec<SocketAddr> {
+    for (name, value) in ADVERTISED.into_iter().filter(|_| advertises) {
+        headers.insert(name, HeaderValue::from_static(value));
+    }
     let service = service_fn(move |request: Request<Incoming>| {
         let mut response = Response::new(Full::new(body.clone()));
         *response.headers_mut() = headers.clone();
@@ -38,20 +42,24 @@ pub fn start(body: Bytes, advertises: bool) -> SocketAddr {
         }
     });
 
-    let socket = TcpSocket::new_v4().unwrap();
-    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let listener = socket.listen(4096).and_then(TcpListener::into_std).unwrap();
-    let address = listener.local_addr().unwrap();
-    std::thread::spawn(move || {
-        crate::runtime().block_on(async {
-            let listener = TcpListener::from_std(listener).unwrap();
+    let runtime = crate::runtime(1);
+    let listen = |_| {
+        let _entered = runtime.enter();
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let (listener, service) = (socket.listen(4096).unwrap(), service.clone());
+        let address = listener.local_addr().unwrap();
+        runtime.spawn(async move {
             loop {
                 let (stream, _) = listener.accept().await.unwrap();
                 stream.set_nodelay(true).unwrap();
                 let io = TokioIo::new(stream);
                 tokio::spawn(http1::Builder::new().serve_connection(io, service.clone()));
             }
-        })
-    });
-    address
+        });
+        address
+    };
+    let addresses = (0..origins).map(listen).collect();
+    std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
+    addresses
 }
