@@ -136,12 +136,7 @@ impl Exchange {
     }
 
     /// Starts a call whose options already say all that is known of its request.
-    pub fn described(
-        retrier: &Retrier,
-        options: CallOptions,
-        sending: Sending,
-        now: Now,
-    ) -> Self {
+    pub fn described(retrier: &Retrier, options: CallOptions, sending: Sending, now: Now) -> Self {
         let options = if sending.one_shot_body { options.max_attempts(1) } else { options };
         Self { call: retrier.call(options, now), sending, attempt: None }
     }

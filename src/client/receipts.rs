@@ -22,6 +22,13 @@ impl BodySlot {
         Self { retrier, scope, longest_read, slot: None }
     }
 
+    /// For a reader that says again, within each `lease`, that it is reading.
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    pub(crate) fn with_lease(mut self, lease: Nanos) -> Self {
+        self.longest_read = lease;
+        self
+    }
+
     /// Says that a read of the body begins, or that it has ended. The slot is kept for a moment
     /// after that, for the next read.
     pub fn reading(&mut self, reading: bool, now: Now) {

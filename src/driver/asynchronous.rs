@@ -1,7 +1,6 @@
-//! The driver for tokio. The reqwest and tower drivers run on it.
+//! The driver for tokio.
 
 use std::future::poll_fn;
-use std::ops::ControlFlow;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -43,27 +42,17 @@ impl Driver {
     {
         let mut run = Run::new(self, options, tokio_now);
         loop {
-            let attempt = match run.turn().await {
-                ControlFlow::Continue(attempt) => attempt,
-                ControlFlow::Break(end) => return end,
-            };
-            let outcome = tokio::time::timeout(attempt.timeout, send(attempt)).await;
-            run.answer(outcome.ok());
-        }
-    }
-}
-
-impl<R: AsReply, E> Run<'_, R, E> {
-    /// Waits until the call may send, or has ended.
-    pub(super) async fn turn(&mut self) -> ControlFlow<Result<R, Stopped<R, E>>, Attempt> {
-        loop {
-            let delay = match self.next() {
-                Next::Send(attempt) => return ControlFlow::Continue(attempt),
-                Next::End(end) => return ControlFlow::Break(end),
-                Next::Sleep(delay) => delay,
-            };
-            sleep(delay, |waker| self.call.wake_with(waker)).await;
-            self.woke();
+            match run.next() {
+                Next::Send(attempt) => {
+                    let outcome = tokio::time::timeout(attempt.timeout, send(attempt)).await;
+                    run.answer(outcome.ok());
+                }
+                Next::Sleep(delay) => {
+                    sleep(delay, |waker| run.call.wake_with(waker)).await;
+                    run.woke();
+                }
+                Next::End(end) => return end,
+            }
         }
     }
 }
@@ -83,7 +72,7 @@ impl Wake for Alarm {
 
 /// Sleeps for `delay`, or until the waker that `register` is given is woken. Other polls of the
 /// task, which `join_all` makes many of, don't reach the call.
-async fn sleep(delay: Duration, mut register: impl FnMut(&Waker)) {
+pub(super) async fn sleep(delay: Duration, mut register: impl FnMut(&Waker)) {
     let (mut timer, mut alarm) = (pin!(tokio::time::sleep(delay)), None::<Arc<Alarm>>);
     poll_fn(|cx| {
         let is_current = |alarm: &Arc<Alarm>| alarm.task.will_wake(cx.waker());

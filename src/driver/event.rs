@@ -1,11 +1,13 @@
 //! What a driver reports to its hook and to `tracing`.
 
+use std::borrow::Borrow;
 use std::fmt;
 use std::time::Duration;
 
 use crate::base::stop::Spoken;
 use crate::base::time::nanos;
-use crate::{Call, Printable, Step, Stop, WaitReason};
+use crate::client::Machine;
+use crate::{Call, Printable, Retrier, Step, Stop, WaitReason};
 
 /// Something that a driver did, for [`Driver::on_event`](super::Driver::on_event).
 ///
@@ -71,17 +73,27 @@ pub enum Event<'a> {
 impl<'a> Event<'a> {
     /// What there is to report of a call's step, for a loop of your own.
     pub fn of(call: &'a Call, step: &'a Step) -> Option<Self> {
+        Self::of_machine(&call.0, step)
+    }
+
+    #[inline]
+    pub(super) fn of_machine<R: Borrow<Retrier>>(
+        call: &'a Machine<R>,
+        step: &'a Step,
+    ) -> Option<Self> {
         let (id, attempts) = (call.id(), call.attempts());
         Some(match *step {
             Step::Send { attempt, .. } => Self::Send { call: id, attempt },
             Step::Wait { is_new: false, .. } | Step::InFlight { .. } => return None,
             Step::Wait { reason, expected: delay, .. } => {
-                let answered = call.0.history().failure.is_none();
-                let status = call.status().filter(|_| answered);
-                let tag = call.tag().filter(|_| answered);
+                let answered = call.history().failure.is_none();
+                let status = call.history().status.filter(|_| answered);
+                let tag = call.history().tag().filter(|_| answered);
                 Self::Wait { call: id, attempt: attempts + 1, reason, delay, status, tag }
             }
-            Step::Done => Self::Done { call: id, attempts, status: call.status().unwrap_or(0) },
+            Step::Done => {
+                Self::Done { call: id, attempts, status: call.history().status.unwrap_or(0) }
+            }
             Step::Stop(ref stop) => Self::Stop(stop),
         })
     }

@@ -20,6 +20,7 @@ mod run;
 #[cfg(feature = "tower")]
 pub mod tower;
 
+use std::borrow::Borrow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -31,7 +32,8 @@ pub use event::Event;
 pub use fleet::FleetError;
 pub use outcome::{AsReply, Attempt, Failed, Stopped};
 
-use crate::{Charge, Policy, Retrier, Usage};
+use crate::client::Machine;
+use crate::{Charge, Policy, Retrier, Step, Usage};
 
 type Hook = Arc<dyn Fn(&Event<'_>) + Send + Sync>;
 
@@ -115,6 +117,13 @@ impl Driver {
         self.retrier.lift_pause();
         #[cfg(feature = "fleet")]
         self.catch_up_with_fleet();
+    }
+
+    #[inline]
+    fn report_step<R: Borrow<Retrier>>(&self, call: &Machine<R>, step: &Step) {
+        if let Some(event) = Event::of_machine(call, step) {
+            self.report(&event);
+        }
     }
 
     fn report(&self, event: &Event<'_>) {

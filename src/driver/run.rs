@@ -1,9 +1,9 @@
-//! The loop's decisions, which the blocking and async drivers share. They only sleep and send.
+//! What `Driver::run` and `Driver::run_async` share. They only sleep and send.
 
 use std::borrow::Cow;
 use std::time::Duration;
 
-use super::{AsReply, Attempt, Driver, Event, Failed, Stopped};
+use super::{AsReply, Attempt, Driver, Failed, Stopped};
 use crate::client::Machine;
 use crate::{CallOptions, Failure, Now, Reply, Retrier, Step};
 
@@ -40,35 +40,16 @@ impl<'d, R: AsReply, E> Run<'d, R, E> {
 
     pub(super) fn next(&mut self) -> Next<R, E> {
         let step = self.call.poll(self.now);
-        let call = self.call.id();
+        self.driver.report_step(&self.call, &step);
         match step {
             Step::Send { attempt, timeout, body_idle, .. } => {
                 // Closes the discarded response before its successor needs a connection.
                 self.last = None;
-                self.driver.report(&Event::Send { call, attempt });
                 Next::Send(Attempt { number: attempt, timeout, body_idle })
             }
-            Step::Wait { delay, is_new: false, .. } => Next::Sleep(delay),
-            Step::Wait { delay, reason, expected, .. } => {
-                let history = self.call.history();
-                let answered = history.failure.is_none();
-                let (status, tag) =
-                    (history.status.filter(|_| answered), history.tag().filter(|_| answered));
-                self.driver.report(&Event::Wait {
-                    call,
-                    attempt: self.call.attempts() + 1,
-                    reason,
-                    delay: expected,
-                    status,
-                    tag,
-                });
-                Next::Sleep(delay)
-            }
+            Step::Wait { delay, .. } | Step::InFlight { delay, .. } => Next::Sleep(delay),
             Step::Done => {
                 self.ended = true;
-                let (attempts, status) =
-                    (self.call.attempts(), self.call.history().status.unwrap_or(0));
-                self.driver.report(&Event::Done { call, attempts, status });
                 let response = self.last.take().and_then(Result::ok);
                 let response = response.expect("no rule can make a failure done");
                 if let Some(charge) = self.call.charge()
@@ -80,10 +61,8 @@ impl<'d, R: AsReply, E> Run<'d, R, E> {
             }
             Step::Stop(stop) => {
                 self.ended = true;
-                self.driver.report(&Event::Stop(&stop));
                 Next::End(Err(Stopped { stop, last: self.last.take() }))
             }
-            Step::InFlight { .. } => unreachable!("every send is answered before the next poll"),
         }
     }
 
@@ -120,9 +99,8 @@ impl<R, E> Drop for Run<'_, R, E> {
         if !self.ended && !std::thread::panicking() {
             let now = (self.clock)();
             self.call.cancel(now);
-            if let Step::Stop(stop) = self.call.poll(now) {
-                self.driver.report(&Event::Stop(&stop));
-            }
+            let step = self.call.poll(now);
+            self.driver.report_step(&self.call, &step);
         }
     }
 }

@@ -31,13 +31,12 @@
 //! ```
 
 use std::any::Any;
-use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::Duration;
 use std::{fmt, mem};
 
 use bytes::Bytes;
+use http::header::CONTENT_LENGTH;
 use http::request::Parts;
 use http::{Request, Response};
 use http_body::Body;
@@ -45,9 +44,11 @@ use http_body_util::Full;
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::exchange::{BoxError, Outcome, Resends, Transport, exchange, spent};
-pub use super::exchange::{NoResponse, ResponseBody, find_cause};
+use super::exchange::{self, BoxError, Outcome, Target, Transport, Upload};
+pub use super::exchange::{NoResponse, RequestBody, ResponseBody, find_cause};
 use super::{Driver, Failed};
+use crate::attempt::Sending;
+use crate::redirect::Hop;
 use crate::{CallOptions, Failure, Policy};
 
 /// Wraps a service in [`Redial`]. `B` is the request's body, and `E` the service's error.
@@ -105,8 +106,8 @@ impl<S, B, E> Layer<S> for RedialLayer<B, E> {
 
 /// A service whose requests a [`Driver`] runs, made by [`RedialLayer`].
 ///
-/// It is ready when the inner service is, and fails in `poll_ready` with that service's error. Each
-/// retry goes to a clone of it, once that is ready too.
+/// It is ready when the inner service is, and fails in `poll_ready` with that service's error. A
+/// call that has to wait gives up that readiness, and waits for it again before it sends.
 pub struct Redial<S, B, E> {
     inner: S,
     layer: RedialLayer<B, E>,
@@ -142,43 +143,55 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let RedialLayer { driver, sort, replay } = self.layer.clone();
-        let (head, body) = request.into_parts();
-        let first_body = replay(&body);
-        let mut options = describe(driver.retrier().policy(), &head, &body);
-        if first_body.is_none() {
-            options = options.max_attempts(1);
+        let (mut head, body) = request.into_parts();
+        let (options, upload) = describe(driver.retrier().policy(), &head, &body);
+        if let Some(upload) = &upload {
+            head.extensions.insert(upload.clone());
         }
-        let (body, original) = match first_body {
-            Some(copy) => (copy, Some(body)),
-            None => (body, None),
-        };
-        // The first send takes the service that was made ready, with whatever it has reserved.
-        let spare = self.inner.clone();
-        let first = Some((mem::replace(&mut self.inner, spare.clone()), body));
-        let mut sender = Sender { first, spare, head, original, sort, replay, is_ready: false };
-        Box::pin(async move { Ok(exchange(&driver, options, &mut sender).await?) })
+        let copy = replay(&body);
+        let sending = Sending { follow_none: true, one_shot_body: copy.is_none() };
+        // The call takes the service that was made ready, with whatever it has reserved.
+        let fresh = self.inner.clone();
+        let service = mem::replace(&mut self.inner, fresh);
+        Box::pin(async move {
+            let mut sender = Sender { service, head, body: Some(body), copy, sort, replay };
+            Ok(exchange::run(&driver, options, sending, upload.as_ref(), &mut sender).await?)
+        })
     }
 }
 
-fn describe(policy: &Policy, head: &Parts, body: &dyn Any) -> CallOptions {
-    let full = body.downcast_ref::<Full<Bytes>>().and_then(|full| full.clone().into_inner());
-    let text = body.downcast_ref::<String>().map(String::as_bytes);
-    let request = crate::Request::from_uri(&head.method, &head.uri).headers(&head.headers);
-    let request = request.body(full.as_deref().or(text).unwrap_or_default());
-    head.extensions.get::<CallOptions>().copied().unwrap_or_default().describe(policy, &request)
+/// Lets the layer see a request's body move, so that an upload of any length or speed can finish.
+/// Put it beneath the layer, with tower's `map_request`.
+///
+/// Without it the layer allows a second more for each 64 KiB of a body whose length it knows.
+pub fn watch_upload<B>(mut request: Request<B>) -> Request<RequestBody<B>> {
+    let upload = request.extensions_mut().remove();
+    request.map(|body| RequestBody::new(body, upload))
 }
 
-/// One call's request, and the service for each send of it.
+fn describe(policy: &Policy, head: &Parts, body: &dyn Any) -> (CallOptions, Option<Upload>) {
+    let full = body.downcast_ref::<Full<Bytes>>();
+    let full = full.map(|full| full.clone().into_inner().unwrap_or_default());
+    let bytes = full.as_deref().or(body.downcast_ref::<String>().map(String::as_bytes));
+    let request = crate::Request::from_uri(&head.method, &head.uri).headers(&head.headers);
+    let options = head.extensions.get::<CallOptions>().copied().unwrap_or_default();
+    let options = options.describe(policy, &request.body(bytes.unwrap_or_default()));
+
+    let stated = || head.headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok();
+    let length = bytes.map(<[u8]>::len).or_else(stated).or(head.method.is_safe().then_some(0));
+    (options, Upload::of(length))
+}
+
+/// One call's request, and the service that sends it.
 struct Sender<S, B, E> {
-    first: Option<(S, B)>,
-    spare: S,
+    service: S,
     head: Parts,
+    /// The caller's, until it is sent.
+    body: Option<B>,
     /// `None` for a stream.
-    original: Option<B>,
+    copy: Option<B>,
     sort: fn(&E) -> Failure,
     replay: fn(&B) -> Option<B>,
-    /// Whether the latest send has found its service ready.
-    is_ready: bool,
 }
 
 impl<S, B, R> Transport for Sender<S, B, S::Error>
@@ -191,30 +204,20 @@ where
 {
     type Body = R;
 
-    async fn attempt(&mut self, _redirected: impl FnMut(u16) + Send) -> Outcome<R> {
-        let mut resends = Resends::default();
-        loop {
-            let again = || Some((self.spare.clone(), (self.replay)(self.original.as_ref()?)?));
-            let (mut service, body) = self.first.take().or_else(again).ok_or_else(spent)?;
-            self.is_ready = false;
-            poll_fn(|cx| service.poll_ready(cx).map_err(not_sent)).await?;
-            self.is_ready = true;
-            let mut failed = match service.call(Request::from_parts(self.head.clone(), body)).await
-            {
-                Ok(response) => return Ok(response),
-                Err(error) => Failed { failure: (self.sort)(&error), error: error.into() },
-            };
-            if !resends.allow(&mut failed, self.original.is_some()) {
-                return Err(failed);
-            }
-        }
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        self.service.poll_ready(cx).map_err(Into::into)
     }
 
-    fn dropped(&self, _: Duration) -> Option<Failed<BoxError>> {
-        (!self.is_ready).then(|| not_sent("the service was not ready within the attempt's timeout"))
+    fn release(&mut self) {
+        self.service = self.service.clone();
     }
-}
 
-fn not_sent(error: impl Into<BoxError>) -> Failed<BoxError> {
-    Failed { failure: Failure::NotSent, error: error.into() }
+    async fn send(&mut self, _: Target, _: Hop) -> Outcome<R> {
+        let Some(body) = self.body.take().or_else(|| (self.replay)(self.copy.as_ref()?)) else {
+            let error = "the request's body can't be sent again".into();
+            return Err(Failed { failure: Failure::Permanent, error });
+        };
+        let sent = self.service.call(Request::from_parts(self.head.clone(), body)).await;
+        sent.map_err(|error| Failed { failure: (self.sort)(&error), error: error.into() })
+    }
 }

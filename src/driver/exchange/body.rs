@@ -7,15 +7,19 @@ use std::time::Duration;
 use std::{fmt, io, mem};
 
 use bytes::{Bytes, BytesMut};
-use http::Response;
 use http_body::{Body, Frame, SizeHint};
 use tokio::time::{Instant, Sleep};
 
-use super::BoxError;
+use super::error::BoxError;
 use crate::base::stop::Spoken;
 use crate::base::time::nanos;
 use crate::driver::clock::tokio_now;
-use crate::{BodySlot, CallOptions, MAX_BODY, MAX_BODY_WAIT, Policy};
+use crate::{BodySlot, MAX_BODY};
+
+/// A read that is cancelled just stops polling. So a read that waits is woken this often to renew
+/// its slot among the calls in flight, which otherwise lapses after [`LEASE`].
+const RENEWAL: Duration = Duration::from_millis(500);
+const LEASE: Duration = Duration::from_secs(2);
 
 /// A response's whole body: what redial read of it, and then the rest.
 ///
@@ -29,61 +33,87 @@ pub struct ResponseBody<B: Body> {
     rest: Option<Pin<Box<B>>>,
     timer: Pin<Box<Sleep>>,
     max_silence: Duration,
-    /// Whether a read is waiting, which the timer then measures.
-    waiting: bool,
+    /// While a read waits: how long it will have waited when the timer next fires.
+    silence: Option<Duration>,
     slot: Option<Box<BodySlot>>,
 }
 
 // Whatever needs pinning is boxed.
 impl<B: Body> Unpin for ResponseBody<B> {}
 
-/// Reads as much of the body as the policy needs. What comes in time is kept, and decides.
-pub(super) async fn peek<B: Body<Data = Bytes>>(
-    response: &mut Response<ResponseBody<B>>,
-    policy: &Policy,
-    options: &CallOptions,
-) {
-    let needs_more = |response: &Response<ResponseBody<B>>| {
-        let (status, body) = (response.status().as_u16(), response.body());
-        body.held.is_none()
-            && !body.has_ended()
-            && policy.needs_body(options, status, response.headers(), &body.peeked)
-    };
-    while needs_more(response) && poll_fn(|cx| response.body_mut().poll_peek(cx)).await {}
-    response.body_mut().waiting = false;
-}
-
 impl<B: Body> ResponseBody<B> {
     pub(super) fn new(body: B, timer: Pin<Box<Sleep>>, max_silence: Duration) -> Self {
         let (peeked, rest) = (Bytes::new(), Some(Box::pin(body)));
-        Self { peeked, held: None, rest, timer, max_silence, waiting: false, slot: None }
+        Self { peeked, held: None, rest, timer, max_silence, silence: None, slot: None }
     }
 
     pub(super) fn peeked(&self) -> &[u8] {
         &self.peeked
     }
 
+    /// Whether a peek could bring more.
+    pub(super) fn has_more(&self) -> bool {
+        self.held.is_none() && !self.has_ended()
+    }
+
     /// Counts the call as in flight while the rest is being read.
     pub(super) fn occupy(&mut self, slot: Option<BodySlot>) {
-        self.slot = slot.filter(|_| !self.has_ended()).map(Box::new);
+        let slot = slot.filter(|_| !self.has_ended());
+        self.slot = slot.map(|slot| Box::new(slot.with_lease(nanos(LEASE))));
     }
 
     fn has_ended(&self) -> bool {
         self.rest.as_ref().is_none_or(Body::is_end_stream)
     }
+
+    fn set_reading(&mut self, reading: bool) {
+        if let Some(slot) = &mut self.slot {
+            slot.reading(reading, tokio_now());
+        }
+    }
+
+    /// Ready once a read has waited too long. The wait is counted in steps, so that one which was
+    /// cancelled stops counting.
+    fn poll_silence(&mut self, cx: &mut Context<'_>) -> Poll<io::Error> {
+        loop {
+            if let Some(silence) = self.silence {
+                ready!(self.timer.as_mut().poll(cx));
+                if silence >= self.max_silence {
+                    let silence = Spoken(nanos(silence));
+                    let text = format!("the body was silent for {silence}, redial's body_idle_ms");
+                    return Poll::Ready(io::Error::new(io::ErrorKind::TimedOut, text));
+                }
+                self.set_reading(true);
+            }
+            let silence = self.silence.unwrap_or_default();
+            let step =
+                if self.slot.is_some() { RENEWAL } else { RENEWAL.max(self.max_silence / 4) };
+            let step = step.min(self.max_silence - silence);
+            self.silence = Some(silence + step);
+            self.timer.as_mut().reset(Instant::now() + step);
+        }
+    }
 }
 
 impl<B: Body<Data = Bytes>> ResponseBody<B> {
-    /// Takes one frame. False if there is none to take, or no time left for it.
-    fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
-        let Some(rest) = &mut self.rest else { return Poll::Ready(false) };
-        let Poll::Ready(frame) = rest.as_mut().poll_frame(cx) else {
-            if !mem::replace(&mut self.waiting, true) {
-                let deadline = self.timer.deadline().min(Instant::now() + MAX_BODY_WAIT);
-                self.timer.as_mut().reset(deadline);
+    /// Takes one frame, if it comes within `wait`.
+    pub(super) async fn peek(&mut self, wait: Duration) {
+        let mut wait = Some(wait);
+        poll_fn(|cx| {
+            if self.poll_peek(cx).is_ready() {
+                return Poll::Ready(());
             }
-            return self.timer.as_mut().poll(cx).map(|()| false);
-        };
+            if let Some(wait) = wait.take() {
+                self.timer.as_mut().reset(Instant::now() + wait);
+            }
+            self.timer.as_mut().poll(cx)
+        })
+        .await;
+    }
+
+    fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let Some(rest) = &mut self.rest else { return Poll::Ready(()) };
+        let frame = ready!(rest.as_mut().poll_frame(cx));
         match frame.map(|frame| frame.map(Frame::into_data)) {
             Some(Ok(Ok(mut data))) => {
                 let room = MAX_BODY - self.peeked.len();
@@ -95,7 +125,7 @@ impl<B: Body<Data = Bytes>> ResponseBody<B> {
             Some(Err(error)) => (self.held, self.rest) = (Some(Err(error).into()), None),
             None => self.rest = None,
         }
-        Poll::Ready(!self.timer.is_elapsed())
+        Poll::Ready(())
     }
 }
 
@@ -124,30 +154,21 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for ResponseBody<B> {
         if let Some(held) = this.held.take() {
             return Poll::Ready(Some((*held).map_err(Into::into)));
         }
+        if this.silence.is_none() {
+            this.set_reading(true);
+        }
         let Some(rest) = this.rest.as_mut().filter(|rest| !rest.is_end_stream()) else {
             return Poll::Ready(None);
         };
-        if let Some(slot) = this.slot.as_mut().filter(|_| !this.waiting) {
-            slot.reading(true, tokio_now());
-        }
         let frame = match rest.as_mut().poll_frame(cx).map_err(Into::into) {
             Poll::Ready(frame) => frame,
-            Poll::Pending => {
-                if !mem::replace(&mut this.waiting, true) {
-                    this.timer.as_mut().reset(Instant::now() + this.max_silence);
-                }
-                ready!(this.timer.as_mut().poll(cx));
-                let silence = Spoken(nanos(this.max_silence));
-                let message = format!("the body was silent for {silence}, redial's body_idle_ms");
-                Some(Err(io::Error::new(io::ErrorKind::TimedOut, message).into()))
-            }
+            Poll::Pending => Some(Err(ready!(this.poll_silence(cx)).into())),
         };
-        this.waiting = false;
         if !matches!(frame, Some(Ok(_))) || this.has_ended() {
             (this.rest, this.slot) = (None, None);
-        } else if let Some(slot) = &mut this.slot {
-            slot.reading(false, tokio_now());
         }
+        this.silence = None;
+        this.set_reading(false);
         Poll::Ready(frame)
     }
 
@@ -162,14 +183,16 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for ResponseBody<B> {
             _ => rest.map_or(SizeHint::with_exact(0), Body::size_hint),
         };
         let held = held.and_then(|held| held.as_ref().ok()?.data_ref()).map_or(0, Bytes::len);
-        let at_hand = (self.peeked.len() + held) as u64;
-        let mut hint = SizeHint::new();
-        hint.set_lower(rest.lower().saturating_add(at_hand));
-        if let Some(upper) = rest.upper() {
-            hint.set_upper(upper.saturating_add(at_hand));
-        }
-        hint
+        with_more(rest, self.peeked.len() + held)
     }
+}
+
+pub(super) fn with_more(mut hint: SizeHint, bytes: usize) -> SizeHint {
+    if let Some(upper) = hint.upper() {
+        hint.set_upper(upper.saturating_add(bytes as u64));
+    }
+    hint.set_lower(hint.lower().saturating_add(bytes as u64));
+    hint
 }
 
 /// Leaves out the bytes, which may echo the request.

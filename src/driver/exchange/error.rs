@@ -3,8 +3,9 @@
 use std::error::Error;
 use std::{io, iter};
 
-use super::BoxError;
 use crate::{Failure, Stop};
+
+pub(in crate::driver) type BoxError = Box<dyn Error + Send + Sync>;
 
 /// A call that stopped with no response: its last attempt failed, or nothing was sent.
 ///

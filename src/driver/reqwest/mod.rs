@@ -21,27 +21,27 @@
 //! # Ok(()) }
 //! ```
 
-mod connector;
-mod outgoing;
+mod elsewhere;
 mod sender;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::Extensions;
 use reqwest::{Body, Client, ClientBuilder, Request, Response};
 use reqwest_middleware::{ClientWithMiddleware, Error, Middleware, Next};
-use tower_layer::layer_fn;
 
 use super::Driver;
 pub use super::exchange::NoResponse;
-use super::exchange::exchange;
+use super::exchange::{self, Upload};
+use crate::attempt::Sending;
 use crate::{CallOptions, Stop};
-use connector::SharedConnector;
-use outgoing::Outgoing;
-use sender::{Redirects, Sender};
+use elsewhere::Elsewhere;
+use sender::{Route, Sender};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Lets a request's own timeout run out before redial's, so that the error is reqwest's.
+const HEAD_START: Duration = Duration::from_millis(50);
 
 /// A client whose requests `driver` runs. It follows the [redirects that are safe](crate::redirect),
 /// and allows 10 s to connect.
@@ -56,7 +56,8 @@ pub fn client(driver: Driver) -> reqwest::Result<ClientWithMiddleware> {
 /// `configure` says.
 ///
 /// A redirect to another origin connects as you configure, with your proxy, resolver and roots. It
-/// has none of your default headers or cookies.
+/// keeps your timeout and the [harmless](crate::redirect::is_harmless) default headers, such as the
+/// user agent, and has no cookies.
 ///
 /// # Errors
 /// If reqwest refuses the settings.
@@ -72,6 +73,7 @@ pub fn client_with(
     configure: impl FnOnce(ClientBuilder) -> ClientBuilder,
 ) -> reqwest::Result<ClientWithMiddleware> {
     let (client, redial) = client_parts(driver, configure)?;
+    let redial = Redial { is_last: true, ..redial };
     Ok(reqwest_middleware::ClientBuilder::new(client).with(redial).build())
 }
 
@@ -87,17 +89,9 @@ pub fn client_parts(
     // Only rustls says which errors are refused certificates, and any crate in the build can make
     // native-tls reqwest's default.
     let builder = || Client::builder().tls_backend_rustls().connect_timeout(CONNECT_TIMEOUT);
-    // reqwest can't leave a client's default headers off one request, so other origins get a
-    // second client. Through this layer it takes the first one's connector in place of its own.
-    let connector = Arc::new(OnceLock::new());
-    let shared = layer_fn(move |own| connector.get_or_init(|| SharedConnector::new(own)).clone());
-    let build = |builder: ClientBuilder| {
-        let builder = builder.redirect(reqwest::redirect::Policy::none());
-        builder.retry(reqwest::retry::never()).connector_layer(shared.clone()).build()
-    };
-    let client = build(configure(builder()))?;
-    let anonymous = build(builder().no_proxy().tls_certs_only([]))?;
-    Ok((client, Redial { driver, redirects: Redirects::Followed { anonymous } }))
+    let (client, elsewhere) = elsewhere::build_both(configure(builder()), builder())?;
+    let elsewhere = Some(Arc::new(elsewhere));
+    Ok((client, Redial { elsewhere, follows: true, ..Redial::new(driver) }))
 }
 
 /// The stop and the transport's error, where `error` is the end of a call. `None` if the request
@@ -117,7 +111,11 @@ pub fn no_response(error: &Error) -> Option<&NoResponse> {
 #[derive(Clone, Debug)]
 pub struct Redial {
     driver: Driver,
-    redirects: Redirects,
+    /// `None` if the client is the user's own.
+    elsewhere: Option<Arc<Elsewhere>>,
+    follows: bool,
+    /// No middleware follows, so none needs to find a body in memory, to sign it for instance.
+    is_last: bool,
 }
 
 impl Redial {
@@ -127,16 +125,14 @@ impl Redial {
     /// another URL proves that the request never ran. So only an idempotent request is sent again
     /// after one. A redirect to the same URL can't be seen.
     pub fn new(driver: Driver) -> Self {
-        Self { driver, redirects: Redirects::UpToTheClient }
+        Self { driver, elsewhere: None, follows: false, is_last: false }
     }
 
     /// Makes the middleware of [`client_parts`] follow no redirect. One then comes back as the
     /// response, with a [`Stop`].
     #[must_use]
     pub fn without_redirects(mut self) -> Self {
-        if let Redirects::Followed { .. } = self.redirects {
-            self.redirects = Redirects::Returned;
-        }
+        self.follows = false;
         self
     }
 
@@ -145,7 +141,8 @@ impl Redial {
         let described = crate::Request::new(request.method().as_str(), request.url().as_str());
         let described = described.headers(request.headers()).body(body);
         let options = options.describe(self.driver.retrier().policy(), &described);
-        request.timeout().map_or(options, |&timeout| options.attempt_timeout(timeout))
+        let timeout = request.timeout().map(|timeout| timeout.saturating_add(HEAD_START));
+        timeout.map_or(options, |timeout| options.attempt_timeout(timeout))
     }
 }
 
@@ -153,19 +150,25 @@ impl Redial {
 impl Middleware for Redial {
     async fn handle(
         &self,
-        request: Request,
+        mut request: Request,
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> Result<Response, Error> {
         extensions.remove::<Stop>();
-        let mut options = self.describe(&request, extensions.get().copied().unwrap_or_default());
-        let request = Outgoing::new(request);
-        if !request.is_replayable() {
-            options = options.max_attempts(1);
-        }
-        let (redirects, idempotent) = (&self.redirects, options.is_idempotent());
-        let mut sender = Sender { request, idempotent, redirects, next, extensions };
-        let end = exchange(&self.driver, options, &mut sender).await;
+        let options = self.describe(&request, extensions.get().copied().unwrap_or_default());
+        let upload = request.body().and_then(|body| Upload::of(body.as_bytes().map(<[u8]>::len)));
+        let stream = request.body_mut().take_if(|body| body.as_bytes().is_none());
+        let sending = Sending { follow_none: !self.follows, one_shot_body: stream.is_some() };
+        let mut sender = Sender {
+            upload: upload.as_ref().filter(|_| self.is_last || stream.is_some()),
+            request,
+            stream,
+            elsewhere: self.elsewhere.as_deref(),
+            next,
+            extensions,
+            route: Route::default(),
+        };
+        let end = exchange::run(&self.driver, options, sending, upload.as_ref(), &mut sender).await;
 
         let stop = end.as_ref().map_or_else(|end| Some(&end.stop), |it| it.extensions().get());
         if let Some(stop) = stop {

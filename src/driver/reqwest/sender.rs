@@ -1,100 +1,114 @@
-//! One attempt through reqwest: its redirects, its resends, and what its errors prove.
+//! One call's sends through reqwest, and what their errors prove.
 
-use std::io;
-use std::time::Duration;
-
-use http::Extensions;
-use reqwest::{Body, Client, Response, ResponseBuilderExt};
+use http::header::LOCATION;
+use http::{Extensions, Method};
+use reqwest::{Body, Request, Response, ResponseBuilderExt, Url};
 use reqwest_middleware::{Error, Next};
 use tokio::time::Instant;
 
-use super::outgoing::Outgoing;
+use super::elsewhere::Elsewhere;
 use crate::Failure;
 use crate::driver::Failed;
-use crate::driver::exchange::{BoxError, Outcome, Resends, Transport, find_cause, spent};
-
-/// The status to assume of a redirect that can't be seen: after it, the request has run.
-const UNSEEN_REDIRECT: u16 = 303;
-
-#[derive(Clone, Debug)]
-pub(super) enum Redirects {
-    /// By redial, through `anonymous` once they leave the origin.
-    Followed {
-        anonymous: Client,
-    },
-    Returned,
-    /// The client is the user's, and may follow them unseen.
-    UpToTheClient,
-}
+use crate::driver::exchange::{BoxError, Outcome, Redirect, RequestBody, Target, Transport};
+use crate::driver::exchange::{Upload, find_cause};
+use crate::redirect::Hop;
 
 pub(super) struct Sender<'a> {
-    pub request: Outgoing,
-    pub idempotent: bool,
-    pub redirects: &'a Redirects,
+    /// The caller's, with its body if that is in memory.
+    pub request: Request,
+    /// A body that is not, until it is sent.
+    pub stream: Option<Body>,
+    /// Present if the body is to be watched.
+    pub upload: Option<&'a Upload>,
+    /// `None` if the client is the user's, and may follow redirects unseen.
+    pub elsewhere: Option<&'a Elsewhere>,
     pub next: Next<'a>,
     pub extensions: &'a mut Extensions,
+    pub route: Route,
+}
+
+/// Where one attempt has been.
+#[derive(Default)]
+pub(super) struct Route {
+    /// When the caller's timeout runs out. As in reqwest, it runs on through redirects.
+    ends: Option<Instant>,
+    /// The target of the last hop.
+    url: Option<Url>,
+    /// The last response's URL, unless that is the request's, and its `Location`.
+    answered_by: Option<Url>,
+    location: Option<Url>,
+    has_failed: bool,
+}
+
+impl Sender<'_> {
+    fn prepare(&mut self, to: Target, hop: Hop) -> Request {
+        let mut request = self.request.try_clone().expect("a stream has been taken out of it");
+        let route = &mut self.route;
+        if let Target::Original = to {
+            let timeout = request.timeout().copied().or(self.elsewhere.and_then(|it| it.timeout));
+            let ends = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+            *route = Route { ends, ..Route::default() };
+        } else if let Some(ends) = route.ends {
+            *request.timeout_mut() = Some(ends.saturating_duration_since(Instant::now()));
+        }
+        route.url = route.location.take().or(route.url.take());
+        if let Some(url) = &route.url {
+            *request.url_mut() = url.clone();
+            let kept = self.request.headers().iter().filter(|(name, _)| hop.keeps(name.as_str()));
+            *request.headers_mut() = kept.map(|(name, it)| (name.clone(), it.clone())).collect();
+        }
+        let body = request.body_mut().take().or(self.stream.take());
+        if hop.as_get {
+            *request.method_mut() = Method::GET;
+        } else if let Some(upload) = self.upload {
+            let watched = |body| Body::wrap(RequestBody::new(body, Some(upload.clone())));
+            *request.body_mut() = body.map(watched);
+        } else {
+            *request.body_mut() = body;
+        }
+        request
+    }
 }
 
 impl Transport for Sender<'_> {
     type Body = Body;
 
-    async fn attempt(&mut self, mut redirected: impl FnMut(u16) + Send) -> Outcome<Body> {
-        let (mut hop, mut hops, mut resends) = (None::<Box<Outgoing>>, 0, Resends::default());
-        // As in reqwest, a request's timeout runs on through its redirects.
-        let timeout = self.request.request().timeout().map(|&timeout| (Instant::now(), timeout));
-        let may_redirect_unseen = matches!(self.redirects, Redirects::UpToTheClient);
-        loop {
-            let current = hop.as_deref_mut().unwrap_or(&mut self.request);
-            let mut request = current.take().ok_or_else(spent)?;
-            if let Some((started, timeout)) = timeout {
-                *request.timeout_mut() = Some(timeout.saturating_sub(started.elapsed()));
-            }
-            let sent = match self.redirects {
-                Redirects::Followed { anonymous } if current.has_left_origin => {
-                    anonymous.execute(request).await.map_err(Error::from)
-                }
-                _ => self.next.clone().run(request, self.extensions).await,
-            };
-            let response = match sent.map_err(sort) {
-                Ok(response) => response,
-                Err(mut failed) => {
-                    if may_redirect_unseen {
-                        redirected(UNSEEN_REDIRECT);
-                    }
-                    let is_safe = self.idempotent || !may_redirect_unseen;
-                    if resends.allow(&mut failed, is_safe && current.is_replayable()) {
-                        continue;
-                    }
-                    return Err(failed);
-                }
-            };
-            if may_redirect_unseen && !is_from(&response, current.request().url()) {
-                redirected(UNSEEN_REDIRECT);
-            }
-            if response.status().is_redirection()
-                && let Redirects::Followed { .. } = self.redirects
-                && let Some(next) = current.follow(&response, self.idempotent, hops)
-            {
-                redirected(response.status().as_u16());
-                (hop, hops) = (Some(Box::new(next)), hops + 1);
-            } else {
-                return Ok(into_http(response));
-            }
-        }
+    async fn send(&mut self, to: Target, hop: Hop) -> Outcome<Body> {
+        let request = self.prepare(to, hop);
+        let sent = match self.elsewhere.filter(|_| hop.other_origin) {
+            Some(elsewhere) => elsewhere.client.execute(request).await.map_err(Error::from),
+            None => self.next.clone().run(request, self.extensions).await,
+        };
+        self.route.has_failed = sent.is_err();
+        let response = sent.map_err(sort)?;
+        // Later middleware, or the user's client, may have sent it elsewhere than the request says.
+        let is_moved = without_fragment(response.url()) != without_fragment(self.request.url());
+        self.route.answered_by = is_moved.then(|| response.url().clone());
+        self.route.location = location(&response);
+        Ok(into_http(response))
     }
 
-    /// reqwest's timer and redial's then run out together, and either may be first.
-    fn dropped(&self, timeout: Duration) -> Option<Failed<BoxError>> {
-        (self.request.request().timeout() == Some(&timeout)).then(|| Failed {
-            failure: Failure::TimedOut,
-            error: io::Error::new(io::ErrorKind::TimedOut, "the request's timeout ran out").into(),
-        })
+    fn redirect(&self) -> Option<Redirect<'_>> {
+        let (asked, route) = (self.request.url().as_str(), &self.route);
+        let answered_by = route.answered_by.as_ref().map(Url::as_str);
+        if self.elsewhere.is_some() {
+            let to = route.location.as_ref()?.as_str();
+            return Some(Redirect { from: answered_by.unwrap_or(asked), to, is_past: false });
+        }
+        let to = if route.has_failed { asked } else { answered_by? };
+        Some(Redirect { from: asked, to, is_past: true })
     }
 }
 
+fn location(response: &Response) -> Option<Url> {
+    let headers = response.status().is_redirection().then(|| response.headers())?;
+    let location = str::from_utf8(headers.get(LOCATION)?.as_bytes()).ok()?;
+    response.url().join(location).ok()
+}
+
 /// reqwest drops the fragment from a response's URL.
-fn is_from(response: &Response, url: &reqwest::Url) -> bool {
-    response.url().as_str().split('#').next() == url.as_str().split('#').next()
+fn without_fragment(url: &Url) -> &str {
+    &url.as_str()[..url.as_str().len() - url.fragment().map_or(0, |it| it.len() + 1)]
 }
 
 fn sort(error: Error) -> Failed<BoxError> {

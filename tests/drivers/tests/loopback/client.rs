@@ -11,11 +11,14 @@ use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::{self as hyper, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
 use redial::driver::Driver;
-use redial::driver::reqwest::client_parts;
-use redial::driver::tower::{NoResponse, Redial, RedialLayer, find_cause};
+use redial::driver::reqwest::{client_parts, client_with};
+use redial::driver::tower::{
+    NoResponse, Redial, RedialLayer, RequestBody, find_cause, watch_upload,
+};
 use redial::{CallOptions, Failure, Policy, PolicyBuilder, Stop};
 use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, Middleware, Next};
 use rustls::crypto::aws_lc_rs::default_provider;
+use tower::util::MapRequest;
 use tower::{BoxError, Layer, Service, ServiceExt};
 
 /// Far longer than any test takes.
@@ -25,7 +28,9 @@ pub const PAYLOAD: &str = r#"{"url": "https://example.com/private-page"}"#;
 /// A body in memory, or a stream.
 pub type Payload = Either<Full<Bytes>, BoxBody<Bytes, BoxError>>;
 pub type Answer = Response<UnsyncBoxBody<Bytes, BoxError>>;
-type Layered = Redial<hyper::Client<HttpsConnector<HttpConnector>, Payload>, Payload, hyper::Error>;
+type Hyper = hyper::Client<HttpsConnector<HttpConnector>, RequestBody<Payload>>;
+type Watch = fn(Request<Payload>) -> Request<RequestBody<Payload>>;
+type Layered = Redial<MapRequest<Hyper, Watch>, Payload, hyper::Error>;
 
 #[derive(Clone, Copy)]
 pub enum Stack {
@@ -40,6 +45,10 @@ pub struct Setup {
     /// Headers for every request.
     pub key: HeaderMap,
     pub key_in_middleware: bool,
+    pub follow_none: bool,
+    pub cookie_jar: bool,
+    pub user_agent: Option<String>,
+    pub timeout: Option<Duration>,
 }
 
 #[derive(Clone)]
@@ -99,7 +108,8 @@ impl Stack {
                 let hyper = hyper::Client::builder(TokioExecutor::new())
                     .http2_only(setup.http2)
                     .build(connector.enable_http1().build());
-                let layered = RedialLayer::with_replay(driver, sort, replay).layer(hyper);
+                let layered = RedialLayer::with_replay(driver, sort, replay)
+                    .layer(MapRequest::new(hyper, watch_upload as Watch));
                 Client::Tower(Box::new(layered), setup.key)
             }
         }
@@ -107,14 +117,19 @@ impl Stack {
 }
 
 fn reqwest_client(driver: Driver, setup: Setup) -> ClientWithMiddleware {
-    let (client, redial) = client_parts(driver, |builder| {
-        let builder = builder.no_proxy().tls_certs_only([]);
-        let builder = if setup.http2 { builder.http2_prior_knowledge() } else { builder };
+    let configure = |mut builder: reqwest::ClientBuilder| {
+        builder = builder.no_proxy().tls_certs_only([]).cookie_store(setup.cookie_jar);
+        builder = setup.user_agent.iter().fold(builder, |builder, it| builder.user_agent(it));
+        builder = setup.timeout.into_iter().fold(builder, reqwest::ClientBuilder::timeout);
+        builder = if setup.http2 { builder.http2_prior_knowledge() } else { builder };
         if setup.key_in_middleware { builder } else { builder.default_headers(setup.key.clone()) }
-    })
-    .unwrap();
-    let client = ClientBuilder::new(client).with(redial);
-    if setup.key_in_middleware { client.with(AddKey(setup.key)) } else { client }.build()
+    };
+    if !setup.key_in_middleware && !setup.follow_none {
+        return client_with(driver, configure).unwrap();
+    }
+    let (client, redial) = client_parts(driver, configure).unwrap();
+    let redial = if setup.follow_none { redial.without_redirects() } else { redial };
+    ClientBuilder::new(client).with(redial).with(AddKey(setup.key)).build()
 }
 
 struct AddKey(HeaderMap);

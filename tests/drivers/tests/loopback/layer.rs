@@ -9,15 +9,19 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::join_all;
 use http::{HeaderMap, Request, Response};
 use http_body::{Body, Frame};
 use http_body_util::BodyExt;
 use redial::driver::Driver;
 use redial::driver::tower::{NoResponse, RedialLayer};
-use redial::{CallOptions, Failure, MAX_BODY, Stop};
+use redial::{CallOptions, Failure, MAX_BODY, Policy, Stop};
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 use tower::limit::{ConcurrencyLimit, GlobalConcurrencyLimitLayer};
 use tower::{Layer, ServiceExt, service_fn};
+
+use crate::client::FOREVER;
 
 fn layer() -> RedialLayer<(), Infallible> {
     RedialLayer::new(Driver::default(), |never| match *never {})
@@ -40,22 +44,47 @@ async fn each_attempt_waits_for_the_service_to_be_ready() {
     // It panics if it is called without `poll_ready`, and never ends if a permit is kept.
     let service = layer().layer(ConcurrencyLimit::new(busy_at_first, 1));
     let call = || service.clone().oneshot(Request::new(()));
-    let started = tokio::time::Instant::now();
+    let started = Instant::now();
     let (first, second) = tokio::join!(call(), call());
     assert_eq!([first.unwrap().status(), second.unwrap().status()], [200, 200]);
     assert_eq!(started.elapsed().as_secs(), 40);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_retry_whose_service_is_never_ready_was_not_sent() {
+async fn only_the_deadline_ends_a_wait_for_readiness() {
     let permits = Arc::new(Semaphore::new(1));
     let busy = service_fn(|_: Request<()>| async { respond(529, String::new()) });
     let limited = GlobalConcurrencyLimitLayer::with_semaphore(Arc::clone(&permits)).layer(busy);
-    let call = layer().layer(limited).oneshot(Request::new(()));
+    let request = Request::builder().extension(CallOptions::new().deadline(FOREVER)).body(());
+    let (call, started) = (layer().layer(limited).oneshot(request.unwrap()), Instant::now());
     let (result, _kept) = tokio::join!(biased; call, permits.acquire());
 
-    let end = result.unwrap_err().downcast::<NoResponse>().unwrap();
-    assert_eq!((end.stop.failure(), end.stop.may_have_run()), (Some(Failure::NotSent), false));
+    let stop = result.unwrap_err().downcast::<NoResponse>().unwrap().stop;
+    assert_eq!((stop.failure(), stop.may_have_run()), (Some(Failure::NotSent), false));
+    assert_eq!((stop.attempts(), started.elapsed().as_secs()), (2, FOREVER.as_secs()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_waits_holds_no_permit() {
+    let permits = Arc::new(Semaphore::new(1));
+    let done = service_fn(|_: Request<()>| async { respond(200, String::new()) });
+    let limited = GlobalConcurrencyLimitLayer::with_semaphore(Arc::clone(&permits)).layer(done);
+    let service = layer().layer(limited);
+    let batch = join_all((0..61).map(|_| service.clone().oneshot(Request::new(()))));
+    let free_meanwhile = async {
+        tokio::time::sleep(Duration::from_secs(30)).await; // the last is over the rate limit
+        permits.available_permits()
+    };
+    assert_eq!(tokio::join!(batch, free_meanwhile).1, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_body_that_is_not_watched_has_time_for_its_length() {
+    let layer = RedialLayer::new(Driver::new(Policy::http()), |never: &Infallible| match *never {});
+    let hangs = service_fn(|_| std::future::pending::<Result<Response<String>, _>>());
+    let (request, started) = (Request::post("/").body("x".repeat(100 << 16)), Instant::now());
+    layer.layer(hangs).oneshot(request.unwrap()).await.unwrap_err();
+    assert_eq!(started.elapsed().as_secs(), 100 + 60);
 }
 
 #[tokio::test(start_paused = true)]

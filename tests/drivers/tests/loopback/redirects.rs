@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use redial::driver::reqwest::{Redial, client_parts, no_response};
+use redial::driver::reqwest::{Redial, no_response};
 use redial::{Failure, Stop, StopReason};
 use redial_mock::Mock;
 use reqwest_middleware::{ClientBuilder, ClientWithMiddleware};
@@ -22,23 +22,23 @@ fn redirecting_client() -> ClientWithMiddleware {
 }
 
 #[tokio::test]
-async fn another_origin_is_reached_by_the_clients_resolver_without_its_headers() {
+async fn another_origin_has_the_clients_resolver_and_only_its_harmless_headers() {
     let (mock, other) = (Mock::start(), Mock::start());
     let target = other.script("x", json!([{"body": "file"}])).replace("127.0.0.1", "files.test");
     let url = mock.script("x", json!([moved(302, &target)]));
+    let name = r#"sdk (a "quoted": "note", and \ more)"#;
     let key = [(http::header::AUTHORIZATION, 1234.into())].into_iter().collect();
-    let client =
-        client(|it| it.resolve("files.test", ([127, 0, 0, 1], 0).into()).default_headers(key));
+    let client = client(|it| {
+        it.resolve("files.test", ([127, 0, 0, 1], 0).into()).default_headers(key).user_agent(name)
+    });
 
     let response = client.get(url).header("range", "bytes=0-").send().await.unwrap();
     assert_eq!(response.url().as_str(), target);
     assert_eq!(response.text().await.unwrap(), "file");
     assert_eq!(mock.arrivals("x")[0].header("authorization"), Some("1234"));
     let [arrival] = &other.arrivals("x")[..] else { panic!("not one arrival") };
-    assert_eq!(
-        (arrival.header("authorization"), arrival.header("range")),
-        (None, Some("bytes=0-"))
-    );
+    let headers = ["authorization", "range", "user-agent"].map(|it| arrival.header(it));
+    assert_eq!(headers, [None, Some("bytes=0-"), Some(name)]);
 }
 
 #[tokio::test]
@@ -56,23 +56,17 @@ async fn another_origin_is_trusted_by_the_clients_roots_but_https_never_leads_to
 }
 
 #[tokio::test]
-async fn a_requests_timeout_runs_on_through_its_redirects() {
+async fn the_callers_timeout_runs_on_through_its_redirects() {
     let mock = Mock::start();
-    let url = mock.script("x", json!([moved(303, "/run/y")]));
-    mock.script("y", json!([{"fill_to": 100_000, "drip": {"bytes": 10, "every_ms": 100}}]));
-    let request = client(|it| it).post(url).timeout(Duration::from_secs(3));
-    assert!(request.send().await.unwrap().bytes().await.unwrap_err().is_timeout());
-}
-
-#[tokio::test]
-async fn redirects_can_be_left_to_the_caller() {
-    let mock = Mock::start();
-    let url = mock.script("x", json!([moved(302, "/run/x"), {}]));
-    let (client, redial) = client_parts(driver(quick()), |it| it.no_proxy()).unwrap();
-    let client = ClientBuilder::new(client).with(redial.without_redirects()).build();
-    let response = client.get(url).send().await.unwrap();
-    assert_eq!(response.headers()["location"], "/run/x");
-    assert_eq!(response.extensions().get().map(Stop::reason), Some(StopReason::Rejected));
+    let other = Mock::start();
+    let steady = json!([{"fill_to": 100_000, "drip": {"bytes": 10, "every_ms": 100}}]);
+    let url = mock.script("x", json!([moved(303, &other.script("y", steady))]));
+    let timeout = Duration::from_micros(2_500_100);
+    let requests =
+        [client(|it| it).post(&url).timeout(timeout), client(|it| it.timeout(timeout)).post(&url)];
+    for request in requests {
+        assert!(request.send().await.unwrap().bytes().await.unwrap_err().is_timeout());
+    }
 }
 
 #[tokio::test]

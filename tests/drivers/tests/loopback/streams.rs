@@ -94,3 +94,16 @@ async fn a_body_that_is_dropped_or_fails_frees_its_slot() {
     silent.frame().await.unwrap().unwrap_err();
     assert_eq!(driver.usage().in_flight, 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cancelled_read_holds_no_slot_and_counts_no_silence() {
+    let driver = driver(r#""max_in_flight": 1"#);
+    let mut kept = call(&driver, 200, &[120]).await;
+    assert!(tokio::time::timeout(Duration::from_secs(3), kept.frame()).await.is_err());
+    let cancelled = Instant::now();
+    call(&driver, 200, &[]).await;
+    assert!(cancelled.elapsed().as_secs() <= 3, "{:?}", cancelled.elapsed());
+
+    sleep(Duration::from_secs(100)).await;
+    assert_eq!(length(kept).await, 1);
+}

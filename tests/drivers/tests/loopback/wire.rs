@@ -67,11 +67,17 @@ async fn play(
             "policy" => driver = Some(Driver::new(Policy::from_json(rest).unwrap())),
             "http2" => setup.http2 = true,
             "client_header" => append(&mut setup.key, rest),
+            "follow_none" => setup.follow_none = true,
+            "cookie_jar" => setup.cookie_jar = true,
+            "user_agent" => setup.user_agent = Some(rest.into()),
+            "client_timeout_ms" => setup.timeout = Some(millis()),
+            "max_connections" => {} // hyper has no such setting
             "method" => call.method = rest,
             "url" => call.url = rest,
             "header" => append(&mut call.headers, rest),
             "body" => call.body = rest,
             "stream" => (call.body, call.is_stream) = (rest, true),
+            "repeat_body" => call.repeat = rest.parse().ok(),
             "idempotent" => call.options = call.options.idempotent(rest.parse().unwrap()),
             "max_attempts" => call.options = call.options.max_attempts(rest.parse().unwrap()),
             "attempt_timeout_ms" => call.options = call.options.attempt_timeout(millis()),
@@ -105,6 +111,7 @@ struct Call<'a> {
     url: &'a str,
     headers: HeaderMap,
     body: &'a str,
+    repeat: Option<usize>,
     is_stream: bool,
     options: CallOptions,
     copies: Option<usize>,
@@ -134,7 +141,7 @@ impl Call<'_> {
     }
 
     fn request(&self) -> Request<Payload> {
-        let body = Full::from(self.body.to_owned());
+        let body = Full::from(self.body.repeat(self.repeat.unwrap_or(1)));
         let body = match self.is_stream {
             true => Either::Right(body.map_err(Into::into).boxed()),
             false => Either::Left(body),

@@ -81,8 +81,9 @@ fn check_requests(call: &Call, visits: &[Visit], faults: &mut Faults) {
         if arrival.body != expected {
             faults.insert(format!("{label} had the body \"{:.80}\"", arrival.body));
         }
-        if expected.is_empty() && arrival.header("transfer-encoding").is_some() {
-            faults.insert(format!("{label} has no body, yet came in chunks"));
+        let has_length = expected.is_empty() || call.stream.is_none();
+        if has_length && arrival.header("transfer-encoding").is_some() {
+            faults.insert(format!("{label} has a known length, yet came in chunks"));
         }
         for (name, value) in call.headers.iter().chain(&call.client_headers) {
             let is_withheld = visit.is_foreign && value.contains(SECRET);
