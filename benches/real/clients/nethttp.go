@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"math"
 	"net/http"
 	"os"
 	"strconv"
@@ -51,8 +52,8 @@ func must[T any](value T, err error) T {
 }
 
 func main() {
-	if len(os.Args) != 4 {
-		log.Fatal("usage: nethttp URL CALLS WORKERS")
+	if len(os.Args) < 4 {
+		log.Fatal("usage: nethttp URL CALLS WORKERS [OTHER_URL]")
 	}
 	url, calls, workers := os.Args[1], must(strconv.Atoi(os.Args[2])), must(strconv.Atoi(os.Args[3]))
 	retrier, sends := must(redial.NewRetrier(must(redial.BuiltinPolicy("http")))), new(tally)
@@ -75,6 +76,20 @@ func main() {
 	}
 	start := time.Now()
 	close(gate)
-	pool.Wait()
-	fmt.Println(finished.Load(), sends.refusedLate.Load(), time.Since(start).Seconds())
+	crowd := make(chan float64, 1)
+	go func() {
+		pool.Wait()
+		crowd <- time.Since(start).Seconds()
+	}()
+	slowest := 0.0
+	for len(os.Args) > 4 && len(crowd) == 0 {
+		time.Sleep(100 * time.Millisecond)
+		began := time.Now()
+		if !finishes(client, os.Args[4]) {
+			slowest = math.Inf(1)
+		}
+		slowest = max(slowest, time.Since(began).Seconds())
+	}
+	seconds := <-crowd
+	fmt.Println(finished.Load(), sends.refusedLate.Load(), seconds, slowest)
 }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use redial::Policy;
 use redial::driver::Driver;
 use redial::driver::reqwest::client_parts;
 use reqwest::{Request, Response};
-use reqwest_middleware::{ClientBuilder, Middleware, Next};
+use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, Middleware, Next};
 use tokio::task::JoinSet;
 
 #[derive(Default)]
@@ -37,12 +37,17 @@ impl Middleware for Tally {
     }
 }
 
+async fn finishes(client: &ClientWithMiddleware, url: &str) -> bool {
+    let Ok(response) = client.get(url).send().await else { return false };
+    response.status() == 200 && response.bytes().await.is_ok()
+}
+
 // On one thread every worker starts before a reply is read, so the opening wave is always whole.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [mode, url, calls, workers] = &arguments[..] else {
-        return Err("usage: bench-real-reqwest redial|bare URL CALLS WORKERS".into());
+    let [mode, url, calls, workers, others @ ..] = &arguments[..] else {
+        return Err("usage: bench-real-reqwest redial|bare URL CALLS WORKERS [OTHER_URL]".into());
     };
     let (calls, workers): (usize, usize) = (calls.parse()?, workers.parse()?);
     let builder = if mode == "bare" {
@@ -60,15 +65,23 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         let (client, url, tally) = (client.clone(), url.clone(), tally.clone());
         pool.spawn(async move {
             while tally.started.fetch_add(1, Relaxed) < calls {
-                let Ok(response) = client.get(&url).send().await else { continue };
-                let is_ok = response.status() == 200;
-                let is_whole = response.bytes().await.is_ok();
-                tally.finished.fetch_add(usize::from(is_ok && is_whole), Relaxed);
+                tally.finished.fetch_add(finishes(&client, &url).await.into(), Relaxed);
             }
         });
     }
-    pool.join_all().await;
+    let crowd = tokio::spawn(async move {
+        pool.join_all().await;
+        start.elapsed().as_secs_f64()
+    });
+    let mut slowest = 0_f64;
+    while let Some(other) = others.first().filter(|_| !crowd.is_finished()) {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        let start = Instant::now();
+        let is_ok = finishes(&client, other).await;
+        slowest = slowest.max(if is_ok { start.elapsed().as_secs_f64() } else { f64::INFINITY });
+    }
+    let seconds = crowd.await?;
     let (finished, refused) = (tally.finished.load(Relaxed), tally.refused_late.load(Relaxed));
-    println!("{finished} {refused} {}", start.elapsed().as_secs_f64());
+    println!("{finished} {refused} {seconds} {slowest}");
     Ok(())
 }
