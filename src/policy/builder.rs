@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
-use super::{Action, Policy, PolicyError, document};
+use super::document;
+use super::error::PolicyError;
+use super::load::Policy;
+use super::rule::Action;
 use crate::reply::Failure;
 
 /// Makes the same policy that its JSON would. Each method sets the key of its name.
@@ -27,6 +30,13 @@ use crate::reply::Failure;
 #[must_use]
 pub struct PolicyBuilder {
     document: Map<String, Value>,
+}
+
+impl Policy {
+    /// Starts a policy that extends `expand`, unless [`PolicyBuilder::extends`] names another.
+    pub fn builder() -> PolicyBuilder {
+        PolicyBuilder::default()
+    }
 }
 
 impl PolicyBuilder {
@@ -67,9 +77,8 @@ impl PolicyBuilder {
 
     /// Adds a limit to those set so far, such as `json!({"cost": 30000, "per_ms": 60000})` or
     /// `json!({"requests": 2, "per_ms": 1000, "burst": 40})`. They replace the inherited ones.
-    pub fn add_rate_limit(mut self, limit: Value) -> Self {
-        push(self.document.entry("rate_limit").or_insert(Value::Null), limit);
-        self
+    pub fn add_rate_limit(self, limit: Value) -> Self {
+        self.push("rate_limit", limit)
     }
 
     /// The most calls in flight at once.
@@ -93,9 +102,8 @@ impl PolicyBuilder {
     }
 
     /// Adds a place where limits are advertised, such as `json!({"headers": {"x-left": "remaining"}})`.
-    pub fn advertised(mut self, source: Value) -> Self {
-        push(self.document.entry("advertised").or_insert(Value::Null), source);
-        self
+    pub fn advertised(self, source: Value) -> Self {
+        self.push("advertised", source)
     }
 
     /// The month's allowance, and whether calls stop once it is counted out.
@@ -109,9 +117,8 @@ impl PolicyBuilder {
     }
 
     /// Adds a rule, to be tried after those added so far and before the inherited ones.
-    pub fn rule(mut self, rule: RuleBuilder) -> Self {
-        push(self.document.entry("rules").or_insert(Value::Null), rule.0);
-        self
+    pub fn rule(self, rule: RuleBuilder) -> Self {
+        self.push("rules", rule.0)
     }
 
     /// Sets any key, such as `retry_budget.retries`. The value `()` is `null`, which turns a part off.
@@ -129,7 +136,12 @@ impl PolicyBuilder {
     /// # Errors
     /// As [`Policy::from_json`].
     pub fn build(self) -> Result<Policy, PolicyError> {
-        Policy::from_keys(self.document)
+        Policy::from_document(self.document.into())
+    }
+
+    fn push(mut self, key: &str, item: Value) -> Self {
+        push(self.document.entry(key).or_insert(Value::Null), item);
+        self
     }
 }
 
@@ -148,33 +160,28 @@ impl RuleBuilder {
     }
 
     /// Adds a status.
-    pub fn status(mut self, status: u16) -> Self {
-        push(&mut self.0["status"], status.into());
-        self
+    pub fn status(self, status: u16) -> Self {
+        self.push("status", status)
     }
 
     /// Adds a range of statuses.
-    pub fn statuses(mut self, range: RangeInclusive<u16>) -> Self {
-        push(&mut self.0["status"], format!("{}-{}", range.start(), range.end()).into());
-        self
+    pub fn statuses(self, range: RangeInclusive<u16>) -> Self {
+        self.push("status", format!("{}-{}", range.start(), range.end()))
     }
 
     /// Adds a failure.
-    pub fn failure(mut self, failure: Failure) -> Self {
-        push(&mut self.0["failure"], failure.as_str().into());
-        self
+    pub fn failure(self, failure: Failure) -> Self {
+        self.push("failure", failure.as_str())
     }
 
     /// Adds a method.
-    pub fn method(mut self, method: &str) -> Self {
-        push(&mut self.0["method"], method.into());
-        self
+    pub fn method(self, method: &str) -> Self {
+        self.push("method", method)
     }
 
     /// Adds a pattern for the path, such as `/v1/*/search`.
-    pub fn path(mut self, pattern: &str) -> Self {
-        push(&mut self.0["path"], pattern.into());
-        self
+    pub fn path(self, pattern: &str) -> Self {
+        self.push("path", pattern)
     }
 
     /// Sets the condition on the whole body, as text.
@@ -199,9 +206,8 @@ impl RuleBuilder {
     }
 
     /// Sets the condition on the tag.
-    pub fn tag(mut self, condition: impl Into<Value>) -> Self {
-        self.0["tag"] = condition.into();
-        self
+    pub fn tag(self, condition: impl Into<Value>) -> Self {
+        self.set("tag", condition)
     }
 
     /// Sets the condition on a header.
@@ -215,14 +221,17 @@ impl RuleBuilder {
     }
 
     /// Adds a hint source, such as `json!({"header": "x-reset", "format": "seconds"})`.
-    pub fn hint(mut self, source: Value) -> Self {
-        push(&mut self.0["hints"], source);
-        self
+    pub fn hint(self, source: Value) -> Self {
+        self.push("hints", source)
     }
 
     /// The wait where the response has no hint.
-    pub fn fallback(mut self, wait: Duration) -> Self {
-        self.0["fallback_ms"] = millis(wait);
+    pub fn fallback(self, wait: Duration) -> Self {
+        self.set("fallback_ms", millis(wait))
+    }
+
+    fn push(mut self, key: &str, item: impl Into<Value>) -> Self {
+        push(&mut self.0[key], item.into());
         self
     }
 

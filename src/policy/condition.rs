@@ -1,15 +1,19 @@
 //! What a rule asks of a tag, a header, a field or the whole body.
 
+use serde_json::Value;
+
+use super::error::Result;
+use super::node::Node;
 use crate::reply::body::{FieldId, Fields, Scalar};
 use crate::reply::hint::after;
 use crate::reply::{HeaderPart, Headers};
 
 /// Holds if any of its alternatives does.
 #[derive(Debug, PartialEq)]
-pub(super) struct Condition(pub Vec<Alternative>);
+pub(super) struct Condition(Vec<Alternative>);
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Alternative {
+enum Alternative {
     Equals(Scalar<'static>),
     /// In any ASCII letter case.
     Contains(String),
@@ -17,6 +21,25 @@ pub(super) enum Alternative {
 }
 
 impl Condition {
+    /// A condition on a header or a field.
+    pub(super) fn read(node: &Node<'_>) -> Result<Self> {
+        let allowed =
+            r#"a value, {"contains": "some text"}, {"present": true}, or a list of these"#;
+        let read = |it: &Node<'_>| Alternative::new(it.value()).ok_or_else(|| it.expected(allowed));
+        // Here null is a value like any other.
+        Ok(Self(if node.value().is_null() { vec![read(node)?] } else { node.one_or_list(read)? }))
+    }
+
+    /// Refuses what no text can equal, such as `true` written for `{"present": true}`.
+    pub(super) fn read_on_text(node: &Node<'_>) -> Result<Self> {
+        let allowed = r#"a string, {"contains": "some text"} or {"present": true}"#;
+        let alternatives = node.one_or_list(|it| {
+            let value = Some(it.value()).filter(|value| value.is_string() || value.is_object());
+            value.and_then(Alternative::new).ok_or_else(|| it.expected(allowed))
+        });
+        alternatives.map(Self)
+    }
+
     pub(super) fn passes(&self, found: Option<&Scalar<'_>>) -> bool {
         self.0.iter().any(|alternative| match (alternative, found) {
             (Alternative::Equals(wanted), Some(found)) => wanted == found,
@@ -77,6 +100,20 @@ impl Condition {
 }
 
 impl Alternative {
+    fn new(value: &Value) -> Option<Self> {
+        Some(match value {
+            Value::Null => Self::Equals(Scalar::Null),
+            Value::Bool(flag) => Self::Equals(Scalar::Bool(*flag)),
+            Value::Number(number) => Self::Equals(Scalar::Number(number.as_f64()?)),
+            Value::String(text) => Self::Equals(Scalar::Text(text.clone().into())),
+            Value::Object(keys) if keys.len() == 1 => match value["contains"].as_str() {
+                None | Some("") => Self::Present(value["present"].as_bool()?),
+                Some(part) => Self::Contains(part.into()),
+            },
+            _ => return None,
+        })
+    }
+
     fn fits_header(&self, value: &[u8]) -> bool {
         match self {
             // Some clients join a repeated header with commas.

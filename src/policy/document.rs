@@ -1,46 +1,68 @@
 //! A policy as JSON: parsing it, and merging it over what it extends.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use super::Policy;
-use super::error::{PolicyError, Read, expected};
+use super::error::PolicyError;
+use super::node::Node;
 use crate::base::text::{Printable, json_text};
 
 pub(super) type Keys = Map<String, Value>;
 
+pub(super) const MAX_JSON: usize = 1 << 20;
+
 /// What a rate limit may count.
 const UNITS: [&str; 2] = ["requests", "cost"];
 
-pub(super) fn parse(file: &[u8]) -> Read<Keys> {
-    if file.len() > Policy::MAX_JSON {
+pub(super) fn parse(file: &[u8]) -> Result<Value, PolicyError> {
+    if file.len() > MAX_JSON {
         return Err(PolicyError::new("", "the policy is over the limit of 1 MiB"));
     }
     let json = json_text(file).map_err(|cause| PolicyError::new("", cause))?;
-    let Unique(value) = serde_json::from_slice(json)
-        .map_err(|error| PolicyError::new("", format!("the policy is not valid JSON: {error}")))?;
-    match value {
-        Value::Object(keys) => Ok(keys),
-        other => Err(PolicyError::new("", expected("a policy, which is a JSON object", &other))),
+    let Unique(document) = serde_json::from_slice(json)
+        .map_err(|error| PolicyError::new("", &format!("the policy is not valid JSON: {error}")))?;
+    if !document.is_object() {
+        return Err(Node::root(&document).expected("a policy, which is a JSON object"));
     }
+    Ok(document)
 }
 
-/// Puts one key of a document over the keys that it inherits.
-pub(super) fn inherit(inherited: &mut Keys, key: &str, mut own: Value) {
-    match (key, &mut own, inherited.get_mut(key)) {
-        ("rules" | "advertised", Value::Array(own), Some(Value::Array(rest))) => own.append(rest),
-        // A limit counts one thing, so naming either replaces the other.
-        ("rate_limit", Value::Object(own), Some(Value::Object(limit)))
-            if UNITS.iter().any(|&unit| own.get(unit).is_some_and(Value::is_number)) =>
-        {
-            let counts = limit.iter_mut().filter(|(key, _)| UNITS.contains(&key.as_str()));
-            counts.for_each(|(_, count)| *count = Value::Null);
+/// Puts a document's `own` keys over those that it inherits.
+pub(super) fn inherit(mut keys: Keys, own: &Value) -> Keys {
+    keys.remove("description");
+    for (key, value) in own.as_object().into_iter().flatten() {
+        let mut value = value.clone();
+        match (key.as_str(), &mut value, keys.get_mut(key)) {
+            ("rules" | "advertised", Value::Array(own), Some(Value::Array(rest))) => {
+                own.append(rest)
+            }
+            ("hints", Value::Array(own), Some(Value::Array(rest))) => {
+                let places: BTreeSet<_> = own.iter().filter_map(hint_place).collect();
+                rest.retain(|source| hint_place(source).is_none_or(|it| !places.contains(&it)));
+                own.append(rest);
+            }
+            // A limit counts one thing, so naming either replaces the other.
+            ("rate_limit", Value::Object(own), Some(Value::Object(limit)))
+                if UNITS.iter().any(|&unit| own.get(unit).is_some_and(Value::is_number)) =>
+            {
+                let counts = limit.iter_mut().filter(|(key, _)| UNITS.contains(&key.as_str()));
+                counts.for_each(|(_, count)| *count = Value::Null);
+            }
+            _ => {}
         }
-        _ => {}
+        merge(&mut keys, key, value);
     }
-    merge(inherited, key, own);
+    keys.insert("extends".into(), Value::Null);
+    keys
+}
+
+/// The header or the pointer that a hint source names.
+fn hint_place(source: &Value) -> Option<String> {
+    let header = source["header"].as_str().map(str::to_ascii_lowercase);
+    header.or(source["body"].as_str().map(String::from))
 }
 
 /// Objects merge key by key, and all else replaces.
@@ -54,7 +76,7 @@ pub(super) fn merge(base: &mut Keys, key: &str, over: Value) {
 }
 
 /// Any JSON with no repeated key. [`Value`] would keep the last, and silently lose a user's rules.
-pub(super) struct Unique(pub Value);
+struct Unique(Value);
 
 impl<'a> Deserialize<'a> for Unique {
     fn deserialize<D: Deserializer<'a>>(json: D) -> Result<Self, D::Error> {

@@ -38,14 +38,13 @@ pub(crate) struct Meaning<'a> {
 }
 
 /// What could be read of a response's body.
-#[derive(Default)]
-struct Content<'a> {
+struct Content<'c, 'a> {
     /// `None` for a success whose body is unread, or too long. No condition on it then holds.
-    text: Option<Cow<'a, [u8]>>,
+    text: Option<&'a [u8]>,
     /// False for a success whose JSON is not whole, since the answer may be in the part that is lost.
     has_fields: bool,
-    fields: Fields<'a>,
-    tag: Option<Cow<'a, str>>,
+    fields: &'c Fields<'a>,
+    tag: Option<&'c Scalar<'a>>,
 }
 
 impl Rule {
@@ -55,17 +54,16 @@ impl Rule {
             && self.earlier_may_have_run.is_none_or(|wanted| wanted == context.may_have_run)
     }
 
-    fn fits_content(&self, content: &Content<'_>) -> bool {
-        let tag = || content.tag.as_deref().map(|tag| Scalar::Text(tag.into()));
+    fn fits_content(&self, content: &Content<'_, '_>) -> bool {
         (content.has_fields || !self.reads_json())
-            && self.body.iter().all(|(id, wanted)| wanted.passes_field(&content.fields, *id))
-            && self.tag.as_ref().is_none_or(|wanted| wanted.passes(tag().as_ref()))
+            && self.body.iter().all(|(id, wanted)| wanted.passes_field(content.fields, *id))
+            && self.tag.as_ref().is_none_or(|wanted| wanted.passes(content.tag))
             && (self.text.as_ref())
-                .is_none_or(|wanted| content.text.as_ref().is_some_and(|it| wanted.passes_text(it)))
+                .is_none_or(|wanted| content.text.is_some_and(|it| wanted.passes_text(it)))
     }
 
     fn may_fit(&self, body: &[u8]) -> bool {
-        self.telltale
+        self.required_key
             .as_ref()
             .is_none_or(|key| key.find(&body[..body.len().min(MAX_BODY)]).is_some())
     }
@@ -80,10 +78,15 @@ impl Rule {
 }
 
 impl Meaning<'_> {
-    fn new(rule: Option<&Rule>, reply: Reply<'_>) -> Self {
+    #[inline]
+    fn new(rule: Option<&Rule>, reply: Reply<'_>, has_side_effects: bool) -> Self {
         let succeeded = matches!(reply, Reply::Response { status: ..400, .. });
         let default = if succeeded { Action::Done } else { Action::Unsure };
-        let action = rule.map_or(default, |rule| rule.action);
+        let action = rule.map_or(default, |rule| match rule.action {
+            // Such a rule counts on a second run doing no harm.
+            Action::Retry if rule.may_have_run && has_side_effects => Action::Unsure,
+            action => action,
+        });
         let is_down = matches!(action, Action::Retry | Action::Unsure | Action::Unknown)
             && matches!(
                 reply,
@@ -105,17 +108,18 @@ impl Meaning<'_> {
 
 impl Settings {
     /// Whether a response is done with no need to parse it: the path of nearly every call.
+    #[inline]
     pub(crate) fn is_plain_success(&self, reply: Reply<'_>, routes: Routes) -> bool {
         let Reply::Response { status: status @ ..400, body, .. } = reply else { return false };
-        let objects = |rule: &Rule| {
-            rule.action != Action::Done && rule.fits_routes(routes) && rule.may_fit(body)
-        };
-        self.table.is_always_done(status, routes) || !self.table.rules_for(status).any(objects)
+        let objects =
+            |rule: &Rule| !rule.is_plainly_done() && rule.fits_routes(routes) && rule.may_fit(body);
+        self.rules.is_always_done(status, routes) || !self.rules.for_status(status).any(objects)
     }
 
     /// The limits that a plain success advertises.
+    #[inline]
     pub(crate) fn advertised(&self, headers: &dyn Headers, wall: i64) -> Adverts {
-        self.table.advertised.read(headers, &Fields::default(), wall, true)
+        self.rules.advertised.read(headers, &Fields::default(), wall, true)
     }
 
     /// Whether the decision needs more of a response's body than has come.
@@ -129,9 +133,9 @@ impl Settings {
         if status >= 400 {
             return body.len() < MAX_BODY;
         }
-        let mut askers = self.success_readers(routes, status, headers);
-        askers.next().is_some_and(|first| {
-            let as_text = first.text.is_some() || askers.any(|rule| rule.text.is_some());
+        let mut readers = self.success_readers(routes, status, headers);
+        readers.next().is_some_and(|first| {
+            let as_text = first.text.is_some() || readers.any(|rule| rule.text.is_some());
             success::needs_more(headers, body, as_text)
         })
     }
@@ -143,8 +147,8 @@ impl Settings {
         status: u16,
         headers: &dyn Headers,
     ) -> impl Iterator<Item = &Rule> {
-        let is_contested = !self.table.is_always_done(status, routes);
-        is_contested.then(|| self.table.rules_for(status)).into_iter().flatten().filter(
+        let is_contested = !self.rules.is_always_done(status, routes);
+        is_contested.then(|| self.rules.for_status(status)).into_iter().flatten().filter(
             move |rule| {
                 (rule.reads_json() || rule.text.is_some())
                     && rule.fits_routes(routes)
@@ -155,38 +159,61 @@ impl Settings {
 
     /// The first rule that fits decides. With none, a status under 400 is done and all else unsure.
     pub(crate) fn interpret<'a>(&self, reply: Reply<'a>, context: Context) -> Meaning<'a> {
-        let table = &self.table;
         let (status, headers, body) = match reply {
             Reply::Response { status, headers, body } => (status, headers, body),
             Reply::Failure(failure) => {
-                let fits =
-                    |rule: &&Rule| rule.failures.contains(&failure) && rule.fits_call(&context);
-                return Meaning::new(table.rules().find(fits), reply);
+                let mut rules = self.rules.all.iter().map(|rule| &**rule);
+                let rule =
+                    rules.find(|it| it.failures.contains(&failure) && it.fits_call(&context));
+                return Meaning::new(rule, reply, context.routes & self.side_effects != 0);
             }
         };
-        let mut content = Content::default();
-        if status >= 400 {
-            self.read_error(body, &mut content);
+        let text = if status >= 400 {
+            Some(body[..body.len().min(MAX_BODY)].into())
         } else if self.success_readers(context.routes, status, headers).any(|it| it.may_fit(body)) {
-            self.read_success(headers, body, &mut content);
+            success::content(headers, body)
+        } else {
+            None
+        };
+        match text {
+            None => self.interpret_response(status, headers, None, &context),
+            Some(Cow::Borrowed(text)) => {
+                self.interpret_response(status, headers, Some(text), &context)
+            }
+            Some(Cow::Owned(text)) => {
+                let meaning = self.interpret_response(status, headers, Some(&text), &context);
+                Meaning { tag: meaning.tag.map(|tag| tag.into_owned().into()), ..meaning }
+            }
         }
-        content.tag = table.tag.iter().find_map(|&id| match content.fields.get(id) {
-            Some(Scalar::Text(tag)) => Some(tag.clone()),
-            _ => None,
-        });
-        let rule = table.rules_for(status).find(|rule| {
-            rule.fits_call(&context) && rule.fits_content(&content) && rule.fits_headers(headers)
+    }
+
+    /// `text` is as much of the body as rules may see.
+    fn interpret_response<'a>(
+        &self,
+        status: u16,
+        headers: &dyn Headers,
+        text: Option<&'a [u8]>,
+        context: &Context,
+    ) -> Meaning<'a> {
+        let (rules, mut fields) = (&self.rules, Fields::default());
+        let is_whole = text.is_some_and(|text| rules.pointers.read(text, &mut fields));
+        let mut tags = rules.tag.iter().filter_map(|&id| fields.get(id));
+        let tag = tags.find(|tag| matches!(tag, Scalar::Text(_)));
+        let content = Content { text, has_fields: is_whole || status >= 400, fields: &fields, tag };
+        let rule = rules.for_status(status).find(|rule| {
+            rule.fits_call(context) && rule.fits_content(&content) && rule.fits_headers(headers)
         });
 
-        let mut meaning = Meaning::new(rule, reply);
+        let has_side_effects = context.routes & self.side_effects != 0;
+        let mut meaning = Meaning::new(rule, Reply::status(status), has_side_effects);
         let is_success = status < 400 && meaning.action == Action::Done;
-        meaning.advertised =
-            table.advertised.read(headers, &content.fields, context.wall, is_success);
+        if !rule.is_some_and(|rule| rule.ignore_advertised) {
+            meaning.advertised = rules.advertised.read(headers, &fields, context.wall, is_success);
+        }
         if !matches!(meaning.action, Action::Done | Action::Reject) {
-            let sources = table.hints.iter().chain(rule.map_or(&[][..], |rule| &rule.hints));
-            let text = content.text.as_deref().unwrap_or_default();
-            meaning.hint =
-                Hints::new(headers, &content.fields, context.wall).longest(sources, text);
+            let sources = rules.hints.iter().chain(rule.map_or(&[][..], |rule| &rule.hints));
+            let hints = Hints::new(headers, context.wall);
+            meaning.hint = hints.longest(sources, &fields, text.unwrap_or_default());
             // A limit's reset says nothing of when a spent account comes back.
             if meaning.action != Action::Quota {
                 let blame = rule.map_or(Blame::None, Rule::blame);
@@ -194,27 +221,9 @@ impl Settings {
                     advertised::hint(&mut meaning.advertised, meaning.hint, context.cost, blame);
             }
         }
-        meaning.tag = content.tag.filter(|_| status >= 400 || meaning.action != Action::Done);
+        if let (Some(Scalar::Text(tag)), false) = (tag, is_success) {
+            meaning.tag = Some(tag.clone());
+        }
         meaning
-    }
-
-    fn read_error<'a>(&self, body: &'a [u8], content: &mut Content<'a>) {
-        let body = &body[..body.len().min(MAX_BODY)];
-        self.table.pointers.read(body, &mut content.fields);
-        (content.text, content.has_fields) = (Some(body.into()), true);
-    }
-
-    fn read_success<'a>(&self, headers: &dyn Headers, body: &'a [u8], content: &mut Content<'a>) {
-        content.text = success::content(headers, body);
-        content.has_fields = match &content.text {
-            Some(Cow::Borrowed(text)) => self.table.pointers.read(text, &mut content.fields),
-            Some(Cow::Owned(text)) => {
-                let mut fields = Fields::default();
-                let is_whole = self.table.pointers.read(text, &mut fields);
-                content.fields = fields.into_owned();
-                is_whole
-            }
-            None => false,
-        };
     }
 }

@@ -1,48 +1,32 @@
-//! What a policy makes of a request: its idempotence, its scope and its cost.
+//! What a policy makes of a request: its idempotence, its scope, its cost and its side effects.
 
-use std::hash::Hasher;
+use std::sync::Arc;
 
 use siphasher::sip::SipHasher13;
+use smallvec::SmallVec;
 
-use super::Policy;
-use super::error::{PolicyError, Read};
-use super::format::{self, Document, all, is_set};
-use super::kind::Path;
+use super::condition::Condition;
+use super::cost::{Cost, Estimate};
+use super::error::Result;
+use super::node::Node;
 use super::route::{Pattern, Routes, any_fits};
-use super::settings::Settings;
-use super::shape::One;
+use super::sources::{field, pointer};
 use crate::reply::Request;
 use crate::reply::body::{FieldId, Fields, Pointers, Scalar};
 use crate::reply::strings::strings;
 
-/// How much of a body is read for its cost: 4 MiB, or about a million tokens of text.
-const MAX_ESTIMATED: usize = 4 << 20;
-
 /// The keys of a policy that are about requests.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct RequestReader {
-    pub by_route: bool,
-    pointers: Pointers,
-    scope: Scope,
+    scope_origin: bool,
+    scope_paths: Vec<Pattern>,
+    scope_fields: Vec<FieldId>,
     cost: Option<Cost>,
+    side_effects: Vec<(FieldId, Condition)>,
+    pointers: Arc<Pointers>,
     body_paths: Option<Vec<Pattern>>,
     idempotent_paths: Vec<Pattern>,
     idempotency_key_paths: Option<Vec<Pattern>>,
-}
-
-#[derive(Debug, Default)]
-struct Scope {
-    origin: bool,
-    paths: Vec<Pattern>,
-    body: Option<FieldId>,
-}
-
-#[derive(Debug)]
-struct Cost {
-    chars_per_unit: f64,
-    skip: Vec<String>,
-    at_least: Vec<FieldId>,
-    unknown_with: Vec<String>,
 }
 
 /// A request, with none of its text.
@@ -53,156 +37,108 @@ pub(crate) struct Digest {
     pub cost: Option<u64>,
 }
 
-impl Policy {
-    /// Whether [`CallOptions::describe`](crate::CallOptions::describe) reads this request's body,
-    /// going by its method and URL. If not, a driver need not find the body's bytes.
-    ///
-    /// ```
-    /// use redial::{Policy, Request};
-    ///
-    /// assert!(Policy::openai().reads_request_body(&Request::new("POST", "/v1/embeddings")));
-    /// assert!(!Policy::openai().reads_request_body(&Request::new("POST", "/v1/files")));
-    /// ```
-    pub fn reads_request_body(&self, request: &Request<'_>) -> bool {
-        self.settings().requests.reads_body(request)
-    }
-
-    /// Whether [`reads_request_body`](Self::reads_request_body) is true of any request.
-    pub fn reads_any_request_body(&self) -> bool {
-        self.settings().requests.reads_any_body()
-    }
-}
-
-impl Settings {
-    pub(crate) fn is_idempotent(&self, request: &Request<'_>) -> bool {
-        let RequestReader { idempotent_paths, idempotency_key_paths, .. } = &*self.requests;
-        request.has_idempotent_method()
-            || any_fits(idempotent_paths, request)
-            || (idempotency_key_paths.as_ref().is_none_or(|paths| any_fits(paths, request))
-                && request.has_idempotency_key())
-    }
-
-    pub(crate) fn digest(&self, request: &Request<'_>) -> Digest {
-        let reader = &self.requests;
-        let body = if reader.reads_body(request) { request.body } else { &[] };
-        let mut fields = Fields::default();
-        let start = &body[..body.len().min(MAX_ESTIMATED)];
-        reader.pointers.read(start, &mut fields);
-        let is_cut = start.len() < body.len();
-        if is_cut && reader.scope.body.is_some_and(|id| fields.get(id).is_none()) {
-            reader.pointers.read(body, &mut fields);
-        }
-        let fitting = self.table.routes.iter().enumerate().filter(|(_, route)| route.fits(request));
-        Digest {
-            routes: fitting.fold(0, |routes, (bit, _)| routes | 1 << bit),
-            scope: reader.scope.of(request, &fields),
-            cost: reader.cost.as_ref().and_then(|cost| cost.of(start, is_cut, &fields)),
-        }
-    }
-}
-
 impl RequestReader {
-    pub(super) const KEYS: &[&str] =
-        &["scope", "cost", "body_paths", "idempotent_paths", "idempotency_key_paths"];
+    pub(super) const KEYS: [&str; 6] = [
+        "scope",
+        "cost",
+        "side_effects",
+        "body_paths",
+        "idempotent_paths",
+        "idempotency_key_paths",
+    ];
 
-    /// Takes its keys out of the document.
-    pub(super) fn new(document: &mut Document) -> Read<Self> {
-        let mut pointers = Pointers::default();
-        let mut field = |key: &str, pointer: &str| {
-            pointers.add(pointer).ok_or_else(|| PolicyError::bad_pointer(key))
-        };
-        let by_route = is_set(document.scope.as_mut().and_then(|scope| scope.routes.take()));
-        let scope = match document.scope.take() {
-            Some(format::Scope { origin, path, body, .. }) => Scope {
-                origin: is_set(origin),
-                paths: all(path),
-                body: body.map(|body| field("scope.body", &body.0)).transpose()?,
-            },
-            None => Scope::default(),
-        };
-        let cost = match document.cost.take() {
-            Some(cost) => Some(Cost {
-                chars_per_unit: cost.chars_per_unit.0,
-                skip: all(cost.skip),
-                at_least: (all(cost.at_least).iter().map(|it| field("cost.at_least", it)))
-                    .collect::<Read<_>>()?,
-                unknown_with: all(cost.unknown_with),
-            }),
-            None => None,
-        };
-        let patterns = |paths: Vec<One<Path>>| paths.into_iter().map(|path| path.0).collect();
+    pub(super) fn read(keys: &Node<'_>) -> Result<Self> {
+        let (scope, mut pointers) = (keys.get("scope"), Arc::default());
+        scope.optional(|it| it.allow_keys("origin routes path body"))?;
+        let paths = |it: &Node<'_>| it.list(Pattern::read);
         Ok(Self {
-            by_route,
+            scope_origin: scope.get("origin").is_set()?,
+            scope_paths: scope.get("path").one_or_list(Pattern::read)?,
+            scope_fields: scope.get("body").one_or_list(|it| pointer(it, &mut pointers))?,
+            cost: keys.get("cost").optional(|it| Cost::read(it, &mut pointers))?,
+            side_effects: keys.get("side_effects").entries(|pointer, it| {
+                Ok((field(pointer, it, &mut pointers)?, Condition::read(it)?))
+            })?,
             pointers,
-            scope,
-            cost,
-            body_paths: document.body_paths.take().map(patterns),
-            idempotent_paths: document.idempotent_paths.take().map_or(Vec::new(), patterns),
-            idempotency_key_paths: document.idempotency_key_paths.take().map(patterns),
+            body_paths: keys.get("body_paths").optional(paths)?,
+            idempotent_paths: paths(&keys.get("idempotent_paths"))?,
+            idempotency_key_paths: keys.get("idempotency_key_paths").optional(paths)?,
         })
     }
 
-    fn reads_any_body(&self) -> bool {
-        self.scope.body.is_some() || self.cost.is_some()
+    pub(super) fn reads_any_body(&self) -> bool {
+        self.cost.is_some() || !self.scope_fields.is_empty() || !self.side_effects.is_empty()
     }
 
-    fn reads_body(&self, request: &Request<'_>) -> bool {
+    pub(super) fn reads_body(&self, request: &Request<'_>) -> bool {
         self.reads_any_body()
             && !matches!(request.method, "GET" | "HEAD")
             && self.body_paths.as_ref().is_none_or(|paths| any_fits(paths, request))
     }
-}
 
-impl Scope {
+    pub(super) fn is_idempotent(&self, request: &Request<'_>) -> bool {
+        request.has_idempotent_method()
+            || any_fits(&self.idempotent_paths, request)
+            || (self.idempotency_key_paths.as_ref().is_none_or(|paths| any_fits(paths, request))
+                && request.has_idempotency_key())
+    }
+
+    /// Its routes are the bit for `side_effects` if it has any, and else none.
+    pub(super) fn digest(&self, request: &Request<'_>, side_effects: Routes) -> Digest {
+        let mut fields = Fields::default();
+        if !self.reads_body(request) {
+            return Digest { routes: 0, scope: self.scope(request, &fields), cost: None };
+        }
+        let cost = self.read_body(request.body, &mut fields);
+        let mut signs = self.side_effects.iter();
+        let has_any = signs.any(|(id, condition)| condition.passes_field(&fields, *id));
+        let routes = if has_any { side_effects } else { 0 };
+        Digest { routes, scope: self.scope(request, &fields), cost }
+    }
+
+    /// Finds the fields and the cost in one pass. Only the members that hold a field are parsed.
+    fn read_body<'a>(&self, body: &'a [u8], fields: &mut Fields<'a>) -> Option<u64> {
+        if !body.trim_ascii_start().starts_with(b"{") {
+            self.pointers.read(body, fields);
+            return None;
+        }
+        let mut estimate = self.cost.as_ref().map(Estimate::new);
+        for string in strings(body) {
+            if let (Some(value), 1) = (string.value, string.depth) {
+                self.pointers.read_member(string.raw, value, fields);
+            }
+            estimate = estimate.and_then(|estimate| estimate.with(&string));
+        }
+        Some(estimate?.total(fields))
+    }
+
     /// The same in every release and on every machine, since it is saved and shared.
-    fn of(&self, request: &Request<'_>, fields: &Fields<'_>) -> u64 {
-        let mut hasher = None;
-        let mut add = |part: &[u8]| hasher.get_or_insert_with(SipHasher13::new).write(part);
-        if self.origin
+    fn scope(&self, request: &Request<'_>, fields: &Fields<'_>) -> u64 {
+        let mut name = SmallVec::<[u8; 128]>::new();
+        if self.scope_origin
             && let Some(origin) = request.url.origin()
         {
-            for chunk in origin.host.as_bytes().chunks(32) {
-                let lower = &mut [0; 32][..chunk.len()];
-                lower.copy_from_slice(chunk);
-                lower.make_ascii_lowercase();
-                add(lower);
-            }
+            name.extend_from_slice(origin.host.as_bytes());
+            name.make_ascii_lowercase();
             let [high, low] = origin.port.to_be_bytes();
-            add(&[b':', high, low, origin.is_secure.into()]);
+            name.extend_from_slice(&[b':', high, low, origin.is_secure.into()]);
         }
-        let mut paths = (0_u32..).zip(&self.paths);
-        if let Some((index, pattern, path)) =
-            paths.find_map(|(index, it)| Some((index, it, it.start_in(request)?)))
-        {
-            add(&index.to_be_bytes());
-            pattern.read(path, &mut |name| [b"/", name.as_bytes()].into_iter().for_each(&mut add));
-        }
-        if let Some(Scalar::Text(name)) = self.body.and_then(|id| fields.get(id)) {
-            [b"?", name.as_bytes()].into_iter().for_each(&mut add);
-        }
-        hasher.map_or(0, |hasher| hasher.finish().max(1))
-    }
-}
-
-impl Cost {
-    /// It errs low, since a call that seems unable to fit a limit is never sent.
-    fn of(&self, body: &[u8], is_cut: bool, fields: &Fields<'_>) -> Option<u64> {
-        (!is_cut || self.unknown_with.is_empty()).then_some(())?;
-        body.trim_ascii_start().starts_with(b"{").then_some(())?;
-        let is_among = |keys: &[String], key| keys.iter().any(|it| it.as_bytes() == key);
-        let (mut chars, mut is_text) = (0, true);
-        for string in strings(body) {
-            if string.is_key {
-                (!is_among(&self.unknown_with, string.raw)).then_some(())?;
-                is_text = !is_among(&self.skip, string.raw);
-            } else if is_text {
-                chars += string.chars();
+        for (index, pattern) in (0_u32..).zip(&self.scope_paths) {
+            if let Some(path) = pattern.start_in(request) {
+                name.extend_from_slice(&index.to_be_bytes());
+                pattern.capture(path, &mut |part| {
+                    name.push(b'/');
+                    name.extend_from_slice(part.as_bytes());
+                });
+                break;
             }
         }
-        let floors = self.at_least.iter().filter_map(|&id| match fields.get(id) {
-            Some(&Scalar::Number(floor)) => Some(floor as u64),
-            _ => None,
-        });
-        floors.chain([(chars as f64 / self.chars_per_unit) as u64, 1]).max()
+        for &id in &self.scope_fields {
+            if let Some(Scalar::Text(part)) = fields.get(id) {
+                name.push(b'?');
+                name.extend_from_slice(part.as_bytes());
+            }
+        }
+        if name.is_empty() { 0 } else { SipHasher13::new().hash(&name).max(1) }
     }
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::Policy;
 use super::condition::Condition;
+use super::load::Policy;
 use super::rule::{Action, Rule};
 use super::settings::Settings;
 use crate::base::stop::Spoken;
@@ -14,25 +14,38 @@ use crate::base::text::Printable;
 /// Each rule is compared with all before it, so only this many bytes of rules are.
 const MAX_COMPARED: usize = 64 * 1024;
 
+const NO_PARENT: &str = "extends: it is missing, so the policy inherits `expand`, which is made for \
+    one API and allows 60 requests a minute; write \"http\" for any other API";
+
 impl Policy {
     /// What is legal but likely a mistake: one printable line each, which starts with the key.
     ///
     /// Inherited rules draw no warning, since overriding them is what a policy's own are for.
     ///
     /// ```
-    /// let policy = redial::Policy::from_json(r#"{"attempt_timeout_ms": 30000}"#)?;
+    /// let policy = redial::Policy::from_json(r#"{"extends": "expand", "attempt_timeout_ms": 30000}"#)?;
     /// assert!(policy.warnings()[0].starts_with("attempt_timeout_ms: 30s is under"));
     /// # Ok::<(), redial::PolicyError>(())
     /// ```
     pub fn warnings(&self) -> Vec<String> {
         let settings = self.settings();
         let mut warnings = settings.timing_warnings();
-        let own = |key: &str| self.0.own.get(key).unwrap_or(&Value::Null);
-        for key in ["tag", "hints", "advertised"] {
-            warnings.extend(idle_star(key, own(key)).map(|problem| format!("{key}: {problem}")));
+        let own = self.own();
+        if own.get("extends").is_none() {
+            warnings.push(NO_PARENT.into());
         }
-        let (rules, mut bytes) = (Vec::from_iter(settings.table.rules()), 0);
-        for (index, written) in own("rules").as_array().into_iter().flatten().enumerate() {
+        for key in ["tag", "hints", "advertised"] {
+            warnings.extend(idle_star(key, &own[key]).map(|problem| format!("{key}: {problem}")));
+        }
+        let written = own["rules"].as_array().map_or(&[][..], Vec::as_slice);
+        let (rules, mut bytes) = (Vec::from_iter(settings.rules.all.iter().map(|it| &**it)), 0);
+        let throttles = rules[written.len()..].iter().filter(|it| it.action == Action::Throttle);
+        // 429 comes first, as the status that a reader expects to hear of.
+        let statuses = [429].into_iter().chain(200..=999);
+        let throttled = Vec::from_iter(
+            statuses.filter(|&status| throttles.clone().any(|it| it.covers(status))),
+        );
+        for (index, written) in written.iter().enumerate() {
             bytes += written.to_string().len();
             let (rule, earlier) =
                 (rules[index], &rules[..if bytes <= MAX_COMPARED { index } else { 0 }]);
@@ -42,6 +55,7 @@ impl Policy {
                 shadowed(rule, earlier),
                 idle_wait(rule),
                 resent_success(rule, earlier),
+                swallowed_throttle(rule, earlier, &throttled),
             ];
             warnings
                 .extend(problems.into_iter().flatten().map(|it| format!("rules[{index}]: {it}")));
@@ -50,20 +64,26 @@ impl Policy {
     }
 
     /// The longest that a call with the default options can take: every attempt runs to its
-    /// timeout, and every wait is the longest allowed.
+    /// timeout, every wait is the longest allowed, and the call queues for all of `max_queue_ms`.
     ///
-    /// It leaves out the time that a call queues for the rate limit or for another call's pause.
+    /// It is [`Duration::MAX`] for a policy with neither `max_queue_ms` nor `deadline_ms`, since a
+    /// call then queues for as long as those before it need. Time in which an upload is moving
+    /// comes on top, up to the deadline.
     ///
     /// ```
-    /// // Three attempts of 180 s, and two hints of 120 s.
-    /// assert_eq!(redial::Policy::expand().longest_call().as_secs(), 780);
+    /// let policy = redial::Policy::from_json(r#"{"extends": "http", "max_queue_ms": 30000}"#)?;
+    /// // Three attempts of 60 s, two hints of 120 s, and the queue.
+    /// assert_eq!(policy.longest_call().as_secs(), 450);
+    /// # Ok::<(), redial::PolicyError>(())
     /// ```
     pub fn longest_call(&self) -> Duration {
         let settings = self.settings();
-        let rules = || settings.table.rules();
-        let reads_hints = !settings.table.hints.is_empty()
+        let deadline = settings.deadline.map_or(Duration::MAX, Duration::from_nanos);
+        let Some(queue) = settings.max_queue.map(Duration::from_nanos) else { return deadline };
+        let rules = || settings.rules.all.iter();
+        let reads_hints = !settings.rules.hints.is_empty()
             || rules().any(|rule| !rule.hints.is_empty())
-            || settings.table.advertised.gives_resets();
+            || settings.rules.advertised.gives_resets();
         let asked = if !reads_hints {
             rules().filter_map(|rule| rule.fallback).max().map_or(0, |most| settings.spread(most))
         } else {
@@ -73,8 +93,8 @@ impl Policy {
             .map(|retry| settings.backoff.before_retry(retry).max(asked).min(settings.max_wait))
             .map(Duration::from_nanos)
             .sum();
-        let whole = Duration::from_nanos(settings.attempt_timeout) * settings.max_attempts + waits;
-        settings.deadline.map_or(whole, |deadline| whole.min(Duration::from_nanos(deadline)))
+        let attempts = Duration::from_nanos(settings.attempt_timeout) * settings.max_attempts;
+        deadline.min(attempts + waits + queue)
     }
 }
 
@@ -111,7 +131,7 @@ impl Settings {
 
     fn lacks_a_tag(&self, rule: &Rule) -> Option<String> {
         let needs_tag = rule.tag.as_ref().is_some_and(|wanted| !wanted.passes(None));
-        (needs_tag && self.table.tag.is_empty())
+        (needs_tag && self.rules.tag.is_empty())
             .then(|| "can never match: it tests the tag, but the policy's `tag` names none".into())
     }
 }
@@ -162,10 +182,23 @@ fn resent_success(rule: &Rule, earlier: &[&Rule]) -> Option<String> {
     };
     let resends = matches!(rule.action, Action::Retry | Action::Throttle | Action::Unsure);
     (resends && asks_for_nothing(rule)).then_some(())?;
-    let is_taken =
-        |status| earlier.iter().any(|other| other.covers(status) && implies(rule, other));
-    let status = (200..300).find(|&status| rule.covers(status) && !is_taken(status))?;
+    let status = (200..300).find(|&status| decides(rule, earlier, status))?;
     Some(format!("it sends a plain {status} again; add a condition that shows an error"))
+}
+
+/// Finds a status that an inherited rule throttles, and that a class or a range takes in passing.
+fn swallowed_throttle(rule: &Rule, earlier: &[&Rule], throttled: &[u16]) -> Option<String> {
+    (rule.action != Action::Throttle && !rule.reads_response()).then_some(())?;
+    let is_named = |status| rule.statuses.contains(&(status..=status));
+    let status = throttled.iter().find(|&&it| !is_named(it) && decides(rule, earlier, it))?;
+    Some(format!(
+        "it also takes {status}, which an inherited rule may throttle; leave that status out, or name it to confirm this"
+    ))
+}
+
+/// Whether `rule` covers the status, and no earlier rule is sure to take it first.
+fn decides(rule: &Rule, earlier: &[&Rule], status: u16) -> bool {
+    rule.covers(status) && !earlier.iter().any(|other| other.covers(status) && implies(rule, other))
 }
 
 /// Says which earlier rules take every reply that `rule` fits, if they do.

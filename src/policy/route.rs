@@ -1,5 +1,9 @@
 //! Tests of a request's method and path.
 
+use std::sync::Arc;
+
+use super::error::Result;
+use super::node::Node;
 use crate::reply::Request;
 
 /// Which of a policy's [`Route`]s a request fits, a bit for each.
@@ -8,16 +12,43 @@ pub(crate) type Routes = u64;
 /// An empty list asks for nothing.
 #[derive(Debug, PartialEq)]
 pub(super) struct Route {
-    pub methods: Vec<String>,
-    pub paths: Vec<Pattern>,
+    methods: Vec<String>,
+    paths: Vec<Pattern>,
 }
 
 impl Route {
+    /// Reads a rule's `method` and `path`, and adds them to the `known` routes if they are new. Gives
+    /// their bit, or 0 if every request fits.
+    pub(super) fn read(rule: &Node<'_>, known: &mut Vec<Arc<Self>>) -> Result<Routes> {
+        let methods = rule.get("method").one_or_list(|method| {
+            let is_name =
+                |name: &String| name.bytes().all(|it| it.is_ascii_alphabetic() || it == b'-');
+            let name = method.phrase().ok().filter(is_name);
+            name.ok_or_else(|| method.expected("a method, such as POST"))
+        })?;
+        let route = Self { methods, paths: rule.get("path").one_or_list(Pattern::read)? };
+        if route.methods.is_empty() && route.paths.is_empty() {
+            return Ok(0);
+        }
+        if let Some(index) = known.iter().position(|known| **known == route) {
+            return Ok(1 << index);
+        }
+        let bit = next_bit(known, &rule.get("path"))?;
+        known.push(route.into());
+        Ok(bit)
+    }
+
     pub(super) fn fits(&self, request: &Request<'_>) -> bool {
         let is_method = |method: &String| method.eq_ignore_ascii_case(request.method);
         (self.methods.is_empty() || self.methods.iter().any(is_method))
             && (self.paths.is_empty() || any_fits(&self.paths, request))
     }
+}
+
+/// The first bit that no known route has, for the key that needs it.
+pub(super) fn next_bit(known: &[Arc<Route>], key: &Node<'_>) -> Result<Routes> {
+    let problem = "a policy may have at most 64 different pairs of method and path, of which side_effects takes one";
+    Routes::checked_shl(1, known.len() as u32).ok_or_else(|| key.error(problem))
 }
 
 pub(super) fn any_fits(patterns: &[Pattern], request: &Request<'_>) -> bool {
@@ -42,7 +73,12 @@ struct Wildcard {
 }
 
 impl Pattern {
-    pub(super) fn new(text: &str) -> Option<Self> {
+    pub(super) fn read(path: &Node<'_>) -> Result<Self> {
+        let allowed = "a path such as /v1/*/search or **/models/{name}:*, with ** only at an end and no query";
+        path.value().as_str().and_then(Self::new).ok_or_else(|| path.expected(allowed))
+    }
+
+    fn new(text: &str) -> Option<Self> {
         let (any_start, text) = text.strip_prefix("**").map_or((false, text), |rest| (true, rest));
         text.starts_with('/').then_some(())?;
         let (any_end, text) = text.strip_suffix("/**").map_or((false, text), |rest| (true, rest));
@@ -66,11 +102,15 @@ impl Pattern {
             return None;
         }
         let mut path = path.strip_suffix('/').unwrap_or(path);
-        // The usual form, `**/name`, need not be tried at each segment.
-        if self.any_start && !self.any_end && self.wildcards.is_empty() {
-            return path.strip_suffix(&self.head).map(|before| &path[before.len()..]);
+        // Most paths that don't fit end otherwise, and need not be tried at each segment.
+        if !self.any_end {
+            let ending = self.wildcards.last().map_or(&self.head, |last| &last.then);
+            let before = path.strip_suffix(ending)?;
+            if self.any_start && self.wildcards.is_empty() {
+                return Some(&path[before.len()..]);
+            }
         }
-        while self.read(path, &mut |_| {}).is_none() {
+        while self.capture(path, &mut |_| {}).is_none() {
             self.any_start.then_some(())?;
             path = &path[1 + path.bytes().skip(1).position(|byte| byte == b'/')?..];
         }
@@ -78,7 +118,7 @@ impl Pattern {
     }
 
     /// Gives `named` what each `{name}` stands for. `None` if the path doesn't fit from its start.
-    pub(super) fn read(&self, path: &str, named: &mut dyn FnMut(&str)) -> Option<()> {
+    pub(super) fn capture(&self, path: &str, named: &mut dyn FnMut(&str)) -> Option<()> {
         let mut path = path.strip_prefix(&self.head)?;
         for (index, Wildcard { is_named, then }) in self.wildcards.iter().enumerate() {
             let (segment, ending) = (first_segment(path), first_segment(then));

@@ -1,18 +1,26 @@
-//! One line of a policy's table: which replies it fits, and what they mean.
+//! One rule: which replies it fits, and what they mean.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use memchr::memmem::Finder;
+use serde_json::Value;
 
 use super::condition::Condition;
-use super::error::{PolicyError, Read, each};
-use super::format::{self, all, is_set};
+use super::error::Result;
+use super::node::Node;
 use super::route::{Route, Routes};
-use super::table::Table;
+use super::sources::{field, header, hint_source};
 use crate::base::time::Nanos;
-use crate::reply::body::FieldId;
-use crate::reply::hint::Source;
+use crate::reply::body::{FieldId, Pointers};
+use crate::reply::hint::HintSource;
 use crate::reply::{Failure, HeaderPart, Headers};
+
+const KEYS: &str = "status failure method path idempotent earlier_may_have_run tag headers body \
+    text action may_have_run strain whole_key cost_spent ignore_advertised fallback_ms hints why";
+
+const STRAINS: [(&str, Option<Strain>); 3] =
+    [("none", None), ("down", Some(Strain::Down)), ("swamped", Some(Strain::Swamped))];
 
 /// What a rule makes of a reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
@@ -36,6 +44,16 @@ pub enum Action {
 }
 
 impl Action {
+    const ALL: [Self; 7] = [
+        Self::Done,
+        Self::Retry,
+        Self::Throttle,
+        Self::Unsure,
+        Self::Unknown,
+        Self::Reject,
+        Self::Quota,
+    ];
+
     /// The name in a policy, such as `throttle`.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -70,7 +88,7 @@ pub(super) struct Rule {
     pub headers: Vec<(HeaderPart, Condition)>,
     pub body: Vec<(FieldId, Condition)>,
     /// A key, in quotes, that a body must have to fit. Looking for it spares a success the parser.
-    pub telltale: Option<Box<Finder<'static>>>,
+    pub required_key: Option<Box<Finder<'static>>>,
     pub text: Option<Condition>,
     pub action: Action,
     pub may_have_run: bool,
@@ -78,8 +96,9 @@ pub(super) struct Rule {
     pub strain: Option<Option<Strain>>,
     pub whole_key: bool,
     pub cost_spent: bool,
+    pub ignore_advertised: bool,
     pub fallback: Option<Nanos>,
-    pub hints: Vec<Source>,
+    pub hints: Vec<HintSource>,
 }
 
 impl Rule {
@@ -99,82 +118,99 @@ impl Rule {
         self.tag.is_some() || !self.body.is_empty()
     }
 
-    /// Enters in the table the fields and the route that the rule asks about.
-    pub(super) fn new(rule: format::Rule, table: &mut Table) -> Read<Self> {
-        let action = rule.action.0;
-        let is_in_doubt = matches!(action, Action::Unsure | Action::Unknown);
-        let may_have_run = rule.may_have_run.map_or(is_in_doubt, |stated| stated.0);
-        if is_in_doubt && !may_have_run {
-            let problem =
-                "the actions unsure and unknown mean that it may have; use retry or reject";
-            return Err(PolicyError::new("may_have_run", problem));
-        }
-        let (mut headers, mut body, mut telltale) = (Vec::new(), Vec::new(), None);
-        for (name, tests) in rule.headers.map_or(Vec::new(), |entries| entries.0) {
-            headers.push((header_part(&format!("headers.{name}"), &name)?, Condition(tests.0)));
-        }
-        for (pointer, tests) in rule.body.map_or(Vec::new(), |entries| entries.0) {
-            let condition = Condition(tests.0);
-            if !condition.passes(None) {
-                telltale = telltale.or(plain_key(&pointer).map(|key| format!("\"{key}\"")));
-            }
-            body.push((table.field(&format!("body.{pointer}"), &pointer)?, condition));
-        }
-        Self {
-            statuses: all(rule.status),
-            failures: all(rule.failure),
-            route: table.route(Route { methods: all(rule.method), paths: all(rule.path) })?,
-            idempotent: rule.idempotent.map(|it| it.0),
-            earlier_may_have_run: rule.earlier_may_have_run.map(|it| it.0),
-            tag: rule.tag.map(|tests| Condition(tests.0)),
-            headers,
-            body,
-            telltale: telltale.map(|key| Finder::new(&key).into_owned().into()),
-            text: rule.text.map(|tests| Condition(tests.0)),
-            action,
-            may_have_run,
-            strain: rule.strain.map(|strain| match strain.0 {
-                format::Strain::None => None,
-                format::Strain::Down => Some(Strain::Down),
-                format::Strain::Swamped => Some(Strain::Swamped),
-            }),
-            whole_key: rule.whole_key.map_or(action == Action::Quota, |stated| stated.0),
-            cost_spent: is_set(rule.cost_spent),
-            fallback: rule.fallback_ms.map(|it| it.0),
-            hints: each("hints", rule.hints, |hint| table.source(hint))?,
-        }
-        .with_its_replies()
+    /// Whether a success that fits it needs no more than one that fits no rule.
+    pub(super) fn is_plainly_done(&self) -> bool {
+        self.action == Action::Done && !self.ignore_advertised
     }
 
-    /// Fills in the replies of a rule that names none.
-    fn with_its_replies(mut self) -> Read<Self> {
-        let needs_response = self.reads_json()
-            || self.text.is_some()
-            || !self.headers.is_empty()
-            || self.action == Action::Done;
-        if needs_response && !self.failures.is_empty() {
+    /// Whether it has a condition that only a response can meet.
+    pub(super) fn reads_response(&self) -> bool {
+        self.reads_json() || self.text.is_some() || !self.headers.is_empty()
+    }
+
+    /// Adds the fields and the route that the rule asks about to those that are known.
+    pub(super) fn read(
+        keys: &Node<'_>,
+        pointers: &mut Arc<Pointers>,
+        routes: &mut Vec<Arc<Route>>,
+    ) -> Result<Self> {
+        keys.allow_keys(KEYS)?;
+        keys.get("why").optional(Node::text)?;
+        let action = keys.get("action").word(&Action::ALL.map(|it| (it.as_str(), it)))?;
+        let is_in_doubt = matches!(action, Action::Unsure | Action::Unknown);
+        let failures = Failure::ALL.map(|it| (it.as_str(), it));
+        let mut required_key = None;
+        let mut rule = Self {
+            statuses: keys.get("status").one_or_list(statuses)?,
+            failures: keys.get("failure").one_or_list(|it| it.word(&failures))?,
+            route: Route::read(keys, routes)?,
+            idempotent: keys.get("idempotent").flag()?,
+            earlier_may_have_run: keys.get("earlier_may_have_run").flag()?,
+            tag: keys.get("tag").optional(Condition::read_on_text)?,
+            headers: keys
+                .get("headers")
+                .entries(|name, it| Ok((header(name, it)?, Condition::read(it)?)))?,
+            body: keys.get("body").entries(|pointer, it| {
+                let condition = Condition::read(it)?;
+                if required_key.is_none() && !condition.passes(None) {
+                    required_key = plain_key(pointer).map(|key| format!("\"{key}\""));
+                }
+                Ok((field(pointer, it, pointers)?, condition))
+            })?,
+            required_key: required_key.map(|key| Finder::new(&key).into_owned().into()),
+            text: keys.get("text").optional(Condition::read_on_text)?,
+            action,
+            may_have_run: keys.get("may_have_run").flag()?.unwrap_or(is_in_doubt),
+            strain: keys.get("strain").optional(|it| it.word(&STRAINS))?,
+            whole_key: keys.get("whole_key").flag()?.unwrap_or(action == Action::Quota),
+            cost_spent: keys.get("cost_spent").is_set()?,
+            ignore_advertised: keys.get("ignore_advertised").is_set()?,
+            fallback: keys.get("fallback_ms").optional(|it| it.millis(0))?,
+            hints: keys.get("hints").list(|it| hint_source(it, pointers))?,
+        };
+        if is_in_doubt && !rule.may_have_run {
+            let problem =
+                "the actions unsure and unknown mean that it may have; use retry or reject";
+            return Err(keys.get("may_have_run").error(problem));
+        }
+        let needs_response = rule.reads_response() || action == Action::Done;
+        if needs_response && !rule.failures.is_empty() {
             let problem = "a failure brings no response, so its rule can't have tag, headers, body, text or the action done";
-            return Err(PolicyError::new("failure", problem));
+            return Err(keys.get("failure").error(problem));
         }
         // Only a rule that names a status under 400 can send a success again.
-        if self.statuses.is_empty() && self.failures.is_empty() {
-            self.statuses.push(400..=u16::MAX);
+        if rule.statuses.is_empty() && rule.failures.is_empty() {
+            rule.statuses.push(400..=u16::MAX);
             if !needs_response {
-                self.failures.extend(Failure::ALL);
+                rule.failures.extend(Failure::ALL);
             }
         }
-        Ok(self)
+        Ok(rule)
     }
+}
+
+fn statuses(status: &Node<'_>) -> Result<RangeInclusive<u16>> {
+    match status_bounds(status.value()) {
+        Some((first @ 200.., last @ ..=999)) if first <= last => Ok(first..=last),
+        _ => Err(status.expected(r#"a status from 200 to 999, such as 429, "5xx" or "500-504""#)),
+    }
+}
+
+fn status_bounds(value: &Value) -> Option<(u16, u16)> {
+    let Some(text) = value.as_str() else {
+        let status = value.as_u64()?.try_into().ok()?;
+        return Some((status, status));
+    };
+    if let Some(class) = text.strip_suffix("xx") {
+        let first = u16::from(class.parse::<u8>().ok()?) * 100;
+        return Some((first, first + 99));
+    }
+    let (first, last) = text.split_once('-')?;
+    Some((first.parse().ok()?, last.parse().ok()?))
 }
 
 /// The first key of a pointer that is no index, and that JSON writes with no escape.
 fn plain_key(pointer: &str) -> Option<&str> {
     let is_plain = |key: &&str| key.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
     pointer.split('/').filter(is_plain).find(|key| !key.is_empty())
-}
-
-pub(super) fn header_part(key: &str, name: &str) -> Read<HeaderPart> {
-    let problem =
-        "expected a header name, such as retry-after or ratelimit;t, with no blank or colon";
-    HeaderPart::new(name).ok_or_else(|| PolicyError::new(key, problem))
 }

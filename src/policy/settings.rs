@@ -2,14 +2,21 @@
 
 use std::sync::Arc;
 
-use super::document::Keys;
-use super::error::{PolicyError, Read, each};
-use super::format::{self, Document, is_set};
-use super::request::RequestReader;
-use super::shape::Objects;
-use super::table::Table;
+use serde_json::Value;
+
+use super::error::Result;
+use super::node::{MILLION, Node};
+use super::request::{Digest, RequestReader};
+use super::route::{Routes, next_bit};
+use super::rules::Rules;
 use crate::base::time::{MILLISECOND, Nanos, scale};
+use crate::reply::Request;
 use crate::reply::advertised::Unit;
+
+const KEYS: &str = "$schema description extends max_attempts attempt_timeout_ms body_idle_ms \
+    min_attempt_ms deadline_ms max_wait_ms max_queue_ms patient probe_ms backoff hint_spread \
+    server_deadline rate_limit max_in_flight learn outage quota retry_budget breaker scope cost \
+    side_effects body_paths idempotent_paths idempotency_key_paths tag hints advertised rules";
 
 /// Uneven delay in a network is about this much, however short a limit's span is.
 const LEAST_MARGIN: Nanos = 100 * MILLISECOND;
@@ -38,7 +45,9 @@ pub(crate) struct Settings {
     pub budget: Option<BudgetSettings>,
     pub breaker: Option<BreakerSettings>,
     pub(super) requests: Arc<RequestReader>,
-    pub(super) table: Table,
+    pub(super) rules: Rules,
+    /// The bit among a call's routes which says that its request has `side_effects`, or else 0.
+    pub(super) side_effects: Routes,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -102,77 +111,100 @@ impl Settings {
         hint.saturating_add(scale(hint, self.hint_spread))
     }
 
-    /// Whether an inherited key must be read again. The large parts are shared with the parent,
-    /// unless the policy's `own` keys change them.
-    pub(super) fn rereads(key: &str, own: &Keys) -> bool {
-        match key {
-            "description" | "rules" | "hints" | "tag" => false,
-            "advertised" => own.contains_key(key),
-            _ => !RequestReader::KEYS.contains(&key) || changes_requests(own),
-        }
+    pub(crate) fn is_idempotent(&self, request: &Request<'_>) -> bool {
+        self.requests.is_idempotent(request)
     }
 
-    /// `document` has the policy's `own` keys, merged over those that it [rereads](Self::rereads).
-    pub(super) fn new(mut document: Document, own: &Keys, parent: Option<&Self>) -> Read<Self> {
+    pub(crate) fn digest(&self, request: &Request<'_>) -> Digest {
+        let mut digest = self.requests.digest(request, self.side_effects);
+        digest.routes |= self.rules.routes_of(request);
+        digest
+    }
+
+    /// `keys` has the policy's `own` keys, merged over those of its `parent`. What the own ones leave
+    /// alone of the large parts is shared with the parent.
+    pub(super) fn read(keys: &Node<'_>, own: &Node<'_>, parent: Option<&Self>) -> Result<Self> {
+        keys.allow_keys(KEYS)?;
+        keys.get("$schema").optional(Node::text)?;
+        keys.get("description").optional(Node::text)?;
         let requests = match parent {
-            Some(parent) if !changes_requests(own) => parent.requests.clone(),
-            _ => Arc::new(RequestReader::new(&mut document)?),
-        };
-        let inherited = parent.map(|parent| parent.table.clone()).unwrap_or_default();
-        let table = inherited.extended(&mut document, own)?;
-        let rate_limits = match document.rate_limit {
-            Some(Objects(mut one)) if one.len() == 1 => {
-                vec![RateLimit::new(one.remove(0)).map_err(|error| error.inside("rate_limit"))?]
+            Some(parent) if RequestReader::KEYS.iter().all(|key| own.get(key).is_missing()) => {
+                parent.requests.clone()
             }
-            list => each("rate_limit", list.map(|list| list.0), RateLimit::new)?,
+            _ => Arc::new(RequestReader::read(keys)?),
         };
+        let rules = Rules::read(keys, own, parent.map(|parent| &parent.rules))?;
+        let side_effects = keys.get("side_effects").optional(|it| next_bit(&rules.routes, it))?;
+        let limits = keys.get("rate_limit");
         Ok(Self {
-            max_attempts: document.max_attempts.0,
-            attempt_timeout: document.attempt_timeout_ms.0,
-            min_attempt: document.min_attempt_ms.0,
-            deadline: document.deadline_ms.map(|it| it.0),
-            max_wait: document.max_wait_ms.0,
-            max_queue: document.max_queue_ms.map(|it| it.0),
-            patient: is_set(document.patient),
-            by_route: requests.by_route,
-            probe: document.probe_ms.map(|it| it.0),
-            backoff: document.backoff.map_or(Backoff::default(), |it| Backoff {
-                initial: it.initial_ms.0,
-                factor: it.factor.0,
-                max: it.max_ms.0,
-                jitter: it.jitter.0,
-            }),
-            hint_spread: document.hint_spread.0,
-            server_deadline: document.server_deadline.map(|it| ServerDeadline {
-                work_ends: it.work_ms.0,
-                classification_ends: it.work_ms.0 + it.classification_ms.0,
-            }),
-            rate_limits,
-            max_in_flight: document.max_in_flight.map(|it| it.0),
-            body_idle: document.body_idle_ms.map(|it| it.0),
-            learn: document.learn.map(|it| LearnSettings { forget: it.forget_ms.0 }),
-            outage: document.outage.map(|it| OutageSettings { hold: it.hold_ms.0 }),
-            quota: document
-                .quota
-                .map(|it| Quota { per_month: it.per_month.0.into(), enforce: is_set(it.enforce) }),
-            budget: document.retry_budget.map(|it| BudgetSettings {
-                retries: it.retries.0,
-                per_success: it.per_success.0,
-                refill: it.refill_ms.0,
-            }),
-            breaker: (document.breaker)
-                .map(|it| BreakerSettings { failures: it.failures.0, open: it.open_ms.0 }),
+            max_attempts: keys.get("max_attempts").count(1, MILLION)?,
+            attempt_timeout: keys.get("attempt_timeout_ms").millis(1)?,
+            min_attempt: keys.get("min_attempt_ms").millis(0)?,
+            deadline: keys.get("deadline_ms").optional(|it| it.millis(1))?,
+            max_wait: keys.get("max_wait_ms").millis(0)?,
+            max_queue: keys.get("max_queue_ms").optional(|it| it.millis(0))?,
+            patient: keys.get("patient").is_set()?,
+            by_route: keys.get("scope").get("routes").is_set()?,
+            probe: keys.get("probe_ms").optional(|it| it.millis(1))?,
+            backoff: keys.get("backoff").optional(Backoff::read)?.unwrap_or_default(),
+            hint_spread: keys.get("hint_spread").number(0, 10)?,
+            server_deadline: keys.get("server_deadline").optional(|it| {
+                it.allow_keys("work_ms classification_ms")?;
+                let work_ends = it.get("work_ms").millis(1)?;
+                let classification_ends = work_ends + it.get("classification_ms").millis(0)?;
+                Ok(ServerDeadline { work_ends, classification_ends })
+            })?,
+            rate_limits: match limits.value() {
+                Value::Object(_) => vec![RateLimit::read(&limits)?],
+                Value::Array(_) | Value::Null => limits.list(RateLimit::read)?,
+                _ => return Err(limits.expected("an object or a list of objects")),
+            },
+            max_in_flight: keys.get("max_in_flight").optional(|it| it.count(1, MILLION))?,
+            body_idle: keys.get("body_idle_ms").optional(|it| it.millis(1))?,
+            learn: keys.get("learn").optional(|it| {
+                it.allow_keys("forget_ms")?;
+                Ok(LearnSettings { forget: it.get("forget_ms").millis(1)? })
+            })?,
+            outage: keys.get("outage").optional(|it| {
+                it.allow_keys("hold_ms")?;
+                Ok(OutageSettings { hold: it.get("hold_ms").millis(0)? })
+            })?,
+            quota: keys.get("quota").optional(|it| {
+                it.allow_keys("per_month enforce")?;
+                let per_month = it.get("per_month").count(1, u32::MAX)?.into();
+                Ok(Quota { per_month, enforce: it.get("enforce").is_set()? })
+            })?,
+            budget: keys.get("retry_budget").optional(|it| {
+                it.allow_keys("retries per_success refill_ms")?;
+                Ok(BudgetSettings {
+                    retries: it.get("retries").count(0, MILLION)?,
+                    per_success: it.get("per_success").number(0, MILLION)?,
+                    refill: it.get("refill_ms").millis(1)?,
+                })
+            })?,
+            breaker: keys.get("breaker").optional(|it| {
+                it.allow_keys("failures open_ms")?;
+                let failures = it.get("failures").count(1, MILLION)?;
+                Ok(BreakerSettings { failures, open: it.get("open_ms").millis(1)? })
+            })?,
             requests,
-            table,
+            rules,
+            side_effects: side_effects.unwrap_or(0),
         })
     }
 }
 
-fn changes_requests(own: &Keys) -> bool {
-    RequestReader::KEYS.iter().any(|&key| own.contains_key(key))
-}
-
 impl Backoff {
+    fn read(keys: &Node<'_>) -> Result<Self> {
+        keys.allow_keys("initial_ms factor max_ms jitter")?;
+        Ok(Self {
+            initial: keys.get("initial_ms").millis(0)?,
+            factor: keys.get("factor").number(1, 1000)?,
+            max: keys.get("max_ms").millis(0)?,
+            jitter: keys.get("jitter").number(0, 1)?,
+        })
+    }
+
     /// The wait before retry `n` (from 1), with no jitter taken off.
     pub(crate) fn before_retry(&self, n: u32) -> Nanos {
         let steps = n.saturating_sub(1).try_into().unwrap_or(i32::MAX);
@@ -186,16 +218,21 @@ impl Backoff {
 }
 
 impl RateLimit {
-    fn new(limit: format::RateLimit) -> Read<Self> {
-        let (amount, unit) = match (limit.requests, limit.cost) {
-            (Some(requests), None) => (requests.0.into(), Unit::Requests),
-            (None, Some(cost)) => (cost.0.into(), Unit::Cost),
-            _ => return Err(PolicyError::new("", "expected either requests or cost")),
+    fn read(keys: &Node<'_>) -> Result<Self> {
+        keys.allow_keys("requests cost per_ms burst margin")?;
+        let requests = keys.get("requests").optional(|it| it.count(1, MILLION))?;
+        let cost = keys.get("cost").optional(|it| it.count(1, u32::MAX))?;
+        let per = keys.get("per_ms").millis(1)?;
+        let burst = keys.get("burst").optional(|it| it.count(1, u32::MAX))?.map(u64::from);
+        let margin = match keys.get("margin").optional(|it| it.number(0, 10))? {
+            Some(share) => (per as f64 * share).round() as Nanos,
+            None => LEAST_MARGIN.max(per / 100),
         };
-        let per = limit.per_ms.0;
-        let margin = (limit.margin)
-            .map_or(LEAST_MARGIN.max(per / 100), |share| (per as f64 * share.0).round() as Nanos);
-        let burst = limit.burst.map(|burst| burst.0.into());
+        let (amount, unit) = match (requests, cost) {
+            (Some(requests), None) => (requests.into(), Unit::Requests),
+            (None, Some(cost)) => (cost.into(), Unit::Cost),
+            _ => return Err(keys.error("expected either requests or cost")),
+        };
         Ok(Self { amount, span: per + margin, margin, burst, unit })
     }
 }

@@ -12,6 +12,9 @@ use smallvec::SmallVec;
 
 use crate::base::text::without_bom;
 
+/// The most of a body that redial looks at or keeps: 64 KiB. A driver need not read more to decide.
+pub const MAX_BODY: usize = 64 * 1024;
+
 /// In a pointer, any element of a list.
 const ANY: &str = "*";
 
@@ -77,20 +80,31 @@ impl Pointers {
 
     /// Whether the body starts with a whole JSON value.
     pub(crate) fn read<'a>(&self, body: &'a [u8], found: &mut Fields<'a>) -> bool {
-        if body.is_empty() || self.root.children.is_empty() {
-            return false;
+        !body.is_empty()
+            && !self.root.children.is_empty()
+            && self.root.read(without_bom(body), found)
+    }
+
+    /// Reads one member of the body's object, if a pointer leads into it. `value` may go on past it.
+    pub(crate) fn read_member<'a>(&self, key: &[u8], value: &'a [u8], found: &mut Fields<'a>) {
+        if let Some(segment) = self.root.child(key) {
+            segment.read(value, found);
         }
-        let mut pick = |lenient| {
-            found.0.clear();
-            let mut json = serde_json::Deserializer::from_slice(without_bom(body));
-            json.deserialize_any(Pick { segment: &self.root, found, lenient })
-        };
-        // An error only marks the end of what can be read, but the lenient reading may get further.
-        pick(false).map_or_else(|error| error.is_syntax() && pick(true).is_ok(), |()| true)
     }
 }
 
 impl Segment {
+    fn read<'a>(&self, json: &'a [u8], found: &mut Fields<'a>) -> bool {
+        let before = found.0.len();
+        let mut pick = |lenient| {
+            found.0.truncate(before);
+            Pick { segment: self, found, lenient }
+                .deserialize(&mut serde_json::Deserializer::from_slice(json))
+        };
+        // An error only marks the end of what can be read, but the lenient reading may get further.
+        pick(false).map_or_else(|error| error.is_syntax() && pick(true).is_ok(), |()| true)
+    }
+
     fn add(&mut self, keys: &[String], id: FieldId, segments: &mut usize) -> Option<()> {
         let Some((key, rest)) = keys.split_first() else {
             self.ids.push(id);
@@ -173,21 +187,6 @@ impl<'a> Fields<'a> {
     pub(crate) fn all(&self, id: FieldId) -> impl Iterator<Item = &Scalar<'a>> {
         let all = self.0.iter().filter(move |(found, _)| *found == id).map(|(_, value)| value);
         all.take(if id.is_many { usize::MAX } else { 1 })
-    }
-
-    pub(crate) fn into_owned<'any>(self) -> Fields<'any> {
-        let mut owned = Fields::default();
-        for (id, value) in self.0 {
-            let value = match value {
-                Scalar::Text(text) => Scalar::Text(text.into_owned().into()),
-                Scalar::Null => Scalar::Null,
-                Scalar::Bool(flag) => Scalar::Bool(flag),
-                Scalar::Number(number) => Scalar::Number(number),
-                Scalar::Nested => Scalar::Nested,
-            };
-            owned.0.push((id, value));
-        }
-        owned
     }
 }
 

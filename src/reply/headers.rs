@@ -1,6 +1,6 @@
 //! Headers, in whatever collection the caller's HTTP client keeps them.
 
-use super::advertised::list::members;
+use super::list::members;
 
 /// A collection of headers.
 ///
@@ -29,7 +29,7 @@ impl Headers for () {
 impl<N: AsRef<[u8]>, V: AsRef<[u8]>> Headers for &[(N, V)] {
     fn for_each_value(&self, name: &str, visit: &mut dyn FnMut(&[u8])) {
         for (candidate, value) in *self {
-            if candidate.as_ref().eq_ignore_ascii_case(name.as_bytes()) {
+            if is_named(candidate.as_ref(), name) {
                 visit(value.as_ref());
             }
         }
@@ -76,6 +76,12 @@ impl Headers for http::HeaderMap {
         self.iter().for_each(|(name, value)| visit(name.as_ref(), value.as_bytes()));
         true
     }
+}
+
+/// Whether a header's name is the `wanted` one, in any letter case.
+#[inline]
+pub(super) fn is_named(name: &[u8], wanted: &str) -> bool {
+    name.eq_ignore_ascii_case(wanted.as_bytes())
 }
 
 /// What a policy reads of a header: `name` is its values, `name;p` their parameter `p`, and `name;`

@@ -7,7 +7,7 @@ use time::OffsetDateTime;
 use time::format_description::well_known::{Rfc2822, Rfc3339};
 
 use super::body::{FieldId, Fields, Scalar};
-use super::{HeaderPart, Headers};
+use super::headers::{HeaderPart, Headers};
 use crate::base::time::{MILLISECOND, Nanos, SECOND, nanos};
 
 /// A number in billionths, or an instant in nanoseconds since the Unix epoch.
@@ -25,7 +25,7 @@ const WEEKDAYS: [&str; 7] =
 
 /// Where a hint stands, and how it is written.
 #[derive(Debug)]
-pub(crate) struct Source {
+pub(crate) struct HintSource {
     pub place: Place,
     /// The words that it follows, in a message.
     pub after: Option<String>,
@@ -35,7 +35,7 @@ pub(crate) struct Source {
     pub fallback: bool,
 }
 
-impl Source {
+impl HintSource {
     fn rounded_up(&self, hint: Nanos) -> Nanos {
         match (self.rounded_down, self.format) {
             // A Unix second is always waited out to its end.
@@ -54,8 +54,7 @@ pub(crate) enum Place {
     Text,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
     /// Seconds, a Unix time, a date or a duration.
     RetryAfter,
@@ -68,33 +67,33 @@ pub(crate) enum Format {
 }
 
 /// Reads the hints of one response.
-pub(crate) struct Hints<'r, 'a> {
-    headers: &'r dyn Headers,
-    fields: &'r Fields<'a>,
+pub(crate) struct Hints<'a> {
+    headers: &'a dyn Headers,
     wall: Billionths,
     server_time: OnceCell<Billionths>,
 }
 
-impl<'r, 'a> Hints<'r, 'a> {
-    pub(crate) fn new(headers: &'r dyn Headers, fields: &'r Fields<'a>, wall: i64) -> Self {
-        Self { headers, fields, wall: wall.into(), server_time: OnceCell::new() }
+impl<'a> Hints<'a> {
+    pub(crate) fn new(headers: &'a dyn Headers, wall: i64) -> Self {
+        Self { headers, wall: wall.into(), server_time: OnceCell::new() }
     }
 
     /// `text` is the whole body.
     pub(crate) fn longest<'s>(
         &self,
-        sources: impl Iterator<Item = &'s Source>,
+        sources: impl Iterator<Item = &'s HintSource>,
+        fields: &Fields<'_>,
         text: &[u8],
     ) -> Option<Nanos> {
         let (mut longest, mut longest_fallback) = (None, None);
         for source in sources {
             let slot = if source.fallback { &mut longest_fallback } else { &mut longest };
-            *slot = self.read(source, text).map(|hint| source.rounded_up(hint)).max(*slot);
+            *slot = self.read(source, fields, text).map(|hint| source.rounded_up(hint)).max(*slot);
         }
         longest.or(longest_fallback)
     }
 
-    fn read(&self, source: &Source, text: &[u8]) -> Option<Nanos> {
+    fn read(&self, source: &HintSource, fields: &Fields<'_>, text: &[u8]) -> Option<Nanos> {
         match &source.place {
             Place::Header(part) => {
                 let mut longest = None;
@@ -103,12 +102,12 @@ impl<'r, 'a> Hints<'r, 'a> {
                 });
                 longest
             }
-            Place::Field(id) => self.fields.all(*id).filter_map(|it| self.field(it, source)).max(),
+            Place::Field(id) => fields.all(*id).filter_map(|it| self.field(it, source)).max(),
             Place::Text => self.in_text(text, source),
         }
     }
 
-    fn field(&self, value: &Scalar<'_>, source: &Source) -> Option<Nanos> {
+    fn field(&self, value: &Scalar<'_>, source: &HintSource) -> Option<Nanos> {
         let reads_text = matches!(source.format, Format::RetryAfter | Format::Duration);
         match (value, &source.after) {
             (&Scalar::Number(number @ 0.0..), None) => {
@@ -121,7 +120,7 @@ impl<'r, 'a> Hints<'r, 'a> {
         }
     }
 
-    fn in_text(&self, text: &[u8], source: &Source) -> Option<Nanos> {
+    fn in_text(&self, text: &[u8], source: &HintSource) -> Option<Nanos> {
         let Some(words) = &source.after else { return self.list(text, source.format) };
         // The sentence goes on, so the wait is the longest run of whole words that reads as one.
         let rest = after(text, words)?.trim_ascii_start();
@@ -131,6 +130,9 @@ impl<'r, 'a> Hints<'r, 'a> {
     }
 
     pub(super) fn list(&self, value: &[u8], format: Format) -> Option<Nanos> {
+        if let Some(number) = whole_number(value) {
+            return Some(self.number(Billionths::from(number) * ONE, format));
+        }
         // A date has a comma of its own.
         if format == Format::RetryAfter
             && value.contains(&b',')
@@ -203,6 +205,14 @@ fn wait(length: Billionths) -> Nanos {
 
 fn thousandth(number: Billionths) -> Billionths {
     number.saturating_add(999) / 1000
+}
+
+/// Up to 15 digits, which is all that a float holds exactly.
+pub(super) fn whole_number(text: &[u8]) -> Option<u64> {
+    (1..=15).contains(&text.len()).then_some(())?;
+    let push =
+        |sum: u64, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + u64::from(byte - b'0'));
+    text.iter().try_fold(0, push)
 }
 
 /// Digits with or without a fraction, rounded up. A float would cut a Unix time short.

@@ -4,6 +4,7 @@ pub(crate) mod advertised;
 pub(crate) mod body;
 mod headers;
 pub(crate) mod hint;
+mod list;
 mod request;
 pub(crate) mod strings;
 pub(crate) mod success;
@@ -12,15 +13,13 @@ pub(crate) mod url;
 use std::fmt;
 use std::time::Duration;
 
+pub use body::MAX_BODY;
 pub(crate) use headers::HeaderPart;
 pub use headers::Headers;
 pub use request::Request;
 
 pub use crate::base::failure::Failure;
 use crate::base::history::History;
-
-/// The most of a body that redial looks at or keeps: 64 KiB. A driver need not read more to decide.
-pub const MAX_BODY: usize = 64 * 1024;
 
 /// The longest that a driver waits, in all, for the body that a decision needs: 5 s. The
 /// attempt's timeout ends the wait sooner.

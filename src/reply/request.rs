@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Headers;
+use super::headers::Headers;
 use super::url::Url;
 
 /// A request, for [`CallOptions::describe`](crate::CallOptions::describe).

@@ -1,33 +1,51 @@
-//! The lengths of the strings in a request's JSON, for an estimate of its cost.
+//! The strings in a request's JSON.
 //!
 //! A parser would copy every prompt to undo its escapes, where counting them is enough.
 
-use memchr::{memchr, memchr2};
+use memchr::memchr2;
 
 pub(crate) struct JsonString<'a> {
     /// Between the quotes, with its escapes.
     pub raw: &'a [u8],
-    pub is_key: bool,
+    /// If it is a key, the text from its value on.
+    pub value: Option<&'a [u8]>,
+    /// How many objects and lists it stands in.
+    pub depth: usize,
     /// How many bytes more than one its escapes take.
     escaped: usize,
 }
 
 impl JsonString<'_> {
     pub(crate) fn chars(&self) -> usize {
-        let starts_a_char = |byte: &&u8| !(0x80..0xc0).contains(*byte);
-        let all = if self.raw.is_ascii() {
-            self.raw.len()
-        } else {
-            self.raw.iter().filter(starts_a_char).count()
-        };
-        all.saturating_sub(self.escaped)
+        if self.raw.is_ascii() {
+            return self.raw.len().saturating_sub(self.escaped);
+        }
+        // Sums that fit a byte let the compiler count many bytes at once.
+        let starts =
+            |chunk: &[u8]| chunk.iter().map(|&byte| u8::from(byte & 0xc0 != 0x80)).sum::<u8>();
+        self.raw
+            .chunks(128)
+            .map(starts)
+            .map(usize::from)
+            .sum::<usize>()
+            .saturating_sub(self.escaped)
     }
 }
 
 /// The last may be cut short by the end of the text.
 pub(crate) fn strings(mut json: &[u8]) -> impl Iterator<Item = JsonString<'_>> {
+    let mut depth = 0_usize;
     std::iter::from_fn(move || {
-        let text = &json[memchr(b'"', json)? + 1..];
+        let text = loop {
+            let (byte, rest) = json.split_first()?;
+            match byte {
+                b'"' => break rest,
+                b'{' | b'[' => depth += 1,
+                b'}' | b']' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            json = rest;
+        };
         let (mut end, mut escaped) = (0, 0);
         loop {
             end += memchr2(b'"', b'\\', &text[end..]).unwrap_or(text.len() - end);
@@ -38,8 +56,7 @@ pub(crate) fn strings(mut json: &[u8]) -> impl Iterator<Item = JsonString<'_>> {
             }
             end = text.len().min(end + 2);
         }
-        json = text.get(end + 1..).unwrap_or_default();
-        let is_key = json.trim_ascii_start().starts_with(b":");
-        Some(JsonString { raw: &text[..end], is_key, escaped })
+        json = text.get(end + 1..).unwrap_or_default().trim_ascii_start();
+        Some(JsonString { raw: &text[..end], value: json.strip_prefix(b":"), depth, escaped })
     })
 }

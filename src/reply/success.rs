@@ -6,8 +6,9 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::hint::after;
-use super::{Headers, MAX_BODY};
+use super::body::MAX_BODY;
+use super::headers::Headers;
+use super::hint::{after, whole_number};
 use crate::base::text::without_bom;
 
 /// Whether more of the body could still make it one that [`content`] gives. Unless it is wanted
@@ -21,7 +22,7 @@ pub(crate) fn needs_more(headers: &dyn Headers, body: &[u8], as_text: bool) -> b
     }
     let mut is_settled = false;
     headers.for_each_value("content-length", &mut |length| {
-        let length = str::from_utf8(length.trim_ascii()).ok().and_then(|it| it.parse::<u64>().ok());
+        let length = whole_number(length.trim_ascii());
         is_settled |= length.is_some_and(|it| it >= MAX_BODY as u64 || it == body.len() as u64);
     });
     !is_settled && (as_text || is_unfinished_json(without_bom(body).trim_ascii()))

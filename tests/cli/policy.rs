@@ -21,18 +21,19 @@ fn show_prints_the_merged_policy_and_its_rules() {
     let shown = redial(&["policy", "show", "-"], policy).stdout;
     for part in [
         r"a\u{1b}[2J",
-        "backoff                factor 3, initial_ms 500, jitter 0.5, max_ms 32000\n",
+        r#"backoff                {"factor":3,"initial_ms":500,"jitter":0.5,"max_ms":32000}"#,
+        r#""header":"retry-after"}
+                       {"format":"milliseconds","#,
         r#"
    0  retry     423, 5xx
-                  if header x-lock is null
-                  if body /a\n is 1 or contains "\u{9b}"
-                  hint: body /wait as seconds, if no other gives one
-                  with no hint: 20 ms
-                  why: locked
+                  body: {"/a\n":[1,{"contains":"\u009b"}]}
+                  fallback_ms: 20
+                  headers: {"x-lock":null}
+                  hints: [{"body":"/wait","fallback":true,"format":"seconds"}]
+                  why: "locked"
    1  unknown   301, 302
-                  if idempotent is false
 "#,
-        "  12  unsure    400 and up, any failure\n",
+        "  unsure    any error\n",
     ] {
         assert!(shown.contains(part), "no {part:?} in\n{shown}");
     }
@@ -47,15 +48,21 @@ fn show_as_json_is_a_policy_file() {
 #[test]
 fn check_reports_warnings_and_the_longest_call() {
     let clean = redial(&["policy", "check", "--strict", "expand"], "");
-    assert_eq!(clean.stdout, "expand: valid; a call takes at most 13m, apart from queueing\n");
-    assert_eq!(clean.code, 0);
+    assert!(
+        clean.stdout.starts_with(
+            "expand: valid; a call may queue without bound, since neither max_queue_ms"
+        )
+    );
+    assert!(clean.code == 0 && clean.stdout.contains("otherwise it takes at most 13m, plus"));
+    let bounded = redial(&["policy", "check", "-"], r#"{"extends": "http", "deadline_ms": 9e6}"#);
+    assert_eq!(bounded.stdout, "standard input: valid; a call takes at most 2h 30m\n");
 
-    let file = saved("hasty.json", r#"{"attempt_timeout_ms": 30000}"#);
+    let file = saved("hasty.json", r#"{"attempt_timeout_ms": 30000, "max_queue_ms": 10000}"#);
     let hasty = redial(&["policy", "check", &file], "");
     assert!(
         hasty.stdout.contains("hasty.json: warning: attempt_timeout_ms: 30s is under the 2m 35s")
     );
-    assert!(hasty.stdout.contains("at most 5m 30s"), "{hasty:?}");
+    assert!(hasty.stdout.contains("a call takes at most 5m 40s, plus"), "{hasty:?}");
     assert_eq!((hasty.code, redial(&["policy", "check", "--strict", &file], "").code), (0, 1));
 }
 
@@ -82,28 +89,6 @@ fn an_endless_policy_is_refused() {
 #[test]
 fn schema_prints_the_librarys() {
     assert_eq!(redial(&["policy", "schema"], "").stdout.trim_end(), Policy::json_schema());
-}
-
-#[test]
-fn show_leaves_out_no_key() {
-    let policy = r#"{"extends": "openai", "rate_limit": [{"cost": 9, "per_ms": 5}, {"requests": 2, "per_ms": 5}],
-        "advertised": [{"body": {"/\u001b": "limit"}}], "rules": [
-        {"method": "POST", "path": ["/a", "/b"], "text": "busy", "action": "retry", "strain": "none",
-         "hints": [{"after": "in", "format": "seconds", "rounded_down": true}]}]}"#;
-    let shown = redial(&["policy", "show", "-"], policy).stdout;
-    for part in [
-        "cost 9, per_ms 5\n                       per_ms 5, requests 2\n",
-        r"body (/\u{1b} limit)",
-        r#"
-                  if method is POST
-                  if path is /a or /b
-                  if text is "busy"
-                  strain: none
-                  hint: body after "in" as seconds, rounded down
-"#,
-    ] {
-        assert!(shown.contains(part), "no {part:?} in\n{shown}");
-    }
 }
 
 #[test]

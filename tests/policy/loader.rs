@@ -170,9 +170,11 @@ fn objects_merge_and_null_turns_a_part_off() {
 }
 
 #[test]
-fn own_rules_go_first_and_other_lists_replace() {
-    let (rule, hint) =
-        (json!({"status": 423, "action": "retry"}), json!({"header": "x", "format": "seconds"}));
+fn own_rules_and_hints_go_first_and_other_lists_replace() {
+    let (rule, hint) = (
+        json!({"status": 423, "action": "retry"}),
+        json!({"header": "Retry-After", "format": "seconds"}),
+    );
     let policy = merged(&load(
         &json!({"extends": "openai", "rules": [rule], "hints": [hint], "tag": ["/a"]}),
     ));
@@ -180,7 +182,12 @@ fn own_rules_go_first_and_other_lists_replace() {
     let (first, inherited) = policy["rules"].as_array().unwrap().split_first().unwrap();
     assert_eq!((first, inherited), (&rule, &openai["rules"].as_array().unwrap()[..]));
     assert_eq!(inherited.last(), merged(&Policy::http())["rules"].as_array().unwrap().last());
-    assert_eq!((&policy["hints"], &policy["tag"]), (&json!([hint]), &json!(["/a"])));
+    // The inherited source for the same header has gone.
+    assert_eq!(
+        policy["hints"],
+        json!([hint, {"header": "retry-after-ms", "format": "milliseconds"}])
+    );
+    assert_eq!(policy["tag"], json!(["/a"]));
 }
 
 #[test]

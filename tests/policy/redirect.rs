@@ -79,7 +79,8 @@ fn one_that_is_not_followed_is_no_success() {
     for name in Policy::builtin_names() {
         let judge = |idempotent, status| {
             let options = CallOptions::new().idempotent(idempotent);
-            verdict(&Policy::builtin(name).unwrap(), options, Reply::status(status))
+            let reply = Reply::response(status, &[("location", "/b")], b"");
+            verdict(&Policy::builtin(name).unwrap(), options, reply)
         };
         let unknown = "outcome_unknown?";
         let statuses = [301, 302, 303, 304, 307, 308];

@@ -64,7 +64,8 @@ fn a_key_counts_only_where_the_api_takes_one() {
 fn what_the_caller_set_stays() {
     let set = CallOptions::new().idempotent(false).scope("mine").cost(3);
     let request = Request::new("PUT", "https://h/v1/responses").body(br#"{"model": "m"}"#);
-    assert_eq!(set.describe(&Policy::openai(), &request), set);
+    let described = set.describe(&Policy::openai(), &request);
+    assert_eq!(described, described.idempotent(false).scope("mine").cost(3));
 }
 
 /// Whether this response to the first call makes the second wait.
@@ -135,58 +136,76 @@ fn a_secondary_limit_and_spent_credit_hold_every_scope() {
     assert!(holds(&openai, big, Reply::response(429, &(), spent), small));
 }
 
-/// The cost that a sent call is charged, found from the least limit that lets it through.
-fn cost(name: &str, url: &str, body: &Value) -> u64 {
-    let fits = |&limit: &u64| {
-        let policy = load(&json!({"extends": name, "rate_limit": {"cost": limit, "per_ms": 1000}}));
-        let (options, now) = (posting(&policy, url, body), Now::from_nanos(0, 0));
-        matches!(Retrier::new(policy, 1).call(options, now).poll(now), Step::Send { .. })
-    };
-    Vec::from_iter(1..5000).partition_point(|limit| !fits(limit)) as u64 + 1
+/// The cost that a call is charged, or 0 if it has none.
+fn cost(policy: &Policy, url: &str, body: &Value) -> u64 {
+    let now = Now::from_nanos(0, 0);
+    let mut call = Retrier::new(policy.clone(), 1).call(posting(policy, url, body), now);
+    call.poll(now);
+    call.handle_reply(1, Reply::status(200), now).unwrap();
+    call.charge().map_or(0, |charge| charge.cost())
 }
 
 #[test]
-fn openai_charges_the_larger_of_the_prompt_and_the_answer() {
-    let cost = |body| cost("openai", "/v1/chat/completions", &body);
-    let prompt = "é\n\u{1}\"".repeat(100);
-    assert_eq!(cost(json!({"messages": [{"content": prompt}], "max_tokens": 20})), 100);
-    assert_eq!(cost(json!({"messages": [{"content": prompt}], "max_completion_tokens": 700})), 700);
-    let image = json!({"image_url": {"url": "A".repeat(100_000)}});
-    assert_eq!(cost(json!({"messages": [{"content": [image, {"text": prompt}]}]})), 100);
+fn openai_charges_only_the_prompts_text() {
+    let charged = |body| cost(&Policy::openai(), "/v1/chat/completions", &body);
+    let (prompt, long) = ("é\n\u{1}\"".repeat(100), "A".repeat(100_000));
+    let capped = json!({"messages": [{"content": prompt}], "max_tokens": 700});
+    assert_eq!(charged(capped.clone()), 100);
+    let azure = load(&json!({"extends": "openai", "cost": {"at_least": "/max_tokens"}}));
+    assert_eq!(cost(&azure, "/v1/chat/completions", &capped), 700);
+    for other in [
+        json!({"image_url": {"url": long}}),
+        json!({"input_audio": long}),
+        json!({"clip": format!("data:video/mp4;base64,{long}")}),
+        json!({"summary": [{"text": long}, long]}),
+    ] {
+        assert_eq!(charged(json!({"messages": [{"content": [other, {"text": prompt}]}]})), 100);
+    }
+    assert_eq!(charged(json!({"tools": [{"description": long, "defer_loading": true}]})), 0);
 }
 
 #[test]
-fn anthropic_charges_only_a_prompt_that_is_not_cached() {
-    let cost = |body| cost("anthropic", "/v1/messages", &body);
+fn anthropic_charges_only_a_prompt_that_it_will_read() {
+    let cost = |body| cost(&Policy::anthropic(), "/v1/messages", &body);
     let text = "word".repeat(300);
     assert_eq!(cost(json!({"system": text, "max_tokens": 4000})), 300);
-    assert_eq!(cost(json!({"system": [{"text": text, "cache_control": {}}]})), 1);
+    assert_eq!(cost(json!({"content": [{"thinking": text}, {"source": {"content": text}}]})), 1);
+    assert_eq!(cost(json!({"content": [{"text": text}, {"type": "compaction"}]})), 0);
+    assert_eq!(cost(json!({"system": [{"text": text, "cache_control": {}}]})), 0);
     assert_eq!(cost(json!({"system": r#""cache_control": 000"#})), 5);
 }
 
 #[test]
-fn a_huge_body_is_charged_for_its_start_and_keeps_its_model() {
-    let describe = |policy: &Policy, url, options: CallOptions, body: &str| {
-        options.describe(policy, &Request::new("POST", url).body(body.as_bytes()))
-    };
-    let text = "word".repeat(2 << 20);
-    let first = format!(r#"{{"model":"gpt","input":"{text}"}}"#);
-    let last = format!(r#"{{"input":"{text}","model":"gpt"}}"#);
-    let (none, small) = (CallOptions::new(), r#"{"model":"gpt"}"#);
+fn fields_are_found_after_a_huge_prompt_and_never_inside_one() {
+    let (policy, text) =
+        (Policy::anthropic(), r#"{"model": "other", "mcp_servers": [1]}]"#.repeat(1 << 17));
+    let describe = |body| posting(&policy, "/v1/messages", &body).cost(1);
+    let messages = json!([{"content": text, "model": "inner"}]);
+    let plain = describe(json!({"model": "m"}));
+    assert_eq!(describe(json!({"a": messages, "model": "m"})), plain);
+    let acting = describe(json!({"a": messages, "mcp_servers": [{}], "model": "m"}));
+    let judge = |options| verdict(&policy, options, Reply::status(500));
+    assert_eq!([judge(plain), judge(acting)], ["retry?", "outcome_unknown?"]);
+}
 
-    // Of the first 4 MiB, all is text but the keys and the punctuation.
-    let openai = |options, body| describe(&Policy::openai(), "/v1/responses", options, body);
-    assert_eq!(openai(none, &first), openai(none.cost((1 << 20) - 6), small));
-    assert_eq!(openai(none, &last), openai(none.cost((1 << 20) - 3), small));
-
-    // The part that is not read may have a `cache_control`.
-    let anthropic = |body| describe(&Policy::anthropic(), "/v1/messages", none, body);
-    assert_eq!(anthropic(&first), anthropic(r#"{"model":"gpt","cache_control":{}}"#));
+/// Saved state and fleets know a scope by this hash.
+#[test]
+fn a_scope_has_the_hash_that_was_released() {
+    for (name, url, hash) in [
+        ("http", "https://API.example.com/x", 5542465859749464520_u64),
+        ("openai", "https://h/openai/deployments/d/embeddings", 13831031652939492515),
+        ("anthropic", "/v1/messages", 3068568777554746431),
+        ("google", "https://h/v1/models/m:generateContent", 17401542125045074913),
+        ("github", "https://api.github.com/graphql", 7198888284517524389),
+    ] {
+        let options = posting(&Policy::builtin(name).unwrap(), url, &json!({"model": "gpt"}));
+        assert!(format!("{options:?}").contains(&hash.to_string()), "{name}: {options:?}");
+    }
 }
 
 #[test]
 fn a_body_is_read_only_on_the_paths_that_have_a_model() {
-    assert_eq!(cost("openai", "/v1/assistants", &json!({"name": "x".repeat(999)})), 1);
+    assert_eq!(cost(&Policy::openai(), "/v1/assistants", &json!({"name": "x".repeat(999)})), 0);
     assert!(!Policy::http().reads_any_request_body() && Policy::openai().reads_any_request_body());
     assert!(!Policy::openai().reads_request_body(&Request::new("GET", "/v1/chat/completions")));
 }
@@ -206,6 +225,6 @@ fn a_broken_body_is_harmless() {
 fn a_policy_that_changes_one_key_about_requests_keeps_the_others() {
     let policy = load(&json!({"extends": "openai", "scope": {"origin": false}}));
     assert_eq!(merged(&policy)["scope"]["body"], "/model");
-    let options = |url| posting(&policy, url, &json!({"model": "m", "max_tokens": 9}));
-    assert_eq!(options("https://a/v1/responses"), options("https://b/v1/responses").cost(9));
+    let options = |url| posting(&policy, url, &json!({"model": "m"}));
+    assert_eq!(options("https://a/v1/responses"), options("https://b/v1/responses"));
 }

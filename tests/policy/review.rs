@@ -1,19 +1,22 @@
 //! Warnings, and the longest call.
 
+use std::time::Duration;
+
 use redial::{CallOptions, Now, Policy, Reply, Retrier, Step};
 use serde_json::{Value, json};
 
 use crate::load;
 
 #[track_caller]
-fn assert_warns(document: Value, expected: &[&str]) {
+fn assert_warns(mut document: Value, expected: &[&str]) {
+    document.as_object_mut().unwrap().entry("extends").or_insert("expand".into());
     let warnings = load(&document).warnings();
     let agree = warnings.iter().zip(expected).all(|(warning, start)| warning.starts_with(start));
     assert!(agree && warnings.len() == expected.len(), "{document}: {warnings:#?}");
 }
 
 fn with_rules(mut rules: Value) -> Value {
-    rules.as_array_mut().unwrap().iter_mut().for_each(|rule| rule["action"] = "retry".into());
+    rules.as_array_mut().unwrap().iter_mut().for_each(|rule| rule["action"] = "throttle".into());
     json!({"rules": rules})
 }
 
@@ -21,8 +24,28 @@ fn with_rules(mut rules: Value) -> Value {
 fn builtins_and_overrides_draw_no_warning() {
     for name in Policy::builtin_names() {
         assert_eq!(Policy::builtin(name).unwrap().warnings(), [""; 0], "{name}");
-        assert_warns(json!({"extends": name, "rules": [{"action": "reject"}]}), &[]);
+        assert_warns(json!({"extends": name, "rules": [{"status": 429, "action": "reject"}]}), &[]);
     }
+}
+
+#[test]
+fn a_policy_that_names_no_parent() {
+    assert!(load(&json!({})).warnings()[0].starts_with("extends: it is missing"));
+}
+
+#[test]
+fn a_rule_that_swallows_an_inherited_throttle() {
+    let all = json!({"status": "4xx", "action": "reject"});
+    let heir = |name: &str, rules| json!({"extends": name, "rules": rules});
+    assert_warns(heir("http", json!([all])), &["rules[0]: it also takes 429"]);
+    assert_warns(
+        heir("http", json!([{"method": "POST", "action": "retry"}])),
+        &["rules[0]: it also takes 429"],
+    );
+    assert_warns(heir("http", json!([{"status": "4xx", "text": "no", "action": "reject"}])), &[]);
+    let behind = json!([{"status": 429, "action": "throttle"}, all]);
+    assert_warns(heir("http", behind.clone()), &[]);
+    assert_warns(heir("github", behind), &["rules[1]: it also takes 403"]);
 }
 
 #[test]
@@ -110,11 +133,14 @@ fn a_wait_that_is_never_made() {
         (json!({"status": 403, "action": "reject", "hints": hints}), "its hints do nothing"),
         (json!({"status": 202, "action": "done", "hints": hints}), "its hints do nothing"),
         (json!({"failure": "not_sent", "action": "retry", "hints": hints}), "its hints do nothing"),
-        (json!({"action": "unknown", "fallback_ms": 5}), "its fallback_ms does nothing"),
+        (
+            json!({"status": 500, "action": "unknown", "fallback_ms": 5}),
+            "its fallback_ms does nothing",
+        ),
     ] {
         assert_warns(json!({"rules": [rule]}), &[&format!("rules[0]: {warning}")]);
     }
-    assert_warns(json!({"rules": [{"action": "unknown", "hints": hints}]}), &[]);
+    assert_warns(json!({"rules": [{"status": 500, "action": "unknown", "hints": hints}]}), &[]);
 }
 
 #[test]
@@ -129,20 +155,23 @@ fn a_rule_that_resends_a_plain_success() {
     assert_warns(with_rules(json!([{"status": 200, "body": {"/ok": false}}])), &[]);
     assert_warns(with_rules(json!([{"status": 202, "headers": {"x-pending": true}}])), &[]);
     let behind =
-        json!([{"status": "2xx", "action": "done"}, {"status": "200-599", "action": "retry"}]);
+        json!([{"status": "2xx", "action": "done"}, {"status": "200-599", "action": "throttle"}]);
     assert_warns(json!({"rules": behind}), &[]);
 }
 
 #[test]
 fn a_policy_at_the_size_limit_is_reviewed() {
-    let mut rules: Vec<_> = (0..30_000).map(|n| json!({"tag": n.to_string()})).collect();
+    let mut rules: Vec<_> = (0..28_000).map(|n| json!({"tag": n.to_string()})).collect();
     rules[1] = rules[0].clone();
     assert_warns(with_rules(rules.into()), &["rules[1]: can never match"]);
 }
 
 #[test]
 fn the_longest_call() {
-    for (document, seconds) in [
+    assert_eq!(Policy::http().longest_call(), Duration::MAX);
+    assert_eq!(load(&json!({"deadline_ms": 9e6})).longest_call().as_secs(), 9000);
+    for (mut document, seconds) in [
+        (json!({"max_attempts": 1, "max_queue_ms": 7000}), 187),
         (json!({"max_attempts": 1}), 180),
         (json!({"deadline_ms": 200000}), 200),
         (json!({"hints": null, "hint_spread": 1}), 3 * 180 + 2 * 10),
@@ -155,6 +184,7 @@ fn the_longest_call() {
             10_u64.pow(15),
         ),
     ] {
+        document.as_object_mut().unwrap().entry("max_queue_ms").or_insert(0.into());
         assert_eq!(load(&document).longest_call().as_secs(), seconds, "{document}");
     }
 }
@@ -162,7 +192,8 @@ fn the_longest_call() {
 #[test]
 fn the_slowest_replies_take_exactly_the_longest_call() {
     let mut now = Now::from_nanos(0, 0);
-    let mut call = Retrier::new(Policy::expand(), 1).call(CallOptions::new(), now);
+    let policy = load(&json!({"max_queue_ms": 0}));
+    let mut call = Retrier::new(policy.clone(), 1).call(CallOptions::new(), now);
     loop {
         match call.poll(now) {
             Step::Send { attempt, timeout, .. } => {
@@ -174,5 +205,5 @@ fn the_slowest_replies_take_exactly_the_longest_call() {
             _ => break,
         }
     }
-    assert_eq!(u128::from(now.monotonic_nanos()), Policy::expand().longest_call().as_nanos());
+    assert_eq!(u128::from(now.monotonic_nanos()), policy.longest_call().as_nanos());
 }

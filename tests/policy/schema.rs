@@ -3,7 +3,7 @@
 use redial::Policy;
 use serde_json::{Value, json};
 
-use crate::merged;
+use crate::{load, merged};
 
 fn schema() -> Value {
     serde_json::from_str(&Policy::json_schema()).unwrap()
@@ -56,15 +56,58 @@ fn it_agrees_with_the_loader() {
     }
 }
 
+/// Each object of the format: its schema, and where a document that has one keeps it.
+fn objects(schema: &Value) -> Vec<(&Value, String)> {
+    let lists = [
+        ("Rule", "rules"),
+        ("Hint", "hints"),
+        ("Advertised", "advertised"),
+        ("RateLimit", "rate_limit"),
+    ];
+    let items = lists.map(|(name, key)| (&schema["definitions"][name], format!("/{key}/0")));
+    let parts = schema["properties"].as_object().unwrap().iter();
+    let parts = parts.filter(|(_, part)| part["properties"].is_object());
+    let parts = parts.map(|(key, part)| (part, format!("/{key}")));
+    parts.chain(items).chain([(schema, String::new())]).collect()
+}
+
+/// The schema is written by hand, so each key, bound and word of it is tried on the loader.
 #[test]
-fn every_key_is_described_there_and_in_the_manual() {
+fn it_has_the_loaders_keys_and_bounds_and_the_manual_names_them() {
     let (schema, manual) = (schema(), include_str!("../../docs/policies.md"));
-    let objects = schema["definitions"].as_object().unwrap().values().chain([&schema]);
-    let keys = Vec::from_iter(objects.filter_map(|it| it["properties"].as_object()).flatten());
-    for (key, part) in &keys {
-        assert!(part["description"].is_string(), "{key} has no description");
-        let is_named = manual.contains(&format!("{key}`")) || manual.contains(&format!("`{key}."));
-        assert!(is_named, "{key} is not in the manual");
+    let mut whole = merged(&load(&json!({
+        "breaker": {"failures": 1, "open_ms": 1}, "cost": {"chars_per_unit": 1},
+        "rate_limit": [{"requests": 1, "per_ms": 1}]
+    })));
+    whole["rules"] = json!([{"status": 500, "action": "retry"}]);
+    for (object, place) in objects(&schema) {
+        let refusal = |key: &str, value: Value| {
+            let mut document = whole.clone();
+            document.pointer_mut(&place).unwrap()[key] = value;
+            let error = Policy::from_json(document.to_string()).err();
+            error.filter(|error| error.key().unwrap().contains(key)).map(|error| error.to_string())
+        };
+        let keys = object["properties"].as_object().unwrap();
+        let unknown = refusal("odd", json!(1)).unwrap();
+        let mut known = Vec::from_iter(unknown.split_once("the keys are ").unwrap().1.split(", "));
+        known.sort_unstable();
+        assert_eq!(known, Vec::from_iter(keys.keys()));
+        for (key, part) in keys {
+            assert!(part["description"].is_string(), "{key} has no description");
+            let is_named =
+                manual.contains(&format!("{key}`")) || manual.contains(&format!("`{key}."));
+            assert!(is_named, "{key} is not in the manual");
+            let allowed = refusal(key, json!([[]])).unwrap_or_else(|| panic!("{key} is not read"));
+            if let Some(words) = part["enum"].as_array() {
+                let words = Vec::from_iter(words.iter().filter_map(Value::as_str)).join(", ");
+                assert!(allowed.contains(&format!("one of {words}, found")), "{allowed}");
+            }
+            if let Some(max) = part.get("maximum") {
+                assert!(
+                    allowed.contains(&format!("from {} to {max},", part["minimum"])),
+                    "{allowed}"
+                );
+            }
+        }
     }
-    assert!(keys.len() > 80);
 }

@@ -3,16 +3,12 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use redial::{Policy, Printable};
 use serde_json::Value;
 
 use crate::{Result, input, output};
-
-/// Starts a line in the column of values.
-const NEXT_VALUE: &str = "\n                       ";
-/// Those of a rule's keys that are shown as they are written.
-const RULE_FACTS: [&str; 4] = ["may_have_run", "strain", "whole_key", "cost_spent"];
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -63,9 +59,11 @@ pub fn run(command: Command) -> Result<ExitCode> {
             for warning in &warnings {
                 writeln!(out, "{}", input::about(&source, format_args!("warning: {warning}")))?;
             }
-            let longest = jiff::SignedDuration::try_from(policy.longest_call())?;
-            let verdict = format!("valid; a call takes at most {longest:#}, apart from queueing");
-            writeln!(out, "{}", input::about(&source, verdict))?;
+            writeln!(
+                out,
+                "{}",
+                input::about(&source, format!("valid; {}", longest_call(policy)?))
+            )?;
             if strict && !warnings.is_empty() {
                 status = ExitCode::FAILURE;
             }
@@ -76,6 +74,25 @@ pub fn run(command: Command) -> Result<ExitCode> {
     Ok(status)
 }
 
+fn longest_call(policy: Policy) -> Result<String> {
+    let spoken = |policy: &Policy| jiff::SignedDuration::try_from(policy.longest_call());
+    let deadline =
+        document(&policy)?["deadline_ms"].as_f64().map(|ms| Duration::from_secs_f64(ms / 1e3));
+    let upload = match deadline {
+        Some(deadline) if deadline.abs_diff(policy.longest_call()).as_millis() == 0 => "",
+        _ => ", plus any time in which its upload is moving",
+    };
+    if policy.longest_call() < Duration::MAX {
+        return Ok(format!("a call takes at most {:#}{upload}", spoken(&policy)?));
+    }
+    let unqueued =
+        Policy::from_json_with(r#"{"extends": "it", "max_queue_ms": 0}"#, |_| Ok(policy))?;
+    Ok(format!(
+        "a call may queue without bound, since neither max_queue_ms nor deadline_ms is set; otherwise it takes at most {:#}{upload}",
+        spoken(&unqueued)?
+    ))
+}
+
 fn document(policy: &Policy) -> Result<Value> {
     Ok(serde_json::from_str(&policy.to_json())?)
 }
@@ -84,103 +101,30 @@ fn show(document: &Value, out: &mut impl Write) -> io::Result<()> {
     if let Some(description) = document["description"].as_str() {
         writeln!(out, "{}\n", Printable(description))?;
     }
-    for (key, value) in entries(document) {
-        let shown = match key {
-            "$schema" | "description" | "extends" | "rules" => continue,
-            "body_paths" | "idempotency_key_paths" if value.is_null() => "all".into(),
-            _ if items(value).is_empty() => "none".into(),
-            "hints" => join(items(value).iter().map(hint_source), NEXT_VALUE),
-            "tag" => join(items(value).iter().map(text), ", else "),
-            _ => join(items(value).iter().map(setting), NEXT_VALUE),
+    for (key, value) in entries_but(document, &["$schema", "description", "extends", "rules"]) {
+        let lines: Vec<_> = match value {
+            Value::Array(items) if !items.is_empty() => items.iter().map(json).collect(),
+            _ => vec![json(value)],
         };
-        writeln!(out, "{key:<23}{shown}")?;
+        writeln!(out, "{key:<23}{}", lines.join(&format!("\n{:23}", "")))?;
     }
 
     writeln!(out, "\nThe first rule that fits decides.\n\nrule  action    reply")?;
     for (index, rule) in items(&document["rules"]).iter().enumerate() {
-        writeln!(out, "{index:>4}  {:<10}{}", text(&rule["action"]), replies(rule))?;
-        let notes = (about_the_call(rule).chain(conditions(rule)))
-            .map(|condition| format!("if {condition}"))
-            .chain(RULE_FACTS.iter().flat_map(|&key| {
-                items(&rule[key]).iter().map(move |fact| format!("{key}: {}", text(fact)))
-            }))
-            .chain(
-                items(&rule["hints"]).iter().map(|source| format!("hint: {}", hint_source(source))),
-            )
-            .chain(items(&rule["fallback_ms"]).iter().map(|ms| format!("with no hint: {ms} ms")))
-            .chain(items(&rule["why"]).iter().map(|why| format!("why: {}", text(why))));
-        for note in notes {
-            writeln!(out, "{:18}{note}", "")?;
+        let named = items(&rule["status"]).iter().chain(items(&rule["failure"]));
+        let replies = named.map(text).collect::<Vec<_>>().join(", ");
+        let replies = if replies.is_empty() { "any error" } else { &replies };
+        writeln!(out, "{index:>4}  {:<10}{replies}", text(&rule["action"]))?;
+        for (key, value) in entries_but(rule, &["action", "status", "failure"]) {
+            writeln!(out, "{:18}{key}: {}", "", json(value))?;
         }
     }
     Ok(())
 }
 
-fn replies(rule: &Value) -> String {
-    let named = join(items(&rule["status"]).iter().chain(items(&rule["failure"])).map(text), ", ");
-    if !named.is_empty() {
-        named
-    } else if conditions(rule).next().is_some() || rule["action"] == "done" {
-        "400 and up".into()
-    } else {
-        "400 and up, any failure".into()
-    }
-}
-
-fn about_the_call(rule: &Value) -> impl Iterator<Item = String> {
-    let keys = ["method", "path", "idempotent", "earlier_may_have_run"].into_iter();
-    keys.filter(|&key| !rule[key].is_null())
-        .map(|key| format!("{key} is {}", join(items(&rule[key]).iter().map(text), " or ")))
-}
-
-fn conditions(rule: &Value) -> impl Iterator<Item = String> {
-    let whole = ["tag", "text"].map(|key| (key.to_owned(), &rule[key]));
-    let places = [("header", &rule["headers"]), ("body", &rule["body"])].into_iter().flat_map(
-        |(kind, all)| {
-            entries(all).map(move |(at, wanted)| (format!("{kind} {}", Printable(at)), wanted))
-        },
-    );
-    whole.into_iter().filter(|(_, wanted)| !wanted.is_null()).chain(places).map(
-        |(place, wanted)| {
-            let alternatives =
-                wanted.as_array().map_or(std::slice::from_ref(wanted), Vec::as_slice);
-            format!("{place} {}", join(alternatives.iter().map(alternative), " or "))
-        },
-    )
-}
-
-fn alternative(wanted: &Value) -> String {
-    let shown = match (wanted.get("contains"), wanted["present"].as_bool()) {
-        (Some(part), _) => format!("contains {part}"),
-        (_, Some(true)) => "is present".into(),
-        (_, Some(false)) => "is absent".into(),
-        (None, None) => format!("is {wanted}"),
-    };
-    Printable(&shown).to_string()
-}
-
-fn hint_source(source: &Value) -> String {
-    let part = |key: &str| items(&source[key]).first().map(|it| format!("{key} {}", text(it)));
-    let place = part("header").or(part("body")).unwrap_or("body".into());
-    let after = items(&source["after"]).first().map(|words| format!(" after \"{}\"", text(words)));
-    let rounding = if source["rounded_down"] == true { ", rounded down" } else { "" };
-    let rank = if source["fallback"] == true { ", if no other gives one" } else { "" };
-    format!("{place}{} as {}{rounding}{rank}", after.unwrap_or_default(), text(&source["format"]))
-}
-
-fn setting(value: &Value) -> String {
-    if !value.is_object() {
-        return text(value);
-    }
-    join(entries(value).map(|(key, value)| format!("{} {}", Printable(key), nested(value))), ", ")
-}
-
-fn nested(value: &Value) -> String {
-    match value {
-        Value::Object(_) => format!("({})", setting(value)),
-        Value::Array(items) => join(items.iter().map(text), " "),
-        _ => text(value),
-    }
+/// As it would be written in a policy file.
+fn json(value: &Value) -> String {
+    output::ascii(&value.to_string())
 }
 
 /// A string without its quotes, or other JSON.
@@ -197,10 +141,9 @@ fn items(value: &Value) -> &[Value] {
     }
 }
 
-fn entries(object: &Value) -> impl Iterator<Item = (&str, &Value)> {
-    object.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value))
-}
-
-fn join(parts: impl Iterator<Item = String>, separator: &str) -> String {
-    parts.collect::<Vec<_>>().join(separator)
+fn entries_but<'a>(
+    object: &'a Value,
+    left_out: &[&str],
+) -> impl Iterator<Item = (&'a String, &'a Value)> {
+    object.as_object().into_iter().flatten().filter(|(key, _)| !left_out.contains(&key.as_str()))
 }

@@ -19,7 +19,7 @@ static void a_request_is_described_around_what_the_caller_set(void) {
     const char *body = "{\"model\": \"a\", \"max_tokens\": 500}";
     redial_options a = described(policy, (redial_options){.token = 3}, body);
     CHECK(a.flags == (REDIAL_OPTION_NOT_IDEMPOTENT | REDIAL_OPTION_WRITE | REDIAL_OPTION_COST));
-    CHECK(a.cost >= 500 && a.routes);
+    CHECK(a.cost == 1 && a.routes);
     CHECK(a.token == 3 && a.scope != described(policy, (redial_options){0}, "{\"model\": \"b\"}").scope);
     redial_options set = described(policy, (redial_options){.flags = REDIAL_OPTION_COST, .scope = 9}, body);
     CHECK(set.cost == 0 && set.scope == 9);

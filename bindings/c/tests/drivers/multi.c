@@ -179,7 +179,7 @@ static void a_throttle_holds_only_its_own_origin(void) {
 }
 
 static void an_estimated_cost_can_be_corrected(void) {
-    set_up("{\"extends\": \"openai\", \"max_wait_ms\": 72000000, "
+    set_up("{\"extends\": \"openai\", \"max_wait_ms\": 72000000, \"cost\": {\"at_least\": \"/max_tokens\"}, "
            "\"rate_limit\": {\"cost\": 1000, \"per_ms\": 3600000}}", "[{}]");
     mock_models(&server);
     char url[96];

@@ -109,7 +109,7 @@ final class QueueTests: DriverCase {
         let limit = #"{"cost": 1000, "per_ms": 3600000}"#
         let policy = try Policy(json: #"{"extends": "openai", "max_wait_ms": 86400000, "rate_limit": \#(limit)}"#)
         let driver = Driver(retrier: Retrier(policy: policy)) { [events] in events.append($0) }
-        let chat = #"{"model":"m","max_tokens":900}"#
+        let chat = #"{"model":"m","input":"\#(String(repeating: "word", count: 900))"}"#
         _ = try await mock.script([:], name: "v1")
         let (request, options) = (post(mock.url.appending(path: "v1/chat/completions"), body: chat), CallOptions(key: "a"))
         let (body, _) = try await driver.stream(for: request, options: options)

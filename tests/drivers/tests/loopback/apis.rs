@@ -78,9 +78,9 @@ async fn the_layer_reads_a_body_that_is_in_memory() {
         let request = Request::post("/v1/chat/completions").body(body).unwrap();
         service.oneshot(request).await.unwrap().extensions().get().map_or(0, Charge::cost)
     }
-    let body = r#"{"model": "m", "max_tokens": 700}"#;
-    assert_eq!(cost_of(String::from(body)).await, 700);
-    assert_eq!(cost_of(Full::<bytes::Bytes>::from(body)).await, 700);
+    let body = r#"{"model": "m", "input": "seven tokens of some text..."}"#;
+    assert_eq!(cost_of(String::from(body)).await, 7);
+    assert_eq!(cost_of(Full::<bytes::Bytes>::from(body)).await, 7);
 }
 
 /// One call in ten is large.

@@ -1,9 +1,12 @@
+//! What the sources of advertised limits read, in the forms that servers send.
+
 use quickcheck::{Gen, QuickCheck};
 
 use super::*;
-use crate::base::time::{MILLISECOND, SECOND};
+use crate::base::time::{Nanos, SECOND};
 use crate::reply::Headers;
-use crate::reply::body::{Fields, Pointers};
+use crate::reply::advertised::{Adverts, Blame, hint};
+use crate::reply::body::Fields;
 
 /// Sun, 15 Mar 2026 12:00:00 GMT.
 const WALL: i64 = 1_773_576_000 * SECOND as i64;
@@ -32,12 +35,9 @@ impl Headers for ByName<'_> {
     }
 }
 
-fn compile(json: &str) -> Result<(Sources, Pointers), String> {
-    let (mut sources, mut pointers) = (Sources::default(), Pointers::default());
-    for source in serde_json::from_str::<Vec<Source>>(json).map_err(|error| error.to_string())? {
-        sources.add(&source, &mut |pointer| pointers.add(pointer))?;
-    }
-    Ok((sources, pointers))
+fn compile(json: &str) -> Result<(LimitSources, Arc<Pointers>)> {
+    let (list, mut pointers) = (serde_json::from_str(json).unwrap(), Arc::default());
+    Ok((limit_sources(&Node::root(&list), &mut pointers)?, pointers))
 }
 
 fn read_response(headers: &dyn Headers, body: &str) -> Adverts {
@@ -93,6 +93,7 @@ fn reads_the_ietf_drafts() {
             "39/40 2 2",
         ),
         (r#"RateLimit: "a,\";r=9";r=1 | RateLimit-Policy: "a,\";r=9";q=2"#, "1/2 ? ?"),
+        (r#"RateLimit: "p";a=3;w=45 | RateLimit-Policy: "p";q=100;w=60"#, "3/100 45 60"),
         (r#"RateLimit: "60";r=1 | RateLimit-Policy: "60";q=2"#, "1/2 ? ?"),
         (r#"RateLimit-Policy: "c";q=8;qu="concurrent-requests""#, "?/8 ? ? InFlight"),
         (r#"RateLimit: "b";r=70;t=9 | RateLimit-Policy: "b";q=99;qu="content-bytes""#, ""),
@@ -295,7 +296,7 @@ fn a_bad_source_is_named() {
         (r#"[{"body": {"limit": "limit"}}]"#, "a JSON pointer"),
         (r#"[{"headers": {"a": "limit"}, "window_ms": 0}]"#, "window_ms"),
     ] {
-        assert!(compile(json).unwrap_err().contains(problem), "{json}");
+        assert!(compile(json).unwrap_err().to_string().contains(problem), "{json}");
     }
 }
 
