@@ -17,7 +17,7 @@ func ExampleNewClient() {
 	}))
 	defer server.Close()
 
-	retrier, err := redial.NewRetrier(nil)
+	retrier, err := redial.NewRetrier(redial.ExpandPolicy())
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/http/httptrace"
 	"sync"
@@ -35,19 +36,19 @@ type flight struct {
 	mu    sync.Mutex
 	call  abi.Call // until the head has come, the timer's to use
 	timer *time.Timer
-	fires time.Time // zero unless the timer is set
-	due   time.Time // when the wait is too long; zero between waits
+	fires time.Duration // when the timer is set for, since the send, or zero
+	due   time.Duration // when the wait is too long, likewise; zero between waits
 }
 
 func newFlight(req *http.Request, call abi.Call, now time.Time, bodyIdle time.Duration) *flight {
-	f := &flight{req: *req, call: call, bodyIdle: bodyIdle}
-	f.sent = now
+	f := new(flight)
+	f.req, f.call, f.sent, f.bodyIdle = *req, call, now, max(bodyIdle, 1)
 	return f
 }
 
 // transfer puts the request on the wire at most once.
 func (f *flight) transfer(base http.RoundTripper, timeout time.Duration) (*http.Response, Failure, error) {
-	f.prepare(base, timeout)
+	f.prepare(base, max(timeout, 1))
 	resp, err := f.roundTrip(base)
 	if err == nil && resp == nil {
 		err = errors.New("the base transport returned no response and no error")
@@ -77,8 +78,8 @@ func (f *flight) prepare(base http.RoundTripper, timeout time.Duration) {
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.timeout, f.due = timeout, f.sent.Add(timeout)
-	f.fires, f.timer = f.due, time.AfterFunc(time.Until(f.due), f.checkTime)
+	f.timeout, f.due, f.fires = timeout, timeout, timeout
+	f.timer = time.AfterFunc(timeout, f.checkTime)
 }
 
 func (f *flight) roundTrip(base http.RoundTripper) (*http.Response, error) {
@@ -86,7 +87,7 @@ func (f *flight) roundTrip(base http.RoundTripper) (*http.Response, error) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		f.reportProgress()
-		f.call, f.due = abi.Call{}, time.Time{}
+		f.call, f.due = abi.Call{}, 0
 	}()
 	return base.RoundTrip(&f.req)
 }
@@ -125,7 +126,8 @@ func (f *flight) reportProgress() {
 	}
 	if moved := time.Duration(f.moved.Load()); moved > 10*time.Millisecond {
 		now := time.Now()
-		f.due = now.Add(duration(abi.CallOnProgress(f.call, reading(f.sent.Add(moved)).MonotonicNs, reading(now))))
+		left := abi.CallOnProgress(f.call, reading(f.sent.Add(moved)).MonotonicNs, reading(now))
+		f.due = later(now.Sub(f.sent), duration(left))
 	}
 }
 
@@ -137,11 +139,12 @@ func (f *flight) checkTime() {
 	if awaitsHead {
 		f.reportProgress()
 	}
-	f.fires = time.Time{}
-	switch {
-	case f.due.IsZero():
-	case time.Now().Before(f.due):
-		f.setTimer()
+	f.fires = 0
+	switch left := f.due - time.Since(f.sent); {
+	case f.due == 0:
+	case left > 0:
+		f.fires = f.due
+		f.timer.Reset(left)
 	case expired(f.req.Context()): // The caller's own deadline ends it.
 	case awaitsHead:
 		f.abort(timeoutError(fmt.Sprintf("redial: the attempt's timeout of %v ran out", f.timeout)))
@@ -150,16 +153,15 @@ func (f *flight) checkTime() {
 	}
 }
 
-func (f *flight) setTimer() {
-	f.fires = f.due
-	f.timer.Reset(time.Until(f.due))
-}
+// later adds without overflow, since a timeout may be the longest that there is.
+func later(at, by time.Duration) time.Duration { return at + min(by, math.MaxInt64-at) }
 
 func (f *flight) startRead() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.due = time.Now().Add(f.bodyIdle); f.fires.IsZero() || f.fires.After(f.due) {
-		f.setTimer()
+	if f.due = later(time.Since(f.sent), f.bodyIdle); f.fires == 0 || f.fires > f.due {
+		f.fires = f.due
+		f.timer.Reset(f.bodyIdle)
 	}
 }
 
@@ -167,8 +169,8 @@ func (f *flight) startRead() {
 func (f *flight) endRead(last bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.due = (time.Time{}); last && !f.fires.IsZero() {
-		f.fires = time.Time{}
+	if f.due = 0; last && f.fires != 0 {
+		f.fires = 0
 		f.timer.Stop()
 	}
 }

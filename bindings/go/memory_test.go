@@ -1,7 +1,6 @@
 package redial_test
 
 import (
-	"bytes"
 	"errors"
 	"net/http"
 	"runtime"
@@ -18,7 +17,13 @@ import (
 func TestTextFromTheHeapIsNotRetained(t *testing.T) {
 	policy := must(redial.BuiltinPolicy(strings.Clone("expand")))
 	call := inFlight(t, must(redial.NewRetrier(policy)), noon)
-	body := bytes.Clone([]byte(`{"_tag":"FetchCapacityTimeout"}`))
+	// cgo would refuse a void pointer into an object that also holds pointers.
+	object := &struct {
+		bytes [64]byte
+		owner *http.Request
+	}{owner: post("/")}
+	t.Cleanup(func() { runtime.KeepAlive(object) })
+	body := append(object.bytes[:0], `{"_tag":"FetchCapacityTimeout"}`...)
 	header := http.Header{
 		strings.Clone("Retry-After"): {strings.Repeat("9", 3)},
 		strings.Clone("X-Padding"):   {strings.Repeat("x", 100_000)},
@@ -33,20 +38,6 @@ func TestTextFromTheHeapIsNotRetained(t *testing.T) {
 	equal(t, "RetryIn", stop.RetryIn, 999*time.Second)
 	equal(t, "Tag", stop.Tag, "FetchCapacityTimeout")
 	equal(t, "Body", string(stop.Body), `{"_tag":"FetchCapacityTimeout"}`)
-}
-
-// cgo checks all of the object that a void pointer points into, unless it sees a slice's element.
-func TestABodyMayShareItsObjectWithPointers(t *testing.T) {
-	buffer := &struct {
-		bytes [64]byte
-		owner *http.Request
-	}{owner: post("/")}
-	t.Cleanup(func() { runtime.KeepAlive(buffer) })
-	reply := redial.Reply{Status: 400, Body: append(buffer.bytes[:0], `{"_tag":"BadRequest"}`...)}
-
-	equal(t, "the call's tag", stepAfter(t, newRetrier(`{}`), reply).Stop.Tag, "BadRequest")
-	decision := must(must(redial.BuiltinPolicy("expand")).Decide(reply, redial.Situation{Attempt: 1}))
-	equal(t, "the decision's tag", decision.Stop.Tag, "BadRequest")
 }
 
 func TestAForgottenCallLeavesTheQueue(t *testing.T) {

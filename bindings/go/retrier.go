@@ -95,7 +95,8 @@ func (r *Retrier) Key(name string) (*Retrier, error) {
 	return ownRetrier(key, r.h.shared.object.wakes), nil
 }
 
-// Save writes what should outlast a restart, such as the recent sends, as a JSON document.
+// Save writes what should outlast a restart, such as the recent sends, as a JSON document. Write it
+// to a new file and rename that, so that a crash leaves the old one whole.
 func (r *Retrier) Save(now time.Time) ([]byte, error) {
 	var saved string
 	if err := r.use(func(ptr abi.Retrier) int32 { return abi.RetrierSave(ptr, reading(now), &saved) }); err != nil {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"log"
 	"net/http"
-	"os"
 	"time"
 
 	"github.com/google/go-github/v93/github"
@@ -51,27 +50,6 @@ func newOpenAI(retrier *redial.Retrier) openai.Client {
 func newGitHub(retrier *redial.Retrier, options ...github.ClientOptionsFunc) (*github.Client, error) {
 	transport := github.WithTransport(&redial.Transport{Retrier: retrier})
 	return github.NewClient(append(options, transport, github.WithDisableRateLimitCheck())...)
-}
-
-func open(path string) (*redial.Retrier, error) {
-	saved, err := os.ReadFile(path)
-	if errors.Is(err, os.ErrNotExist) {
-		return redial.NewRetrier(nil)
-	} else if err != nil {
-		return nil, err
-	}
-	return redial.RestoreRetrier(nil, saved, time.Now()) // may wrap ErrStateDamaged or ErrStateNewer
-}
-
-func save(retrier *redial.Retrier, path string) error {
-	saved, err := retrier.Save(time.Now())
-	if err != nil {
-		return err
-	}
-	if err := os.WriteFile(path+".new", saved, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
 }
 
 func run(ctx context.Context, retrier *redial.Retrier, send func(timeout time.Duration) redial.Reply) error {
