@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -188,6 +189,18 @@ func TestAQueueBeneathAnotherBaseIsNotTimed(t *testing.T) {
 			_, err := fetch(client, post("http://api.test"))
 			equal(t, "the error", err, nil)
 		})
+	})
+}
+
+func TestADialIsNoQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, err := fetch(clientOver(roundTripFunc(func(req *http.Request) (*http.Response, error) {
+			trace := httptrace.ContextClientTrace(req.Context())
+			trace.GetConn("api.test:80")
+			trace.ConnectStart("tcp", "api.test:80")
+			return silent(req)
+		})), post("/"))
+		equal(t, "Failure", stopOf(t, err, redial.StopAttemptsExhausted).Failure, redial.FailureNotSent)
 	})
 }
 

@@ -102,7 +102,8 @@ func (w *wireTrace) wroteHeaders() {
 
 func (w *wireTrace) gotConn(info httptrace.GotConnInfo) {
 	w.connected.Store(true)
-	w.queued.Store(w.mayQueue) // HTTP/2 may yet wait for a stream.
+	w.leaveQueue()
+	w.queued.Store(w.mayQueue && w.isMultiplexed(info.Conn)) // It may yet wait for a stream.
 	if reused := w.reused.Swap(info.Reused); w.unanswered.Load() > 0 {
 		multiplexed := w.isMultiplexed(info.Conn)
 		w.abort(stoppedResend{multiplexed, reused, info.Reused})
