@@ -1,6 +1,7 @@
 //! Every scenario file meets its expectations, under many seeds.
-
 #![cfg(feature = "sim")]
+
+use std::fs;
 
 use redial::sim::Scenario;
 
@@ -8,24 +9,17 @@ const SEEDS: u64 = 25;
 
 #[test]
 fn every_scenario_holds_under_many_seeds() {
-    let (mut played, mut unmet) = (0, Vec::new());
-    for file in std::fs::read_dir("tests/scenarios").unwrap() {
-        for mut scenario in
-            Scenario::read_all(std::fs::read(file.unwrap().path()).unwrap()).unwrap()
-        {
-            played += 1;
-            for seed in 0..SEEDS {
-                scenario.set_seed(seed);
-                let replay = scenario.play().unwrap();
-                unmet.extend(
-                    replay
-                        .unmet
-                        .first()
-                        .map(|first| format!("{}, seed {seed}: {first}", replay.name)),
-                );
-            }
-        }
+    let files = fs::read_dir("tests/scenarios").unwrap().map(|it| fs::read(it.unwrap().path()));
+    let mut scenarios: Vec<_> =
+        files.flat_map(|it| Scenario::read_all(it.unwrap()).unwrap()).collect();
+    assert!(scenarios.len() >= 150, "only {} scenarios were found", scenarios.len());
+    let mut unmet = Vec::new();
+    for scenario in &mut scenarios {
+        unmet.extend((0..SEEDS).find_map(|seed| {
+            scenario.set_seed(seed);
+            let replay = scenario.play().unwrap();
+            Some(format!("{}, seed {seed}: {}", replay.name, replay.unmet.first()?))
+        }));
     }
-    assert!(played >= 150, "only {played} scenarios were found");
     assert!(unmet.is_empty(), "{unmet:#?}");
 }

@@ -16,9 +16,8 @@ use std::{env, fs, io};
 use random::Sample;
 use redial::sim::{Trace, TraceEvent, Workload};
 use redial::{Policy, Step, Usage};
-use score::{Score, builtin, load};
+use score::{Score, UNDESCRIBED, builtin, crowd_rows, everyday_rows};
 use serde_json::Value;
-use targets::{CROWDS, EVERYDAY};
 
 const USAGE: &str = "\
 survey rows [SEEDS] [TEXT...]    the built-in workloads whose names hold any TEXT, against their targets
@@ -27,8 +26,6 @@ survey quick [TAG...]            the same for the small ones among the first 1,6
 survey run WORKLOAD [SEEDS]      one workload: NAME, NAME:undescribed, a drawn server's number, or a file
 survey show WORKLOAD             its file
 survey trace WORKLOAD [SEED]     every send, reply, new wait and stop of one run";
-
-const UNDESCRIBED: &str = ":undescribed";
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
@@ -59,46 +56,26 @@ fn document(name: &str) -> Result<Value> {
     if let Ok(number) = name.parse() {
         return Ok(random::draw(number).json);
     }
-    match builtin(name.trim_end_matches(UNDESCRIBED), !name.ends_with(UNDESCRIBED)) {
+    match builtin(name) {
         Some(json) => Ok(json),
         None => Ok(serde_json::from_slice(&fs::read(name)?)?),
     }
 }
 
 fn rows((seeds, texts): (u64, &[&str]), out: &mut impl Write) -> Result {
-    let (mut judged, mut missed) = (0, 0);
-    for (rows, is_crowd) in [(CROWDS, true), (EVERYDAY, false)] {
-        for &(name, target) in rows {
-            let mut baseline = None;
-            for label in [name.to_owned(), format!("{name}{UNDESCRIBED}")] {
-                if !(texts.is_empty() || texts.iter().any(|text| label.contains(text))) {
-                    continue;
-                }
-                let workload = load(&document(&label)?);
-                let measure = if is_crowd { Score::ideal } else { Score::plain };
-                let baseline = baseline.get_or_insert_with(|| measure(&workload, seeds));
-                let score = Score::of(&workload, seeds);
-                let mut misses = score.misses(target, baseline.seconds);
-                let figures = if is_crowd {
-                    score.beside_ideal(baseline.seconds)
-                } else {
-                    misses.extend(score.worse_than(baseline, 0.0));
-                    score.beside_plain(baseline)
-                };
-                // A throttle pauses every undescribed call, so everyday targets don't bind them.
-                let is_judged = is_crowd || label == name;
-                judged += u32::from(is_judged);
-                missed += u32::from(is_judged && !misses.is_empty());
-                let verdict = match (misses.is_empty(), is_judged) {
-                    (true, _) => "pass",
-                    (false, true) => "MISS ",
-                    (false, false) => "(no target) ",
-                };
-                writeln!(out, "{label:31} {figures}  {verdict}{}", misses.join(", "))?;
-            }
-        }
+    let keep = |label: &str| texts.is_empty() || texts.iter().any(|text| label.contains(text));
+    let mut missed = 0;
+    let everyday = everyday_rows(seeds, &keep).map(|row| (!row.label.ends_with(UNDESCRIBED), row));
+    for (is_judged, row) in crowd_rows(seeds, &keep).map(|row| (true, row)).chain(everyday) {
+        missed += u32::from(is_judged && !row.misses.is_empty());
+        // A throttle pauses every undescribed call, so everyday targets don't bind them.
+        writeln!(
+            out,
+            "{}",
+            row.to_string().replace("MISS", if is_judged { "MISS" } else { "(no target)" })
+        )?;
     }
-    Ok(writeln!(out, "{missed} of {judged} rows miss their targets.")?)
+    Ok(writeln!(out, "Rows that miss their targets: {missed}")?)
 }
 
 fn run(name: &str, seeds: u64, out: &mut impl Write) -> Result {

@@ -2,7 +2,7 @@
 //! simulated server.
 
 mod agenda;
-mod millis;
+mod json;
 mod scenario;
 mod wakers;
 mod workload;

@@ -6,7 +6,16 @@ use redial::Policy;
 use redial::sim::{Report, Tally, Workload, WorkloadError};
 use serde_json::Value;
 
-use crate::targets::Target;
+use crate::targets::{CROWDS, EVERYDAY, Target};
+
+/// Follows a workload's name in a label, if its calls are not described to the policy.
+pub const UNDESCRIBED: &str = ":undescribed";
+
+pub struct Row {
+    pub label: String,
+    figures: String,
+    pub misses: Vec<String>,
+}
 
 /// The means over seeds of the figures that are judged.
 pub struct Score {
@@ -26,7 +35,8 @@ pub struct Group {
 }
 
 /// A built-in workload. Traffic that names no request goes to `/items/N`.
-pub fn builtin(name: &str, is_described: bool) -> Option<Value> {
+pub fn builtin(label: &str) -> Option<Value> {
+    let name = label.trim_end_matches(UNDESCRIBED);
     let mut json: Value = serde_json::from_str(Workload::builtin_json(name)?).unwrap();
     for traffic in json["traffic"].as_array_mut().unwrap() {
         if traffic["request"].is_null() {
@@ -34,12 +44,40 @@ pub fn builtin(name: &str, is_described: bool) -> Option<Value> {
             traffic["request"] = format!("{method} /items/{{n}}").into();
         }
     }
-    json["described"] = is_described.into();
+    json["described"] = (name == label).into();
     Some(json)
 }
 
 pub fn load(json: &Value) -> Workload {
     Workload::from_json(json.to_string()).unwrap()
+}
+
+type Filter<'a> = &'a dyn Fn(&str) -> bool;
+
+fn runs(name: &str, keep: Filter<'_>) -> Vec<(String, Workload)> {
+    let labels = [name.to_owned(), name.to_owned() + UNDESCRIBED].into_iter().filter(|it| keep(it));
+    labels.map(|label| (label.clone(), load(&builtin(&label).unwrap()))).collect()
+}
+
+pub fn crowd_rows(seeds: u64, keep: Filter<'_>) -> impl Iterator<Item = Row> {
+    CROWDS.iter().flat_map(move |&(name, target)| {
+        let mut ideal = None;
+        runs(name, keep).into_iter().map(move |(label, workload)| {
+            let ideal = *ideal.get_or_insert_with(|| Score::ideal(&workload, seeds).seconds);
+            let score = Score::of(&workload, seeds);
+            Row { label, figures: score.beside_ideal(ideal), misses: score.misses(target, ideal) }
+        })
+    })
+}
+
+pub fn everyday_rows(seeds: u64, keep: Filter<'_>) -> impl Iterator<Item = Row> {
+    EVERYDAY.iter().flat_map(move |&(name, target)| {
+        runs(name, keep).into_iter().map(move |(label, workload)| {
+            let (score, plain) = (Score::of(&workload, seeds), Score::plain(&workload, seeds));
+            let misses = [score.misses(target, plain.seconds), score.worse_than(&plain, 0.0)];
+            Row { label, figures: score.beside_plain(&plain), misses: misses.concat() }
+        })
+    })
 }
 
 fn mean(reports: &[Report], figure: impl Fn(&Report) -> f64) -> f64 {
@@ -141,6 +179,13 @@ impl Group {
             slowest: mean(|it| it.slowest.as_secs_f64()),
             wait: mean(|it| it.mean_wait().as_secs_f64()),
         }
+    }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verdict = if self.misses.is_empty() { "pass" } else { "MISS " };
+        write!(f, "{:31} {}  {verdict}{}", self.label, self.figures, self.misses.join(", "))
     }
 }
 

@@ -1,7 +1,7 @@
-//! Reading a workload file.
+//! Reading workload and scenario files.
 
 use redial::Policy;
-use redial::sim::Workload;
+use redial::sim::{Scenario, Workload};
 use serde_json::{Value, json};
 
 use crate::builtin;
@@ -82,4 +82,24 @@ fn a_file_from_windows_reads_like_a_clean_one() {
     let run = |workload: Workload| workload.run(&Policy::expand(), 1).unwrap();
     let saved = Workload::from_json(format!("\u{feff}{json}\r\n")).unwrap();
     assert_eq!(run(saved), run(builtin("overload")));
+}
+
+#[test]
+fn the_manuals_workload_runs() {
+    let json = include_str!("../../docs/simulator.md").split("```json").nth(1).unwrap();
+    let workload = Workload::from_json(json.split("```").next().unwrap()).unwrap();
+    assert!(workload.run(&Policy::http(), 1).unwrap().troubled.finished >= 450);
+}
+
+#[test]
+fn a_scenario_names_each_unmet_expectation() {
+    let expect = json!({"sends": [1, 2], "status": null, "end_ms": [1, 2], "timeouts_ms": [5], "waits_ms": []});
+    let file = json!({"name": "x", "calls": [{"replies": [{"status": 200}], "expect": expect}]});
+    let unmet = Scenario::read_all(file.to_string()).unwrap()[0].play().unwrap().unmet;
+    let expected = [
+        "status: expected null, found 200",
+        "end_ms: expected [1,2], found 0",
+        "timeouts_ms: expected [5], found [180000]",
+    ];
+    assert_eq!(unmet, expected.map(|line| format!("call 1: {line}")));
 }

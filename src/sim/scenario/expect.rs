@@ -1,14 +1,13 @@
 //! What a scenario expects, and whether it came about.
 
-use std::fmt::{self, Debug};
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Serialize};
+use serde_json::{Number, Value, json};
 
-use super::CallRecord;
-use super::script::Script;
+use super::record::CallRecord;
 use crate::Printable;
-use crate::sim::millis::{Millis, as_millis};
+use crate::sim::json::{Millis, present};
 
 /// A microsecond.
 const TOLERANCE: f64 = 0.001;
@@ -17,15 +16,15 @@ const TOLERANCE: f64 = 0.001;
 #[serde(default, deny_unknown_fields)]
 pub(super) struct CallExpectation {
     end: Option<String>,
-    #[serde(deserialize_with = "given")]
+    #[serde(deserialize_with = "present")]
     status: Option<Option<Bounds>>,
-    #[serde(deserialize_with = "given")]
+    #[serde(deserialize_with = "present")]
     tag: Option<Option<String>>,
     may_have_run: Option<bool>,
     sends: Option<Bounds>,
     first_send_ms: Option<Bounds>,
     end_ms: Option<Bounds>,
-    #[serde(deserialize_with = "given")]
+    #[serde(deserialize_with = "present")]
     retry_in_ms: Option<Option<Bounds>>,
     timeouts_ms: Option<Vec<Bounds>>,
     waits_ms: Option<Vec<Bounds>>,
@@ -47,143 +46,78 @@ struct FullestSpan {
     sends: Bounds,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Debug, Deserialize, Serialize)]
 #[serde(untagged, expecting = "expected a number, or [low, high]")]
 enum Bounds {
-    Exactly(f64),
-    Between(f64, f64),
+    Exactly(Number),
+    Between(Number, Number),
 }
 
-/// Tells `null`, which expects none, from a missing key, which expects nothing.
-fn given<'a, D: Deserializer<'a>, T: Deserialize<'a>>(json: D) -> Result<Option<T>, D::Error> {
-    T::deserialize(json).map(Some)
-}
-
-impl Bounds {
-    fn hold(self, found: f64) -> bool {
-        let (low, high) = match self {
-            Self::Exactly(value) => (value, value),
-            Self::Between(low, high) => (low, high),
-        };
-        (low - TOLERANCE..=high + TOLERANCE).contains(&found)
+impl CallExpectation {
+    pub(super) fn unmet(&self, start: Duration, call: &CallRecord) -> impl Iterator<Item = String> {
+        let timeouts = call.sends.iter().map(|send| Millis(send.timeout));
+        let waits = call.sends.windows(2).map(|pair| Millis(pair[1].at - pair[0].answered));
+        let checks = [
+            check("end", &self.end, call.end),
+            check("tag", &self.tag, &call.tag),
+            check("may_have_run", &self.may_have_run, call.may_have_run),
+            check("status", &self.status, call.status),
+            check("retry_in_ms", &self.retry_in_ms, call.retry_in.map(Millis)),
+            check(
+                "first_send_ms",
+                &self.first_send_ms,
+                call.sends.first().map(|it| Millis(it.at - start)),
+            ),
+            check("sends", &self.sends, call.sends.len()),
+            check("end_ms", &self.end_ms, Millis(call.ended - start)),
+            check("timeouts_ms", &self.timeouts_ms, Vec::from_iter(timeouts)),
+            check("waits_ms", &self.waits_ms, Vec::from_iter(waits)),
+        ];
+        checks.into_iter().flatten()
     }
 }
 
-impl Debug for Bounds {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Exactly(value) => write!(f, "{value}"),
-            Self::Between(low, high) => write!(f, "[{low}, {high}]"),
-        }
-    }
-}
-
-pub(super) fn unmet(script: &Script, calls: &[CallRecord]) -> Vec<String> {
-    let mut check = Checker { call: None, unmet: Vec::new() };
-    for (index, ((call, start), record)) in script.starts().zip(calls).enumerate() {
-        check.call = Some(index + 1);
-        check.call_record(&call.expect, start, record);
-    }
-    check.call = None;
-    check.whole(&script.expect, calls);
-    check.unmet
-}
-
-struct Checker {
-    call: Option<usize>,
-    unmet: Vec<String>,
-}
-
-impl Checker {
-    fn call_record(&mut self, expect: &CallExpectation, start: Duration, call: &CallRecord) {
-        let since_start = |at: Duration| as_millis(at - start);
-        self.equal("end", expect.end.as_deref().map(Some), Some(call.end));
-        self.equal("tag", expect.tag.as_ref().map(Option::as_deref), call.tag.as_deref());
-        self.equal("may_have_run", expect.may_have_run.map(Some), Some(call.may_have_run));
-        self.optional("status", expect.status, call.status.map(f64::from));
-        self.optional("retry_in_ms", expect.retry_in_ms, call.retry_in.map(as_millis));
-        let first_send = call.sends.first().map(|send| since_start(send.at));
-        self.optional("first_send_ms", expect.first_send_ms.map(Some), first_send);
-        self.number("sends", expect.sends, call.sends.len() as f64);
-        self.number("end_ms", expect.end_ms, since_start(call.ended));
-        self.list("timeouts_ms", &expect.timeouts_ms, call.sends.iter().map(|send| send.timeout));
-        self.list(
-            "waits_ms",
-            &expect.waits_ms,
-            call.sends.windows(2).map(|pair| pair[1].at - pair[0].answered),
-        );
-    }
-
-    fn whole(&mut self, expect: &ScenarioExpectation, calls: &[CallRecord]) {
-        let mut sends: Vec<_> =
-            calls.iter().flat_map(|call| &call.sends).map(|send| send.at).collect();
-        self.number("sends", expect.sends, sends.len() as f64);
-        self.number(
-            "done",
-            expect.done,
-            calls.iter().filter(|call| call.end == "done").count() as f64,
-        );
-        let last_end = calls.iter().map(|call| call.ended).max();
-        self.optional("last_end_ms", expect.last_end_ms.map(Some), last_end.map(as_millis));
-        if let Some(FullestSpan { ms: Millis(span), sends: most }) = expect.most_sends_in {
+impl ScenarioExpectation {
+    pub(super) fn unmet(&self, calls: &[CallRecord]) -> impl Iterator<Item = String> {
+        let mut sends: Vec<_> = calls.iter().flat_map(|call| &call.sends).map(|it| it.at).collect();
+        let fullest = self.most_sends_in.as_ref().and_then(|FullestSpan { ms, sends: most }| {
             sends.sort_unstable();
-            let from =
-                |first: usize| sends[first..].partition_point(|&at| at < sends[first] + span);
-            self.number(
-                "most_sends_in",
-                Some(most),
-                (0..sends.len()).map(from).max().unwrap_or(0) as f64,
-            );
-        }
+            let from = |first| sends[first..].partition_point(|&at| at < sends[first] + ms.0);
+            check("most_sends_in", &Some(most), (0..sends.len()).map(from).max().unwrap_or(0))
+        });
+        let checks = [
+            check("sends", &self.sends, sends.len()),
+            check("done", &self.done, calls.iter().filter(|call| call.end == "done").count()),
+            check(
+                "last_end_ms",
+                &self.last_end_ms,
+                calls.iter().map(|it| it.ended).max().map(Millis),
+            ),
+            fullest,
+        ];
+        checks.into_iter().flatten()
     }
+}
 
-    fn equal<T: PartialEq + Debug>(
-        &mut self,
-        key: &str,
-        expected: Option<Option<T>>,
-        found: Option<T>,
-    ) {
-        if let Some(expected) = expected.filter(|expected| *expected != found) {
-            self.fail(key, expected, found);
+/// A printable line, if something was expected and not found.
+fn check(key: &str, expected: &Option<impl Serialize>, found: impl Serialize) -> Option<String> {
+    let (expected, found) = (json!(expected.as_ref()?), json!(found));
+    let show = |value: &Value| Printable(&value.to_string()).to_string();
+    (!holds(&expected, &found))
+        .then(|| format!("{key}: expected {}, found {}", show(&expected), show(&found)))
+}
+
+fn holds(expected: &Value, found: &Value) -> bool {
+    match (expected, found, found.as_f64()) {
+        (Value::Array(list), Value::Array(found), _) => {
+            list.len() == found.len() && list.iter().zip(found).all(|(it, found)| holds(it, found))
         }
-    }
-
-    fn number(&mut self, key: &str, expected: Option<Bounds>, found: f64) {
-        self.optional(key, expected.map(Some), Some(found));
-    }
-
-    fn optional(&mut self, key: &str, expected: Option<Option<Bounds>>, found: Option<f64>) {
-        match (expected, found) {
-            (None, _) | (Some(None), None) => {}
-            (Some(Some(bounds)), Some(found)) if bounds.hold(found) => {}
-            (Some(expected), _) => self.fail(key, expected, found.map(Bounds::Exactly)),
+        (_, _, Some(found)) => {
+            let end = |index: usize| expected.get(index).unwrap_or(expected).as_f64();
+            end(0)
+                .zip(end(1))
+                .is_some_and(|(low, high)| (low - TOLERANCE..=high + TOLERANCE).contains(&found))
         }
-    }
-
-    fn list(
-        &mut self,
-        key: &str,
-        expected: &Option<Vec<Bounds>>,
-        found: impl Iterator<Item = Duration>,
-    ) {
-        let Some(expected) = expected else { return };
-        let found: Vec<_> = found.map(as_millis).collect();
-        if expected.len() != found.len()
-            || !expected.iter().zip(&found).all(|(bounds, &one)| bounds.hold(one))
-        {
-            self.fail(
-                key,
-                Some(expected),
-                Some(found.into_iter().map(Bounds::Exactly).collect::<Vec<_>>()),
-            );
-        }
-    }
-
-    fn fail(&mut self, key: &str, expected: Option<impl Debug>, found: Option<impl Debug>) {
-        fn show(value: Option<impl Debug>) -> String {
-            value.map_or("null".into(), |value| Printable(&format!("{value:?}")).to_string())
-        }
-        let call = self.call.map(|number| format!("call {number}: ")).unwrap_or_default();
-        self.unmet.push(format!("{call}{key}: expected {}, found {}", show(expected), show(found)));
+        _ => expected == found,
     }
 }

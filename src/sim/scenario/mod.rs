@@ -2,15 +2,12 @@
 
 mod expect;
 mod play;
+mod record;
 mod script;
 
-use std::time::Duration;
-
-use serde::Serialize;
-
 pub use play::Moment;
+pub use record::{CallRecord, Replay, SendRecord};
 
-use super::millis;
 use crate::base::text::json_text;
 use crate::{Policy, Printable};
 
@@ -36,56 +33,6 @@ pub struct Scenario {
 pub struct ScenarioError {
     line: usize,
     problem: String,
-}
-
-/// How a scenario went. It serializes as a line of `redial replay --json`.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Replay {
-    /// The scenario's name.
-    pub name: String,
-    /// Its calls in listed order, with repeats spelled out.
-    pub calls: Vec<CallRecord>,
-    /// One printable line for each expectation that failed.
-    #[serde(skip)]
-    pub unmet: Vec<String>,
-}
-
-/// How one call went. Times run from the scenario's start.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct CallRecord {
-    /// `done`, or the name of a [`StopReason`](crate::StopReason).
-    pub end: &'static str,
-    /// When it ended.
-    #[serde(rename = "end_ms", serialize_with = "millis::serialize")]
-    pub ended: Duration,
-    /// As [`Stop::retry_in`](crate::Stop::retry_in).
-    #[serde(rename = "retry_in_ms", serialize_with = "millis::serialize_optional")]
-    pub retry_in: Option<Duration>,
-    /// The status of its last response.
-    pub status: Option<u16>,
-    /// The tag of its last response.
-    pub tag: Option<String>,
-    /// As [`Stop::may_have_run`](crate::Stop::may_have_run); false if it is done.
-    pub may_have_run: bool,
-    /// Its sends.
-    pub sends: Vec<SendRecord>,
-}
-
-/// One send.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct SendRecord {
-    /// When it was made.
-    #[serde(rename = "at_ms", serialize_with = "millis::serialize")]
-    pub at: Duration,
-    /// The time allowed for it.
-    #[serde(rename = "timeout_ms", serialize_with = "millis::serialize")]
-    pub timeout: Duration,
-    /// When its reply came or its timeout ran out.
-    #[serde(skip)]
-    answered: Duration,
 }
 
 impl Scenario {
@@ -139,7 +86,7 @@ impl Scenario {
 
     /// Replaces its seed. Expectations hold for every seed.
     pub fn set_seed(&mut self, seed: u64) {
-        self.script.seed = seed;
+        self.script.seed = Some(seed);
     }
 
     /// Plays it, and checks its expectations.
@@ -161,6 +108,11 @@ impl Scenario {
         let calls = play::play(&self.script, &self.policy()?, &mut observe).map_err(|overrun| {
             ScenarioError { line: self.line, problem: format!("the scenario {overrun}") }
         })?;
-        Ok(Replay { name: self.name().into(), unmet: expect::unmet(&self.script, &calls), calls })
+        let mut unmet = Vec::new();
+        for (((call, start), record), number) in self.script.starts().zip(&calls).zip(1..) {
+            unmet.extend(call.expect.unmet(start, record).map(|it| format!("call {number}: {it}")));
+        }
+        unmet.extend(self.script.expect.unmet(&calls));
+        Ok(Replay { name: self.name().into(), calls, unmet })
     }
 }

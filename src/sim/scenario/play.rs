@@ -3,12 +3,12 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::record::{CallRecord, SendRecord};
 use super::script::{CallScript, Script};
-use super::{CallRecord, SendRecord};
 use crate::base::stop::Spoken;
 use crate::base::time::nanos;
-use crate::sim::agenda::{Agenda, Overrun};
-use crate::sim::millis::Millis;
+use crate::sim::agenda::{Agenda, DEFAULT_START, Overrun};
+use crate::sim::json::Millis;
 use crate::sim::wakers::Wakers;
 use crate::{Call, Now, Policy, Printable, Reply, Retrier, Step};
 
@@ -49,24 +49,20 @@ pub(super) fn play(
     policy: &Policy,
     observe: &mut dyn FnMut(Moment<'_>),
 ) -> Result<Vec<CallRecord>, Overrun> {
-    let retrier = Retrier::new(policy.clone(), script.seed);
+    let retrier = Retrier::new(policy.clone(), script.seed.unwrap_or(1));
+    let epoch = Now::from_nanos(0, script.start.unwrap_or(DEFAULT_START));
     let (mut players, mut agenda) = (Vec::new(), Agenda::new());
     for (index, (script, start)) in script.starts().enumerate() {
         agenda.add(start, (Event::Poll, start, index));
         if let Some(Millis(after)) = script.cancel_after_ms {
             agenda.add(start + after, (Event::Cancel, start, index));
         }
-        players.push(Player {
-            script,
-            start,
-            call: None,
-            poll_at: Some(start),
-            record: CallRecord::default(),
-        });
+        let record = CallRecord::default();
+        players.push(Player { script, start, call: None, poll_at: Some(start), record });
     }
     let wakers = Wakers::new();
     while let Some((at, (event, _, index))) = agenda.next()? {
-        let (player, now) = (&mut players[index], Now::from_nanos(0, script.start) + at);
+        let (player, now) = (&mut players[index], epoch + at);
         if event == Event::Poll && player.poll_at.take_if(|due| *due == at).is_none() {
             continue;
         }
@@ -76,9 +72,8 @@ pub(super) fn play(
             call.wake_with(&wakers.waker(index));
         }
         let own = next.map(|(after, event)| (index, at + after, event));
-        for (index, at, event) in
-            own.into_iter().chain(wakers.woken().map(|index| (index, at, Event::Poll)))
-        {
+        let woken = wakers.woken().map(|index| (index, at, Event::Poll));
+        for (index, at, event) in own.into_iter().chain(woken) {
             let player = &mut players[index];
             if event == Event::Poll {
                 player.poll_at = Some(at);
@@ -124,11 +119,8 @@ impl Player<'_> {
             Step::Send { attempt, timeout, .. } => {
                 let Millis(after) = self.script.reply_to(attempt).after_ms;
                 record.sends.push(SendRecord { at, timeout, answered: at + after.min(timeout) });
-                return Some(if after <= timeout {
-                    (after, Event::Reply)
-                } else {
-                    (timeout, Event::Poll)
-                });
+                let event = if after <= timeout { Event::Reply } else { Event::Poll };
+                return Some((after.min(timeout), event));
             }
             Step::Wait { delay, .. } | Step::InFlight { delay, .. } => {
                 return Some((delay, Event::Poll));

@@ -9,8 +9,7 @@ use serde_json::value::RawValue;
 
 use super::expect::{CallExpectation, ScenarioExpectation};
 use crate::base::text::without_bom;
-use crate::sim::agenda::DEFAULT_START;
-use crate::sim::millis::Millis;
+use crate::sim::json::Millis;
 use crate::{CallOptions, Failure, Policy, Reply, Request};
 
 const MAX_CALLS: u64 = 1_000_000;
@@ -21,34 +20,28 @@ pub(super) struct Script {
     pub name: String,
     pub why: Option<String>,
     pub policy: Option<Box<RawValue>>,
-    #[serde(default = "one")]
-    pub seed: u64,
+    pub seed: Option<u64>,
     /// In Unix nanoseconds.
-    #[serde(default = "default_start", deserialize_with = "timestamp")]
-    pub start: i64,
+    #[serde(default, deserialize_with = "timestamp")]
+    pub start: Option<i64>,
     pub calls: Vec<CallScript>,
     #[serde(default)]
     pub expect: ScenarioExpectation,
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a call: an object with replies")]
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a call: an object with replies")]
 pub(super) struct CallScript {
-    #[serde(default)]
     at_ms: Millis,
     repeat: Option<NonZeroU32>,
-    #[serde(default)]
     every_ms: Millis,
-    #[serde(default)]
     idempotent: Option<bool>,
-    #[serde(default)]
     priority: i32,
     cost: Option<u64>,
     key: Option<String>,
     scope: Option<String>,
     method: Option<String>,
     path: Option<String>,
-    #[serde(default)]
     request_body: String,
     deadline_ms: Option<Millis>,
     max_queue_ms: Option<Millis>,
@@ -56,21 +49,17 @@ pub(super) struct CallScript {
     attempt_timeout_ms: Option<Millis>,
     pub cancel_after_ms: Option<Millis>,
     replies: Vec<ReplyScript>,
-    #[serde(default)]
     pub expect: CallExpectation,
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a reply: an object with status or failure")]
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a reply: an object with status or failure")]
 pub(super) struct ReplyScript {
-    #[serde(default)]
     pub after_ms: Millis,
     status: Option<u16>,
-    #[serde(default)]
     headers: Vec<(String, String)>,
-    #[serde(default)]
     body: String,
-    #[serde(default, with = "hex")]
+    #[serde(with = "hex")]
     body_hex: Vec<u8>,
     failure: Option<Failure>,
     pub redirected: Option<u16>,
@@ -94,9 +83,8 @@ pub(super) fn read(line: &[u8]) -> Result<Script, String> {
             return Err(format!("calls[{index}].replies: expected at least one reply"));
         }
         for (number, reply) in call.replies.iter().enumerate() {
-            reply
-                .check()
-                .map_err(|problem| format!("calls[{index}].replies[{number}]: {problem}"))?;
+            let name = |problem| format!("calls[{index}].replies[{number}]: {problem}");
+            reply.check().map_err(name)?;
         }
     }
     Ok(script)
@@ -122,16 +110,10 @@ impl CallScript {
         options = self.cost.map_or(options, |cost| options.cost(cost));
         options = self.key.as_ref().map_or(options, |label| options.key(label));
         options = self.scope.as_ref().map_or(options, |label| options.scope(label));
-        if let Some(Millis(deadline)) = self.deadline_ms {
-            options = options.deadline(deadline);
-        }
-        options = self.max_queue_ms.map_or(options, |Millis(most)| options.max_queue(most));
-        if let Some(max_attempts) = self.max_attempts {
-            options = options.max_attempts(max_attempts.get());
-        }
-        if let Some(Millis(timeout)) = self.attempt_timeout_ms {
-            options = options.attempt_timeout(timeout);
-        }
+        options = self.deadline_ms.map_or(options, |it| options.deadline(it.0));
+        options = self.max_queue_ms.map_or(options, |it| options.max_queue(it.0));
+        options = self.max_attempts.map_or(options, |it| options.max_attempts(it.get()));
+        options = self.attempt_timeout_ms.map_or(options, |it| options.attempt_timeout(it.0));
         if self.method.is_none() && self.path.is_none() {
             return options;
         }
@@ -170,17 +152,9 @@ impl ReplyScript {
     }
 }
 
-fn one() -> u64 {
-    1
-}
-
-fn default_start() -> i64 {
-    DEFAULT_START
-}
-
-fn timestamp<'a, D: Deserializer<'a>>(json: D) -> Result<i64, D::Error> {
+fn timestamp<'a, D: Deserializer<'a>>(json: D) -> Result<Option<i64>, D::Error> {
     let time = String::deserialize(json)?.parse::<jiff::Timestamp>().ok();
-    time.and_then(|time| time.as_nanosecond().try_into().ok()).ok_or_else(|| {
+    time.and_then(|time| time.as_nanosecond().try_into().ok()).map(Some).ok_or_else(|| {
         Error::custom("expected a time such as 2026-03-15T12:00:00Z, from 1678 to 2261")
     })
 }

@@ -65,12 +65,8 @@ impl Caller<'_> {
 
     /// The method and the URL of the call with this number.
     pub(super) fn request(&self, call: u32) -> String {
-        if self.route.contains("{name}") {
-            // Five letters spell more numbers than a workload has calls.
-            let letters = (0..5).map(|place| b'a' + (call / 26_u32.pow(place) % 26) as u8);
-            let name: String = letters.map(char::from).collect();
-            return self.route.replace("{name}", &name).replace("{n}", &call.to_string());
-        }
-        self.route.replace("{n}", &call.to_string())
+        // Five letters spell more numbers than a workload has calls.
+        let letters = (0..5).map(|place| char::from(b'a' + (call / 26_u32.pow(place) % 26) as u8));
+        self.route.replace("{n}", &call.to_string()).replace("{name}", &String::from_iter(letters))
     }
 }

@@ -1,7 +1,6 @@
 //! Workloads: traffic on one key, and the server that it meets. `docs/simulator.md` has the format.
 
 mod answer;
-mod builtin;
 mod caller;
 mod client;
 mod dice;
@@ -10,15 +9,29 @@ mod report;
 mod server;
 mod world;
 
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
 use std::time::Duration;
+
+use serde_json::value::RawValue;
 
 pub use client::retriers::{Trace, TraceEvent};
 pub use report::{Counts, Limits, Report, Tally};
 
-use self::builtin::BUILTIN;
 use self::client::{Client, ideal::Ideal, plain::PlainLoop, retriers::Retriers};
 use crate::base::text::json_text;
 use crate::{Policy, Printable};
+
+/// Each file is an object of workloads by name.
+static BUILTIN: LazyLock<BTreeMap<&str, &RawValue>> = LazyLock::new(|| {
+    let files = [
+        include_str!("../workloads/crowds.json"),
+        include_str!("../workloads/everyday.json"),
+        include_str!("../workloads/expand.json"),
+    ];
+    let read = |file| serde_json::from_str::<BTreeMap<_, _>>(file).expect("a test reads them all");
+    files.into_iter().flat_map(read).collect()
+});
 
 /// Traffic on one API key, and the simulated server that it meets.
 ///
@@ -91,15 +104,12 @@ impl Workload {
     /// network delays, fetch times and incidents.
     ///
     /// # Errors
-    /// If it runs past 50 million steps or 200 years.
+    /// If it runs past 50 million steps or 200 years. The other ways to run it have the same limits.
     pub fn run(&self, policy: &Policy, seed: u64) -> Result<Report, WorkloadError> {
         self.run_observed(policy, seed, |_| {})
     }
 
     /// Like [`run`](Self::run), and shows `observe` the counts each time that a call ends.
-    ///
-    /// # Errors
-    /// As [`run`](Self::run).
     pub fn run_observed(
         &self,
         policy: &Policy,
@@ -110,9 +120,6 @@ impl Workload {
     }
 
     /// Like [`run`](Self::run), and shows `trace` every poll and every reply.
-    ///
-    /// # Errors
-    /// As [`run`](Self::run).
     pub fn run_traced(
         &self,
         policy: &Policy,
@@ -123,18 +130,12 @@ impl Workload {
     }
 
     /// Makes every call with a client that sees the server's state, and meets the same luck.
-    ///
-    /// # Errors
-    /// As [`run`](Self::run).
     pub fn run_ideal(&self, seed: u64) -> Result<Report, WorkloadError> {
         self.play(seed, Ideal::default(), &mut |_| {})
     }
 
     /// Makes every call with a plain loop, which meets the same luck: three attempts, obeying
     /// `Retry-After`, else 0.5 s doubling, with nothing shared between calls.
-    ///
-    /// # Errors
-    /// As [`run`](Self::run).
     pub fn run_plain(&self, seed: u64) -> Result<Report, WorkloadError> {
         self.play(seed, PlainLoop, &mut |_| {})
     }

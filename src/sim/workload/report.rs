@@ -125,73 +125,46 @@ impl Report {
         let rank = (percent * self.latencies.len() as f64 / 100.0).ceil() as usize;
         self.latencies.get(rank.min(self.latencies.len()).saturating_sub(1)).copied()
     }
-}
 
-/// A report in the making.
-pub(super) struct Recorder {
-    pub counts: Counts,
-    report: Report,
-    interval: Duration,
-    next_sample: Duration,
-}
-
-impl Recorder {
-    pub(super) fn new() -> Self {
-        Self {
-            counts: Counts::default(),
-            report: Report::default(),
-            interval: Duration::from_millis(1),
-            next_sample: Duration::ZERO,
-        }
-    }
-
-    /// Call it before any change at `at`.
-    pub(super) fn advance(&mut self, at: Duration, learned: impl FnOnce() -> Limits) {
-        if self.next_sample >= at {
-            return;
-        }
-        let limits = learned();
-        let Report { history, learned, .. } = &mut self.report;
-        while self.next_sample < at {
-            history.push((self.next_sample, self.counts));
-            learned.push((self.next_sample, limits));
-            self.next_sample += self.interval;
-            if history.len() == MAX_HISTORY {
-                *history = history.iter().step_by(2).copied().collect();
-                *learned = learned.iter().step_by(2).copied().collect();
-                self.interval *= 2;
+    /// Extends the history up to `at`. Call it before any change at that instant.
+    pub(super) fn advance(&mut self, at: Duration, learned: impl Fn() -> Limits) {
+        let mut limits = None;
+        loop {
+            let interval = self.history.get(1).map_or(Duration::from_millis(1), |(at, _)| *at);
+            let next = interval * self.history.len() as u32;
+            if next >= at {
+                return;
+            }
+            self.history.push((next, self.counts));
+            self.learned.push((next, *limits.get_or_insert_with(&learned)));
+            if self.history.len() == MAX_HISTORY {
+                self.history = self.history.iter().step_by(2).copied().collect();
+                self.learned = self.learned.iter().step_by(2).copied().collect();
             }
         }
     }
 
-    pub(super) fn refused(&mut self, is_opening: bool) {
-        self.counts.rate_limited += 1;
-        self.counts.rate_limited_after_opening += u64::from(!is_opening);
-    }
-
     pub(super) fn ended(&mut self, outcome: Result<(), StopReason>, at: Duration) {
-        self.report.elapsed = at;
+        self.elapsed = at;
         match outcome {
             Ok(()) => self.counts.finished += 1,
             Err(reason) => {
                 self.counts.stopped += 1;
-                *self.report.stops.entry(reason.as_str()).or_default() += 1;
+                *self.stops.entry(reason.as_str()).or_default() += 1;
             }
         }
     }
 
-    pub(super) fn finish(self, callers: &[Caller<'_>], entries: usize) -> Report {
-        let Self { counts, mut report, .. } = self;
-        report.counts = counts;
-        report.history.push((report.elapsed, counts));
-        report.healthy = Tally::of(callers.iter().filter(|caller| !caller.is_troubled));
-        report.troubled = Tally::of(callers.iter().filter(|caller| caller.is_troubled));
+    pub(super) fn finish(mut self, callers: &[Caller<'_>], entries: usize) -> Self {
+        self.history.push((self.elapsed, self.counts));
+        self.healthy = Tally::of(callers.iter().filter(|caller| !caller.is_troubled));
+        self.troubled = Tally::of(callers.iter().filter(|caller| caller.is_troubled));
         let mut by_entry = vec![Vec::new(); entries];
         callers.iter().for_each(|caller| by_entry[caller.entry].push(caller));
-        report.traffic = by_entry.into_iter().map(|entry| Tally::of(entry.into_iter())).collect();
+        self.traffic = by_entry.into_iter().map(|entry| Tally::of(entry.into_iter())).collect();
         let finished = callers.iter().filter(|caller| caller.is_finished);
-        report.latencies = finished.filter_map(|caller| Some(caller.end? - caller.start)).collect();
-        report.latencies.sort_unstable();
-        report
+        self.latencies = finished.filter_map(|caller| Some(caller.end? - caller.start)).collect();
+        self.latencies.sort_unstable();
+        self
     }
 }

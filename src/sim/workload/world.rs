@@ -7,7 +7,7 @@ use super::answer::Answer;
 use super::caller::{Caller, callers};
 use super::dice::{Dice, Purpose};
 use super::plan::Plan;
-use super::report::{Counts, Recorder};
+use super::report::{Counts, Report};
 use crate::sim::agenda::{Agenda, DEFAULT_START};
 use crate::{Now, StopReason};
 
@@ -45,7 +45,7 @@ pub(super) struct World<'a> {
     pub at: Duration,
     pub agenda: Agenda<Event>,
     pub callers: Vec<Caller<'a>>,
-    pub recorder: Recorder,
+    pub report: Report,
     /// For each process.
     pub has_had_reply: Vec<bool>,
     pools: Vec<Pool>,
@@ -63,9 +63,9 @@ impl<'a> World<'a> {
         let pools = (plan.traffic.iter())
             .map(|it| Pool { idle: it.pool.unwrap_or(it.calls).0, due: VecDeque::new() })
             .collect();
-        let (recorder, has_had_reply) = (Recorder::new(), vec![false; plan.processes.0 as usize]);
+        let (report, has_had_reply) = (Report::default(), vec![false; plan.processes.0 as usize]);
         let at = Duration::ZERO;
-        Self { plan, seed, at, agenda, callers, recorder, has_had_reply, pools, observe }
+        Self { plan, seed, at, agenda, callers, report, has_had_reply, pools, observe }
     }
 
     pub(super) fn caller(&self, call: u32) -> &Caller<'a> {
@@ -78,7 +78,7 @@ impl<'a> World<'a> {
     }
 
     pub(super) fn is_over(&self) -> bool {
-        self.recorder.counts.finished + self.recorder.counts.stopped == self.callers.len() as u64
+        self.report.counts.finished + self.report.counts.stopped == self.callers.len() as u64
     }
 
     /// Gives a call that has fallen due a worker of its pool, or else has it wait for one.
@@ -96,7 +96,7 @@ impl<'a> World<'a> {
     }
 
     pub(super) fn start(&mut self, call: u32) {
-        self.recorder.counts.calls += 1;
+        self.report.counts.calls += 1;
         let caller = &mut self.callers[call as usize];
         caller.start = self.at;
         if let Some(after) = caller.give_up_after {
@@ -105,7 +105,7 @@ impl<'a> World<'a> {
     }
 
     pub(super) fn send(&mut self, call: u32) -> Request {
-        self.recorder.counts.sends += 1;
+        self.report.counts.sends += 1;
         let is_opening = !self.has_had_reply[self.process(call)];
         let caller = &mut self.callers[call as usize];
         caller.sends += 1;
@@ -118,8 +118,8 @@ impl<'a> World<'a> {
     pub(super) fn end(&mut self, call: u32, outcome: Result<(), StopReason>) {
         let caller = &mut self.callers[call as usize];
         (caller.end, caller.is_finished) = (Some(self.at), outcome.is_ok());
-        self.recorder.ended(outcome, self.at);
-        (self.observe)(&self.recorder.counts);
+        self.report.ended(outcome, self.at);
+        (self.observe)(&self.report.counts);
         let pool = &mut self.pools[caller.entry];
         match pool.due.pop_front() {
             Some(next) => self.agenda.add(self.at, Event::Start(next)),

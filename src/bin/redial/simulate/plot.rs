@@ -8,7 +8,7 @@ use plotters::prelude::*;
 use redial::Printable;
 use redial::sim::{Counts, Limits, Report};
 
-use super::{Comparison, Run};
+use super::Comparison;
 use crate::Result;
 
 /// Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -33,8 +33,6 @@ const LIMITS_HEIGHT: u32 = 280;
 const MARGIN: i32 = 20;
 const LINE_HEIGHT: i32 = 22;
 const LEGEND_TOP: i32 = 68;
-/// The SVG's reader picks the font, so this is an estimate.
-const CHAR_WIDTH: i32 = 8;
 
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 type Line = Vec<(f64, f64)>;
@@ -66,8 +64,7 @@ const FIGURES: [(&str, Figure); 5] = [
 ];
 
 pub fn svg(comparison: &Comparison) -> Result<String> {
-    let legend = legend(&comparison.runs);
-    let top = legend.last().map_or(LEGEND_TOP, |(_, (_, y))| *y) + LINE_HEIGHT / 2;
+    let top = LEGEND_TOP + LINE_HEIGHT * comparison.runs.len() as i32;
     let limits: Vec<_> = LIMITS.iter().filter_map(|limit| limit_panel(comparison, limit)).collect();
     let limits_height = if limits.is_empty() { 0 } else { LIMITS_HEIGHT };
     let mut svg = String::new();
@@ -77,9 +74,10 @@ pub fn svg(comparison: &Comparison) -> Result<String> {
         page.fill(&WHITE)?;
         page.draw_text(&shorten(&comparison.title(), 100), &bold(20), (MARGIN, 18))?;
         page.draw_text(&shorten(&comparison.subtitle(), 130), &font(15, &FAINT), (MARGIN, 42))?;
-        for ((name, (x, y)), colour) in legend.into_iter().zip(COLOURS) {
-            page.draw(&Rectangle::new([(x, y + 4), (x + 18, y + 8)], colour.filled()))?;
-            page.draw_text(&name, &font(17, &INK), (x + 24, y))?;
+        for ((run, colour), row) in comparison.runs.iter().zip(COLOURS).zip(0..) {
+            let (name, y) = (Printable(&run.policy).to_string(), LEGEND_TOP + LINE_HEIGHT * row);
+            page.draw(&Rectangle::new([(MARGIN, y + 4), (MARGIN + 18, y + 8)], colour.filled()))?;
+            page.draw_text(&shorten(&name, 100), &font(17, &INK), (MARGIN + 24, y))?;
         }
         let (above, below) = page.margin(top, 8, 0, MARGIN).split_vertically(limits_height);
         let areas =
@@ -90,21 +88,6 @@ pub fn svg(comparison: &Comparison) -> Result<String> {
         page.present()?;
     }
     Ok(svg)
-}
-
-/// Each policy's name, and where it stands.
-fn legend(runs: &[Run]) -> Vec<(String, (i32, i32))> {
-    let (mut x, mut y) = (MARGIN, LEGEND_TOP);
-    let entries = runs.iter().map(|run| {
-        let name = shorten(&Printable(&run.policy).to_string(), 100);
-        let width = 44 + CHAR_WIDTH * name.chars().count() as i32;
-        if x + width > WIDTH as i32 {
-            (x, y) = (MARGIN, y + LINE_HEIGHT);
-        }
-        x += width;
-        (name, (x - width, y))
-    });
-    entries.collect()
 }
 
 /// What was learned of one kind of limit, if the server has one and any policy learned any.

@@ -52,7 +52,8 @@ pub(super) fn run(
         let world = &mut world;
         // Timers outlive their calls, and must not stretch the history.
         if !world.is_over() {
-            world.recorder.advance(at, || client.learned(world.at));
+            let before = world.at;
+            world.report.advance(at, || client.learned(before));
         }
         world.at = at;
         match event {
@@ -76,5 +77,5 @@ pub(super) fn run(
         }
         client.after_event(&mut server, world);
     }
-    Ok(world.recorder.finish(&world.callers, plan.traffic.len()))
+    Ok(world.report.finish(&world.callers, plan.traffic.len()))
 }

@@ -122,7 +122,7 @@ impl Client for Retriers<'_> {
         let mut options = (CallOptions::new().idempotent(caller.is_idempotent()))
             .priority(caller.traffic.priority)
             .cost(caller.cost.into());
-        if world.plan.described
+        if world.plan.described.unwrap_or(true)
             && let Some((method, url)) = caller.request(number).split_once(' ')
         {
             options = options.describe(retrier.policy(), &crate::Request::new(method, url));

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::values::{BILLION, Count, Only, Status};
-use crate::sim::millis::Millis;
+use crate::sim::json::Millis;
 
 const MAX_LIMITS: usize = 16;
 

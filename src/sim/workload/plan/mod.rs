@@ -7,7 +7,6 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde::de::Deserializer;
 
 pub(super) use limit::{Dialect, Kind, Limit, RetryAfter, Unit};
 pub(super) use values::{Costs, Span};
@@ -17,7 +16,7 @@ use super::dice::{Dice, Purpose};
 use super::report::Limits;
 use crate::Policy;
 use crate::expand::CaptureTimes;
-use crate::sim::millis::Millis;
+use crate::sim::json::{Millis, present};
 
 const MAX_INCIDENTS: usize = 1_000;
 const MAX_ROUTES: usize = 100;
@@ -28,8 +27,7 @@ pub(super) struct Plan {
     pub description: Option<String>,
     pub policy: Option<String>,
     pub traffic: Vec<Traffic>,
-    #[serde(default = "yes")]
-    pub described: bool,
+    pub described: Option<bool>,
     #[serde(default)]
     pub processes: Count<1_000>,
     #[serde(default = "usual_network")]
@@ -40,28 +38,21 @@ pub(super) struct Plan {
     pub incidents: Vec<Incident>,
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object with calls")]
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "an object with calls")]
 pub(super) struct Traffic {
     pub calls: Count<MILLION>,
-    #[serde(default)]
     pub at_ms: Millis,
-    #[serde(default)]
     pub every_ms: Millis,
-    #[serde(default)]
     pub spread_ms: Millis,
-    #[serde(default)]
     pub together: Count<MILLION>,
-    #[serde(default)]
     pub request: Routes,
-    #[serde(default)]
     pub troubled: bool,
     pub idempotent: Option<bool>,
     pub pool: Option<Count<MILLION>>,
     pub give_up_ms: Option<Span>,
-    #[serde(default)]
     pub cost: Costs,
-    #[serde(default, deserialize_with = "values::priority")]
+    #[serde(deserialize_with = "values::priority")]
     pub priority: i32,
 }
 
@@ -284,14 +275,6 @@ impl Default for ServerPlan {
         let fetch_ms = Span(Duration::from_secs(1), Duration::from_secs(5));
         Self { rate_limit: None, workers: None, fetch_ms, replicas: Count(1), limits: None }
     }
-}
-
-fn present<'a, D: Deserializer<'a>, T: Deserialize<'a>>(json: D) -> Result<Option<T>, D::Error> {
-    T::deserialize(json).map(Some)
-}
-
-fn yes() -> bool {
-    true
 }
 
 fn all() -> f64 {

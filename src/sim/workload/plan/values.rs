@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, Error};
 use serde_json::Value;
 
-use crate::sim::millis::Millis;
+use crate::sim::json::Millis;
 
 pub const MILLION: u32 = 1_000_000;
 pub const BILLION: u32 = 1_000_000_000;

@@ -61,7 +61,8 @@ impl<'a> Server<'a> {
         let refusal = self.apply_limits(request, world);
         let advertised = dialect::advertise(self.limiters(request, world).map(|it| &*it), at);
         if let Some(refusal) = refusal {
-            world.recorder.refused(request.is_opening);
+            world.report.counts.rate_limited += 1;
+            world.report.counts.rate_limited_after_opening += u64::from(!request.is_opening);
             answer(request, refusal.into(), advertised, at, world);
         } else if let Some(response) = incident.and_then(instant_response) {
             self.limiters(request, world).for_each(Limiter::release);
@@ -168,7 +169,7 @@ impl<'a> Server<'a> {
     fn work(&mut self, mut job: Job, world: &mut World<'_>) {
         let result = world.at + self.work_time(job.request.call, world);
         let captures = &mut self.captures[job.request.call as usize];
-        world.recorder.counts.duplicate_captures += u64::from(*captures > 0);
+        world.report.counts.duplicate_captures += u64::from(*captures > 0);
         *captures += 1;
         self.busy_workers += 1;
 
