@@ -53,11 +53,17 @@ impl Condition {
         })
     }
 
-    /// Where a pointer names many values, one must pass; but a field is absent only if all are.
+    #[inline]
     pub(super) fn passes_field(&self, fields: &Fields<'_>, id: FieldId) -> bool {
-        if !id.is_many() {
-            return self.passes(fields.get(id));
+        match fields.get(id) {
+            None => self.0.iter().any(|it| matches!(it, Alternative::Present(false))),
+            found if !id.is_many() => self.passes(found),
+            _ => self.passes_many(fields, id),
         }
+    }
+
+    /// Where a pointer names many values, one must pass; but a field is absent only if all are.
+    fn passes_many(&self, fields: &Fields<'_>, id: FieldId) -> bool {
         let is_absent = fields.all(id).all(|value| *value == Scalar::Null);
         (is_absent && self.passes(None))
             || fields.all(id).any(|value| match value {

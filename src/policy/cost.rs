@@ -9,14 +9,15 @@ use super::error::Result;
 use super::node::{MILLION, Node};
 use super::sources::pointer;
 use crate::reply::body::{FieldId, Fields, Pointers, Scalar};
+use crate::reply::sieve::Sieve;
 use crate::reply::strings::JsonString;
 
 #[derive(Debug)]
 pub(super) struct Cost {
     chars_per_unit: f64,
-    skip: Vec<String>,
+    skip: Words,
     at_least: Vec<FieldId>,
-    unknown_with: Vec<String>,
+    unknown_with: Words,
 }
 
 impl Cost {
@@ -24,10 +25,27 @@ impl Cost {
         keys.allow_keys("chars_per_unit skip at_least unknown_with")?;
         Ok(Self {
             chars_per_unit: keys.get("chars_per_unit").number(1, MILLION)?,
-            skip: keys.get("skip").one_or_list(|it| it.phrase())?,
+            skip: Words::read(&keys.get("skip"))?,
             at_least: keys.get("at_least").one_or_list(|it| pointer(it, pointers))?,
-            unknown_with: keys.get("unknown_with").one_or_list(|it| it.phrase())?,
+            unknown_with: Words::read(&keys.get("unknown_with"))?,
         })
+    }
+}
+
+#[derive(Debug)]
+struct Words {
+    all: Vec<String>,
+    sieve: Sieve,
+}
+
+impl Words {
+    fn read(list: &Node<'_>) -> Result<Self> {
+        let all = list.one_or_list(|it| it.phrase())?;
+        Ok(Self { sieve: Sieve::new(all.iter().map(String::as_str)), all })
+    }
+
+    fn has(&self, word: &[u8]) -> bool {
+        self.sieve.may_have(word) && self.all.iter().any(|known| known.as_bytes() == word)
     }
 }
 
@@ -35,37 +53,40 @@ impl Cost {
 pub(super) struct Estimate<'a> {
     cost: &'a Cost,
     chars: usize,
+    is_unknown: bool,
     /// The depth of the key whose value is being skipped.
     skipping: Option<usize>,
 }
 
 impl<'a> Estimate<'a> {
     pub(super) fn new(cost: &'a Cost) -> Self {
-        Self { cost, chars: 0, skipping: None }
+        Self { cost, chars: 0, is_unknown: false, skipping: None }
     }
 
-    /// Takes in the body's next string. `None` if it shows that the cost can't be known.
-    pub(super) fn with(mut self, string: &JsonString<'_>) -> Option<Self> {
-        let is_among = |words: &[String]| words.iter().any(|word| word.as_bytes() == string.raw);
-        if is_among(&self.cost.unknown_with) {
-            return None;
+    /// Takes in the body's next string.
+    pub(super) fn add(&mut self, string: &JsonString<'_>) {
+        self.is_unknown |= self.cost.unknown_with.has(string.raw);
+        if self.is_unknown {
+            return;
         }
         let is_key = string.value.is_some();
         self.skipping = self.skipping.filter(|&depth| string.depth >= depth + usize::from(is_key));
         match self.skipping {
-            None if is_key => self.skipping = is_among(&self.cost.skip).then_some(string.depth),
+            None if is_key => {
+                self.skipping = self.cost.skip.has(string.raw).then_some(string.depth)
+            }
             // A `data:` URL holds a file, under whatever key.
             None if !string.raw.starts_with(b"data:") => self.chars += string.chars(),
             _ => {}
         }
-        Some(self)
     }
 
-    pub(super) fn total(&self, fields: &Fields<'_>) -> u64 {
+    pub(super) fn total(&self, fields: &Fields<'_>) -> Option<u64> {
         let floors = self.cost.at_least.iter().filter_map(|&id| match fields.get(id) {
             Some(&Scalar::Number(floor)) => Some(floor as u64),
             _ => None,
         });
-        floors.fold((self.chars as f64 / self.cost.chars_per_unit) as u64, u64::max).max(1)
+        let text = (self.chars as f64 / self.cost.chars_per_unit) as u64;
+        (!self.is_unknown).then(|| floors.fold(text.max(1), u64::max))
     }
 }

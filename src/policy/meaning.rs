@@ -62,12 +62,6 @@ impl Rule {
                 .is_none_or(|wanted| content.text.is_some_and(|it| wanted.passes_text(it)))
     }
 
-    fn may_fit(&self, body: &[u8]) -> bool {
-        self.required_key
-            .as_ref()
-            .is_none_or(|key| key.find(&body[..body.len().min(MAX_BODY)]).is_some())
-    }
-
     fn blame(&self) -> Blame {
         match self.action {
             Action::Throttle if self.cost_spent => Blame::Cost,
@@ -111,9 +105,13 @@ impl Settings {
     #[inline]
     pub(crate) fn is_plain_success(&self, reply: Reply<'_>, routes: Routes) -> bool {
         let Reply::Response { status: status @ ..400, body, .. } = reply else { return false };
-        let objects =
-            |rule: &Rule| !rule.is_plainly_done() && rule.fits_routes(routes) && rule.may_fit(body);
-        self.rules.is_always_done(status, routes) || !self.rules.for_status(status).any(objects)
+        self.rules.is_always_done(status, routes) || !self.is_contested(status, routes, body)
+    }
+
+    /// Whether a rule that is not plainly done may fit a success.
+    fn is_contested(&self, status: u16, routes: Routes, body: &[u8]) -> bool {
+        let rules = self.rules.for_status(status);
+        any_may_fit(rules.filter(|rule| !rule.is_plainly_done() && rule.fits_routes(routes)), body)
     }
 
     /// The limits that a plain success advertises.
@@ -133,6 +131,9 @@ impl Settings {
         if status >= 400 {
             return body.len() < MAX_BODY;
         }
+        if self.rules.is_always_done(status, routes) {
+            return false;
+        }
         let mut readers = self.success_readers(routes, status, headers);
         readers.next().is_some_and(|first| {
             let as_text = first.text.is_some() || readers.any(|rule| rule.text.is_some());
@@ -147,14 +148,11 @@ impl Settings {
         status: u16,
         headers: &dyn Headers,
     ) -> impl Iterator<Item = &Rule> {
-        let is_contested = !self.rules.is_always_done(status, routes);
-        is_contested.then(|| self.rules.for_status(status)).into_iter().flatten().filter(
-            move |rule| {
-                (rule.reads_json() || rule.text.is_some())
-                    && rule.fits_routes(routes)
-                    && rule.fits_headers(headers)
-            },
-        )
+        self.rules.for_status(status).filter(move |rule| {
+            (rule.reads_json() || rule.text.is_some())
+                && rule.fits_routes(routes)
+                && rule.fits_headers(headers)
+        })
     }
 
     /// The first rule that fits decides. With none, a status under 400 is done and all else unsure.
@@ -170,7 +168,9 @@ impl Settings {
         };
         let text = if status >= 400 {
             Some(body[..body.len().min(MAX_BODY)].into())
-        } else if self.success_readers(context.routes, status, headers).any(|it| it.may_fit(body)) {
+        } else if !self.rules.is_always_done(status, context.routes)
+            && any_may_fit(self.success_readers(context.routes, status, headers), body)
+        {
             success::content(headers, body)
         } else {
             None
@@ -226,4 +226,13 @@ impl Settings {
         }
         meaning
     }
+}
+
+/// Whether the body has the required key of any of these rules. Neighbours often require the same one.
+fn any_may_fit<'r>(mut rules: impl Iterator<Item = &'r Rule>, body: &[u8]) -> bool {
+    let (body, mut last) = (&body[..body.len().min(MAX_BODY)], None);
+    rules.any(|rule| {
+        let Some(key) = &rule.required_key else { return true };
+        last.replace(key.needle()) != Some(key.needle()) && key.find(body).is_some()
+    })
 }

@@ -107,9 +107,11 @@ impl RequestReader {
             if let (Some(value), 1) = (string.value, string.depth) {
                 self.pointers.read_member(string.raw, value, fields);
             }
-            estimate = estimate.and_then(|estimate| estimate.with(&string));
+            if let Some(estimate) = &mut estimate {
+                estimate.add(&string);
+            }
         }
-        Some(estimate?.total(fields))
+        estimate?.total(fields)
     }
 
     /// The same in every release and on every machine, since it is saved and shared.

@@ -179,6 +179,10 @@ impl Visitor<'_> for Lossy {
 pub(crate) struct Fields<'a>(SmallVec<[(FieldId, Scalar<'a>); 4]>);
 
 impl<'a> Fields<'a> {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(crate) fn get(&self, id: FieldId) -> Option<&Scalar<'a>> {
         self.0.iter().find(|(found, _)| *found == id).map(|(_, value)| value)
     }

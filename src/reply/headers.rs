@@ -78,10 +78,16 @@ impl Headers for http::HeaderMap {
     }
 }
 
-/// Whether a header's name is the `wanted` one, in any letter case.
+/// Whether a header's name, in any letter case, is the `wanted` one, which is in lower case.
 #[inline]
 pub(super) fn is_named(name: &[u8], wanted: &str) -> bool {
-    name.eq_ignore_ascii_case(wanted.as_bytes())
+    let wanted = wanted.as_bytes();
+    // Related names differ near their ends. Setting this bit of a letter puts it in lower case.
+    let end =
+        |text: &[u8]| text.last_chunk().map(|&end| u64::from_ne_bytes(end) | 0x2020_2020_2020_2020);
+    name.len() == wanted.len()
+        && end(name) == end(wanted)
+        && (name == wanted || name.eq_ignore_ascii_case(wanted))
 }
 
 /// What a policy reads of a header: `name` is its values, `name;p` their parameter `p`, and `name;`

@@ -133,9 +133,11 @@ impl<'a> Hints<'a> {
         if let Some(number) = whole_number(value) {
             return Some(self.number(Billionths::from(number) * ONE, format));
         }
+        if !value.contains(&b',') {
+            return self.item(value.trim_ascii(), format);
+        }
         // A date has a comma of its own.
         if format == Format::RetryAfter
-            && value.contains(&b',')
             && let Some(instant) = date(value.trim_ascii())
         {
             return Some(self.until(instant));
@@ -210,13 +212,16 @@ fn thousandth(number: Billionths) -> Billionths {
 /// Up to 15 digits, which is all that a float holds exactly.
 pub(super) fn whole_number(text: &[u8]) -> Option<u64> {
     (1..=15).contains(&text.len()).then_some(())?;
-    let push =
-        |sum: u64, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + u64::from(byte - b'0'));
-    text.iter().try_fold(0, push)
+    let mut number = 0;
+    for byte in text {
+        number = number * 10 + u64::from(char::from(*byte).to_digit(10)?);
+    }
+    Some(number)
 }
 
 /// Digits with or without a fraction, rounded up. A float would cut a Unix time short.
 fn decimal(text: &[u8]) -> Option<Billionths> {
+    text.last().filter(|last| last.is_ascii_digit())?;
     let mut parts = text.splitn(2, |&byte| byte == b'.');
     let (whole, fraction) = (parts.next()?, parts.next().unwrap_or(b"0"));
     let is_digits = |part: &[u8]| !part.is_empty() && part.iter().all(u8::is_ascii_digit);
@@ -235,11 +240,12 @@ fn decimal(text: &[u8]) -> Option<Billionths> {
 
 fn date(text: &[u8]) -> Option<Billionths> {
     // Every form has a time of day, which spares a duration all these parsers.
-    let text = str::from_utf8(text).ok().filter(|_| text.contains(&b':'))?;
-    http_date(text)
-        .or_else(|| mail_date(text))
-        .or_else(|| iso_date(text))
-        .or_else(|| old_date(text))
+    text.contains(&b':').then_some(())?;
+    let text = str::from_utf8(text).ok()?;
+    match text.as_bytes().get(4) {
+        Some(b'-') => iso_date(text),
+        _ => http_date(text).or_else(|| mail_date(text)).or_else(|| old_date(text)),
+    }
 }
 
 /// RFC 2822, whose name for UTC is `UT`.
@@ -281,6 +287,10 @@ fn old_date(text: &str) -> Option<Billionths> {
 
 /// With units, or as .NET writes one: `00:01:30`.
 fn duration(text: &[u8]) -> Option<Nanos> {
+    // The usual form of OpenAI's resets, which come with every reply.
+    if let Some(millis) = text.strip_suffix(b"ms").and_then(whole_number) {
+        return Some(millis.saturating_mul(MILLISECOND));
+    }
     if let [_, _, b':', _, _, b':', _, _, ..] = text {
         let mut parts = text.splitn(3, |&byte| byte == b':');
         return parts.try_fold(0, |sum, part| Some(sum * 60 + decimal(part)?)).map(wait);

@@ -41,6 +41,8 @@ pub(crate) enum Role {
 pub(super) struct Reader<'a> {
     times: Hints<'a>,
     counters: SmallVec<[Gathered; 6]>,
+    /// A cache repeats the figures of some earlier request, perhaps someone else's.
+    pub is_cached: bool,
 }
 
 /// Which of a source's counters a value is about.
@@ -110,15 +112,16 @@ impl<'a> From<Member<'a>> for Parts<'a> {
 
 impl<'a> Reader<'a> {
     pub(super) fn new(times: Hints<'a>) -> Self {
-        Self { times, counters: SmallVec::new() }
+        Self { times, counters: SmallVec::new(), is_cached: false }
     }
 
     /// Takes in one line of a header, or one field. `None` if there is no room for its counter.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn take(&mut self, source: &LimitSource, role: Role, value: &[u8]) -> Option<()> {
         let value = value.trim_ascii();
         // Most counts are bare numbers, which need no splitting.
-        match (role, whole_number(value).map(|number| number as f64)) {
+        let is_count = matches!(role, Role::Limit | Role::Remaining);
+        match (role, is_count.then(|| whole_number(value)).flatten().map(|number| number as f64)) {
             (Role::Remaining, left) if left.is_some() || value.is_empty() => {
                 self.counter(source, Which::Main)?.record_remaining(left);
             }
@@ -126,9 +129,7 @@ impl<'a> Reader<'a> {
                 self.counter(source, Which::Main)?.limit = limit;
             }
             (Role::Limit | Role::Remaining | Role::IetfStatus | Role::IetfPolicy, _) => {
-                for member in members(value) {
-                    self.take_member(source, role, &member.into());
-                }
+                self.take_list(source, role, value);
             }
             (Role::Reset(format), _) => {
                 let reset = self.times.list(value, format);
@@ -151,6 +152,11 @@ impl<'a> Reader<'a> {
             }
         }
         Some(())
+    }
+
+    #[inline(never)]
+    fn take_list(&mut self, source: &LimitSource, role: Role, list: &[u8]) {
+        members(list).for_each(|member| self.take_member(source, role, &member.into()));
     }
 
     fn take_member(&mut self, source: &LimitSource, role: Role, parts: &Parts<'_>) {
@@ -186,18 +192,26 @@ impl<'a> Reader<'a> {
     }
 
     /// Adds the counter if it is new, and there is room.
-    #[inline]
+    #[inline(always)]
     fn counter(&mut self, source: &LimitSource, which: Which) -> Option<&mut Gathered> {
-        let known = self.counters.iter().position(|counter| counter.is(source, which));
-        let at = known.unwrap_or(self.counters.len());
-        if known.is_none() && at < MOST_COUNTERS {
-            self.counters.push(Gathered::new(*source, which));
+        match self.counters.iter().position(|counter| counter.is(source, which)) {
+            Some(known) => self.counters.get_mut(known),
+            None => self.add(source, which),
         }
-        self.counters.get_mut(at)
     }
 
-    #[inline]
-    pub(super) fn finish(&self, is_success: bool, adverts: &mut Adverts) {
+    fn add(&mut self, source: &LimitSource, which: Which) -> Option<&mut Gathered> {
+        (self.counters.len() < MOST_COUNTERS)
+            .then(|| self.counters.push(Gathered::new(*source, which)))?;
+        self.counters.last_mut()
+    }
+
+    pub(super) fn has_any(&self) -> bool {
+        !self.counters.is_empty() && !self.is_cached
+    }
+
+    pub(super) fn finish(&self, is_success: bool) -> Adverts {
+        let mut adverts = Adverts::new();
         for counter in &self.counters {
             let Gathered { source, limit, .. } = counter;
             // A policy with no name describes its source's main counter if their quotas are the same.
@@ -217,6 +231,7 @@ impl<'a> Reader<'a> {
                 adverts.push(advert);
             }
         }
+        adverts
     }
 
     /// A cache that adds no `Age` may replay a success hours later.

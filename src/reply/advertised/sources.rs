@@ -5,12 +5,15 @@ use super::read::{LimitSource, Reader, Role};
 use crate::reply::body::{FieldId, Fields, Scalar};
 use crate::reply::headers::{Headers, is_named};
 use crate::reply::hint::Hints;
+use crate::reply::sieve::Sieve;
 
 const CACHE_HEADERS: [&str; 2] = ["age", "x-from-cache"];
 
 /// A policy's sources, indexed so that a response costs one pass over its headers.
 #[derive(Debug, Default)]
 pub(crate) struct LimitSources {
+    /// Of the sources' headers, and those that show a cache.
+    sieve: Sieve,
     /// Each name is in lower case.
     headers_by_length: Vec<Vec<(String, LimitSource, Role)>>,
     fields: Vec<(FieldId, LimitSource, Role)>,
@@ -23,7 +26,8 @@ impl LimitSources {
         fields: Vec<(FieldId, LimitSource, Role)>,
     ) -> Self {
         let lengths = headers.iter().map(|(name, ..)| name.len() + 1).max().unwrap_or(0);
-        let mut sources = Self { headers_by_length: vec![Vec::new(); lengths], fields };
+        let sieve = Sieve::new(headers.iter().map(|(name, ..)| name.as_str()).chain(CACHE_HEADERS));
+        let mut sources = Self { sieve, headers_by_length: vec![Vec::new(); lengths], fields };
         for header in headers {
             if sources.find(header.0.as_bytes()).is_none() {
                 sources.headers_by_length[header.0.len()].push(header);
@@ -47,7 +51,7 @@ impl LimitSources {
     }
 
     /// The limits that a response advertises. `wall` is the time in nanoseconds since 1970.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(
         &self,
         headers: &dyn Headers,
@@ -56,27 +60,26 @@ impl LimitSources {
         is_success: bool,
     ) -> Adverts {
         let has_field = |(id, ..): &(FieldId, LimitSource, Role)| fields.get(*id).is_some();
-        let mut adverts = Adverts::new();
-        if !self.headers_by_length.is_empty() || self.fields.iter().any(has_field) {
-            let mut reader = Reader::new(Hints::new(headers, wall));
-            let is_cached = self.read_headers(headers, &mut reader);
-            self.read_fields(fields, &mut reader);
-            if !is_cached {
-                reader.finish(is_success, &mut adverts);
-            }
+        if self.headers_by_length.is_empty()
+            && (fields.is_empty() || !self.fields.iter().any(has_field))
+        {
+            return Adverts::new();
         }
-        adverts
+        self.gather(headers, fields, wall, is_success)
     }
 
-    /// Whether they show a cached copy, which has the figures of some earlier request.
-    fn read_headers(&self, headers: &dyn Headers, reader: &mut Reader<'_>) -> bool {
-        let mut is_cached = false;
-        let mut take = |name: &[u8], value: &[u8]| match self.find(name) {
-            Some((_, source, role)) => drop(reader.take(source, *role, value)),
-            None if CACHE_HEADERS.iter().any(|known| is_named(name, known)) => {
-                is_cached |= value.iter().any(|byte| matches!(byte, b'1'..=b'9'));
+    fn gather(
+        &self,
+        headers: &dyn Headers,
+        fields: &Fields<'_>,
+        wall: i64,
+        is_success: bool,
+    ) -> Adverts {
+        let mut reader = Reader::new(Hints::new(headers, wall));
+        let mut take = |name: &[u8], value: &[u8]| {
+            if self.sieve.may_have(name) {
+                self.read_header(name, value, &mut reader);
             }
-            None => {}
         };
         if !headers.for_each_header(&mut take) {
             let names = self.headers_by_length.iter().flatten().map(|(name, ..)| name.as_str());
@@ -84,7 +87,20 @@ impl LimitSources {
                 headers.for_each_value(name, &mut |value| take(name.as_bytes(), value));
             }
         }
-        is_cached
+        if !fields.is_empty() {
+            self.read_fields(fields, &mut reader);
+        }
+        if reader.has_any() { reader.finish(is_success) } else { Adverts::new() }
+    }
+
+    // Kept apart, so that passing over any other header costs next to nothing.
+    #[inline(never)]
+    fn read_header(&self, name: &[u8], value: &[u8], reader: &mut Reader<'_>) {
+        if let Some((_, source, role)) = self.find(name) {
+            reader.take(source, *role, value);
+        } else if CACHE_HEADERS.iter().any(|known| is_named(name, known)) {
+            reader.is_cached |= value.iter().any(|byte| matches!(byte, b'1'..=b'9'));
+        }
     }
 
     fn read_fields(&self, fields: &Fields<'_>, reader: &mut Reader<'_>) {
