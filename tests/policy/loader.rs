@@ -7,88 +7,11 @@ use crate::{load, merged, refusal};
 
 #[test]
 fn an_error_names_the_key_and_what_is_allowed() {
-    let rule = |mut rule: serde_json::Value| {
-        if rule["status"] != 429 && rule["action"].is_null() {
-            rule["action"] = "retry".into();
-        }
-        json!({"rules": [{"action": "retry"}, rule]})
-    };
-    for (document, key, allowed) in [
-        (
-            json!({"max_atempts": 1}),
-            "max_atempts",
-            "the keys are $schema, description, extends, max_attempts",
-        ),
-        (json!({"max_attempts": 0}), "max_attempts", "a whole number from 1 to 1000000, found 0"),
-        (json!({"max_attempts": 1.5}), "max_attempts", "a whole number"),
-        (json!({"max_attempts": "3"}), "max_attempts", r#"found "3""#),
-        (json!({"extends": "Expand"}), "extends", "one of expand, http, openai, anthropic, github"),
-        (json!({"extends": null}), "max_attempts", "missing; expected a whole number"),
-        (json!({"backoff": 5}), "backoff", "an object with initial_ms, factor, max_ms, jitter"),
-        (json!({"breaker": {"failures": 5}}), "breaker.open_ms", "missing; expected milliseconds"),
-        (json!({"quota": {"enforce": "yes"}}), "quota.enforce", "true or false"),
-        (json!({"tag": "error.code"}), "tag", "a JSON pointer, such as /error/code"),
-        (json!({"tag": "/a".repeat(33)}), "tag", "at most 32 deep"),
-        (json!({"backoff": [1, 2, 3, 0]}), "backoff", "an object with initial_ms"),
-        (json!({"rate_limit": 5}), "rate_limit", "an object or a list"),
-        (json!({"rate_limit": {"per_ms": 0}}), "rate_limit.per_ms", "milliseconds from 1"),
-        (
-            json!({"rate_limit": [{"per_ms": 1}, {"per_ms": 1}]}),
-            "rate_limit[0]",
-            "either requests or cost",
-        ),
-        (
-            json!({"rate_limit": {"requests": 1, "cost": 1}}),
-            "rate_limit",
-            "either requests or cost",
-        ),
-        (json!({"scope": {"path": ["/a", "b"]}}), "scope.path[1]", "a path such as"),
-        (json!({"cost": {"skip": "url"}}), "cost.chars_per_unit", "missing; expected a number"),
-        (
-            json!({"advertised": [{"headers": {"x": "left"}}]}),
-            "advertised[0].headers.x",
-            "one of limit",
-        ),
-        (json!({"advertised": [{}]}), "advertised[0]", "headers or body"),
-        (rule(json!({"method": "*"})), "rules[1].method", "such as POST"),
-        (rule(json!({"action": {"retry": null}})), "rules[1].action", "one of done, retry"),
-        (
-            rule(json!({"action": "unsure", "may_have_run": false})),
-            "rules[1].may_have_run",
-            "use retry",
-        ),
-        (json!({"rules": {}}), "rules", "a list"),
-        (json!({"hints": [{"format": "seconds"}]}), "hints[0]", "either header or body"),
-        (json!({"hints": [{"header": "x"}]}), "hints[0].format", "one of retry_after, seconds"),
-        (
-            json!({"hints": [{"header": "x:", "format": "seconds"}]}),
-            "hints[0].header",
-            "a header name",
-        ),
-        (rule(json!({"status": 429})), "rules[1].action", "missing; expected one of done, retry"),
-        (
-            rule(json!({"status": [429, "4x"]})),
-            "rules[1].status[1]",
-            r#"such as 429, "5xx" or "500-504""#,
-        ),
-        (rule(json!({"status": "504-500"})), "rules[1].status", "from 200 to 999"),
-        (rule(json!({"status": "1xx"})), "rules[1].status", "from 200 to 999"),
-        (rule(json!({"status": []})), "rules[1].status", "from 200 to 999"),
-        (rule(json!({"failure": "timeout"})), "rules[1].failure", "not_sent, permanent, timed_out"),
-        (rule(json!({"failure": "not_sent", "action": "done"})), "rules[1].failure", "no response"),
-        (rule(json!({"tag": true})), "rules[1].tag", r#"{"present": true}"#),
-        (
-            rule(json!({"body": {"/a": {"regex": "x"}}})),
-            "rules[1].body./a",
-            r#"{"contains": "some text"}, {"present": true}"#,
-        ),
-        (rule(json!({"body": {"/a": {"contains": ""}}})), "rules[1].body./a", "some text"),
-        (rule(json!({"body": {"/a": []}})), "rules[1].body./a", "a value"),
-        (rule(json!({"headers": {"a b": 1}})), "rules[1].headers.a b", "a header name"),
-    ] {
-        let error = Policy::from_json(document.to_string()).unwrap_err();
-        assert_eq!(error.key(), Some(key), "{error}");
-        assert!(error.to_string().contains(allowed), "{error}");
+    for case in include_str!("errors.txt").lines() {
+        let (json, start) = case.split_once(" => ").unwrap();
+        let error = Policy::from_json(json).unwrap_err();
+        assert!(error.to_string().starts_with(start), "{json}: {error}");
+        assert_eq!(error.key(), start.split(": ").next());
     }
 }
 
@@ -137,6 +60,7 @@ fn size_and_nesting_are_limited() {
     assert!(Policy::from_json(padded(Policy::MAX_JSON)).is_ok());
     assert!(refusal(padded(Policy::MAX_JSON + 1)).contains("over the limit of 1 MiB"));
     assert!(refusal("[".repeat(1_000_000)).contains("recursion limit"));
+    assert!(refusal(json!({"tag": "/a".repeat(33)}).to_string()).contains("at most 32 deep"));
     let fields: Vec<_> = (0..2001).map(|n| format!("/{n}")).collect();
     assert!(refusal(json!({"tag": fields}).to_string()).contains("at most 2000 fields"));
     // Each index holds all that its `*` sibling does.

@@ -35,13 +35,9 @@ impl Headers for ByName<'_> {
     }
 }
 
-fn compile(json: &str) -> Result<(LimitSources, Arc<Pointers>)> {
-    let (list, mut pointers) = (serde_json::from_str(json).unwrap(), Arc::default());
-    Ok((limit_sources(&Node::root(&list), &mut pointers)?, pointers))
-}
-
 fn read_response(headers: &dyn Headers, body: &str) -> Adverts {
-    let (sources, pointers) = compile(SOURCES).unwrap();
+    let (list, mut pointers) = (serde_json::from_str(SOURCES).unwrap(), Arc::default());
+    let sources = limit_sources(&Node::root(&list), &mut pointers).unwrap();
     let mut fields = Fields::default();
     pointers.read(body.as_bytes(), &mut fields);
     sources.read(headers, &fields, WALL, true)
@@ -70,124 +66,98 @@ fn show(adverts: &Adverts) -> String {
     each.collect::<Vec<_>>().join(", ")
 }
 
+/// Each line is a comment, or `headers => what they show`.
 #[track_caller]
-fn check(cases: &[(&str, &str)]) {
-    for (lines, expected) in cases {
-        assert_eq!(show(&read(lines)), *expected, "{lines}");
+fn check(cases: &str) {
+    for case in cases.trim().lines().map(str::trim).filter(|line| !line.starts_with("//")) {
+        let (lines, expected) = case.split_once(" => ").unwrap();
+        assert_eq!(show(&read(lines)), expected.replace("nothing", ""), "{lines}");
     }
 }
 
 #[test]
 fn reads_the_ietf_drafts() {
-    check(&[
-        (
-            r#"RateLimit-Policy: "min";q=90;w=60, "day";q=4000;w=86400 | RateLimit: "min";r=12;t=25"#,
-            "12/90 25 60, ?/4000 ? 86400",
-        ),
-        (
-            r#"RateLimit: "a";r=1 | RateLimit: "b";r=2;t=3 | RateLimit-Policy: "b";q=5;pk=:YQ==:"#,
-            "1/? ? ?, 2/5 3 ?",
-        ),
-        (
-            r#"RateLimit: "40-in-2sec"; r=39; t=2 | RateLimit-Policy: "40-in-2sec"; q=40; w=2"#,
-            "39/40 2 2",
-        ),
-        (r#"RateLimit: "a,\";r=9";r=1 | RateLimit-Policy: "a,\";r=9";q=2"#, "1/2 ? ?"),
-        (r#"RateLimit: "p";a=3;w=45 | RateLimit-Policy: "p";q=100;w=60"#, "3/100 45 60"),
-        (r#"RateLimit: "60";r=1 | RateLimit-Policy: "60";q=2"#, "1/2 ? ?"),
-        (r#"RateLimit-Policy: "c";q=8;qu="concurrent-requests""#, "?/8 ? ? InFlight"),
-        (r#"RateLimit: "b";r=70;t=9 | RateLimit-Policy: "b";q=99;qu="content-bytes""#, ""),
-        (r#"RateLimit: "b";r=0;t=9 | RateLimit-Policy: "b";q=99;qu="content-bytes""#, "0/? 9 ?"),
-        (
-            "RateLimit: limit=90, remaining=12, reset=25 | RateLimit-Policy: 900;w=3600, 90;w=60",
-            "12/90 25 60, ?/900 ? 3600",
-        ),
-        (
-            "RateLimit-Policy: 90;w=60 | RateLimit-Limit: 90 | RateLimit-Remaining: 12 | RateLimit-Reset: 25",
-            "12/90 25 60",
-        ),
-        (
-            "RateLimit-Limit: 90, 90;w=60, 4000;w=86400 | RateLimit-Remaining: 12",
-            "12/90 ? 60, ?/4000 ? 86400",
-        ),
-    ]);
+    check(
+        r#"
+        RateLimit-Policy: "min";q=90;w=60, "day";q=4000;w=86400 | RateLimit: "min";r=12;t=25 => 12/90 25 60, ?/4000 ? 86400
+        RateLimit: "a";r=1 | RateLimit: "b";r=2;t=3 | RateLimit-Policy: "b";q=5;pk=:YQ==: => 1/? ? ?, 2/5 3 ?
+        RateLimit: "40-in-2sec"; r=39; t=2 | RateLimit-Policy: "40-in-2sec"; q=40; w=2 => 39/40 2 2
+        RateLimit: "a,\";r=9";r=1 | RateLimit-Policy: "a,\";r=9";q=2 => 1/2 ? ?
+        RateLimit: "p";a=3;w=45 | RateLimit-Policy: "p";q=100;w=60 => 3/100 45 60
+        RateLimit: "60";r=1 | RateLimit-Policy: "60";q=2 => 1/2 ? ?
+        RateLimit-Policy: "c";q=8;qu="concurrent-requests" => ?/8 ? ? InFlight
+        RateLimit: "b";r=70;t=9 | RateLimit-Policy: "b";q=99;qu="content-bytes" => nothing
+        RateLimit: "b";r=0;t=9 | RateLimit-Policy: "b";q=99;qu="content-bytes" => 0/? 9 ?
+        RateLimit: limit=90, remaining=12, reset=25 | RateLimit-Policy: 900;w=3600, 90;w=60 => 12/90 25 60, ?/900 ? 3600
+        RateLimit-Policy: 90;w=60 | RateLimit-Limit: 90 | RateLimit-Remaining: 12 | RateLimit-Reset: 25 => 12/90 25 60
+        RateLimit-Limit: 90, 90;w=60, 4000;w=86400 | RateLimit-Remaining: 12 => 12/90 ? 60, ?/4000 ? 86400
+        "#,
+    );
 }
 
 #[test]
 fn reads_what_servers_make_of_them() {
-    check(&[
+    check(
+        r#"
         // Hugging Face, Cloudflare, GitLab, Docker Hub, Envoy, Reddit, Shopify, Kong.
-        (
-            r#"RateLimit: "api";r=310;t=95 | RateLimit-Policy: "fixed window";"api";q=1000;w=300"#,
-            "310/1000 95 300",
-        ),
-        (
-            r#"Ratelimit: "default";r=50;t=30 | Ratelimit-Policy: "burst";q=100;w=60"#,
-            "50/? 30 ?, ?/100 ? 60",
-        ),
-        (
-            "RateLimit-Limit: 120 | RateLimit-Remaining: 6300 | RateLimit-Reset: 1773579600",
-            "6300/? 3600 ?",
-        ),
-        ("ratelimit-limit: 200;w=21600 | ratelimit-remaining: 143;w=21600", "143/200 ? 21600"),
-        (
-            r#"limit: 30, 30;window=1;name="ip", 900;window=3600 | remaining: 4 | reset: 1"#,
-            "4/30 1 1, ?/900 ? 3600",
-        ),
-        ("used: 40 | remaining: 960.0 | reset: 410", "960/1000 410 ?"),
-        ("used: 17/40", "23/40 ? ?"),
-        ("limit-minute: 10 | remaining-minute: 3", "3/10 ? 60"),
+        RateLimit: "api";r=310;t=95 | RateLimit-Policy: "fixed window";"api";q=1000;w=300 => 310/1000 95 300
+        Ratelimit: "default";r=50;t=30 | Ratelimit-Policy: "burst";q=100;w=60 => 50/? 30 ?, ?/100 ? 60
+        RateLimit-Limit: 120 | RateLimit-Remaining: 6300 | RateLimit-Reset: 1773579600 => 6300/? 3600 ?
+        ratelimit-limit: 200;w=21600 | ratelimit-remaining: 143;w=21600 => 143/200 ? 21600
+        limit: 30, 30;window=1;name="ip", 900;window=3600 | remaining: 4 | reset: 1 => 4/30 1 1, ?/900 ? 3600
+        used: 40 | remaining: 960.0 | reset: 410 => 960/1000 410 ?
+        used: 17/40 => 23/40 ? ?
+        limit-minute: 10 | remaining-minute: 3 => 3/10 ? 60
         // OpenAI, Azure, Anthropic.
-        (
-            "limit-tokens: 600 | remaining-tokens: 597 | reset-tokens: 1m12.5s",
-            "597/600 72.5 ? Cost full",
-        ),
-        (
-            "limit-requests: 300 | remaining-requests: 299 | reset-requests: 1 | period: 60",
-            "299/300 1 60",
-        ),
-        ("remaining-requests: 7 | reset-requests: 2026-03-15T12:00:07Z", "7/? 7 ? full"),
-        ("remaining-requests: 7 | reset-requests: 2026-03-15T11:59:51Z", "7/? 0 ? full"),
-        ("limit-out: 8000 | remaining-out: 1000 | reset-out: 50", ""),
-        ("limit-out: 8000 | remaining-out: 0 | reset-out: 60", "0/? 6 ?"),
-    ]);
+        limit-tokens: 600 | remaining-tokens: 597 | reset-tokens: 1m12.5s => 597/600 72.5 ? Cost full
+        limit-requests: 300 | remaining-requests: 299 | reset-requests: 1 | period: 60 => 299/300 1 60
+        remaining-requests: 7 | reset-requests: 2026-03-15T12:00:07Z => 7/? 7 ? full
+        remaining-requests: 7 | reset-requests: 2026-03-15T11:59:51Z => 7/? 0 ? full
+        limit-out: 8000 | remaining-out: 1000 | reset-out: 50 => nothing
+        limit-out: 8000 | remaining-out: 0 | reset-out: 60 => 0/? 6 ?
+        "#,
+    );
 }
 
 #[test]
 fn tells_the_unit_of_a_reset() {
-    check(&[
-        ("reset: 25", "?/? 25 ?"),
-        ("reset: 59000", "?/? 59000 ?"),
-        ("limit: 9;w=60 | reset: 59000", "?/9 59 60"),
-        ("limit: 9;w=60 | reset: 300", "?/9 300 60"),
-        ("reset: 1773576020.250", "?/? 20.25 ?"),
-        ("reset: 1773576040000", "?/? 40 ?"),
-        ("reset: Sun, 15 Mar 2026 12:00:20 GMT", "?/? 20 ?"),
-        ("reset: 1773576020 | date: Sun, 15 Mar 2026 11:59:30 GMT", "?/? 50 ?"),
-        ("reset: 1773576020 | reset-after: 1.75", "?/? 1.75 ?"),
-        ("reset-ms: 1500", "?/? 1.5 ?"),
-        ("reset-unix: 1773576020", "?/? 21 ?"),
-    ]);
+    check(
+        r#"
+        reset: 25 => ?/? 25 ?
+        reset: 59000 => ?/? 59000 ?
+        limit: 9;w=60 | reset: 59000 => ?/9 59 60
+        limit: 9;w=60 | reset: 300 => ?/9 300 60
+        reset: 1773576020.250 => ?/? 20.25 ?
+        reset: 1773576040000 => ?/? 40 ?
+        reset: Sun, 15 Mar 2026 12:00:20 GMT => ?/? 20 ?
+        reset: 1773576020 | date: Sun, 15 Mar 2026 11:59:30 GMT => ?/? 50 ?
+        reset: 1773576020 | reset-after: 1.75 => ?/? 1.75 ?
+        reset-ms: 1500 => ?/? 1.5 ?
+        reset-unix: 1773576020 => ?/? 21 ?
+        "#,
+    );
 }
 
 #[test]
 fn ignores_sentinels_absurdities_and_caches() {
-    check(&[
-        ("limit: -1 | remaining: -1 | reset: 0", ""),
-        ("limit: 0 | remaining: 0 | reset: 5", "0/? 5 ?"),
-        ("limit: inf | remaining: NaN | reset: 5", ""),
-        ("limit: 9223372036854775807 | remaining: 9223372036854775806", ""),
-        ("remaining: 0 | reset: 99999999999999999999", "0/? ? ?"),
-        ("remaining: 0 | reset: 1000000000", "0/? ? ?"),
-        ("limit: 5;w=0 | remaining: 3, 1 | remaining: 2", "1/5 ? ?"),
-        ("limit: 5 | resource: core", ""),
-        ("remaining: 0 | reset: 5 | Age: 40", ""),
-        ("remaining: 0 | reset: 5 | X-From-Cache: 1", ""),
-        ("remaining: 0 | reset: 5 | Age: 0", "0/? 5 ?"),
-        ("remaining: 0 | reset: 1773565290 | date: Sun, 15 Mar 2026 09:00:00 GMT", ""),
-        ("remaining: 0 | reset: 90 | date: Sun, 15 Mar 2026 09:00:00 GMT", "0/? 90 ?"),
-        ("remaining: 0 | reset: 1773575790 | date: Sun, 15 Mar 2026 11:55:00 GMT", "0/? 90 ?"),
-    ]);
+    check(
+        r#"
+        limit: -1 | remaining: -1 | reset: 0 => nothing
+        limit: 0 | remaining: 0 | reset: 5 => 0/? 5 ?
+        limit: inf | remaining: NaN | reset: 5 => nothing
+        limit: 9223372036854775807 | remaining: 9223372036854775806 => nothing
+        remaining: 0 | reset: 99999999999999999999 => 0/? ? ?
+        remaining: 0 | reset: 1000000000 => 0/? ? ?
+        limit: 5;w=0 | remaining: 3, 1 | remaining: 2 => 1/5 ? ?
+        limit: 5 | resource: core => nothing
+        remaining: 0 | reset: 5 | Age: 40 => nothing
+        remaining: 0 | reset: 5 | X-From-Cache: 1 => nothing
+        remaining: 0 | reset: 5 | Age: 0 => 0/? 5 ?
+        remaining: 0 | reset: 1773565290 | date: Sun, 15 Mar 2026 09:00:00 GMT => nothing
+        remaining: 0 | reset: 90 | date: Sun, 15 Mar 2026 09:00:00 GMT => 0/? 90 ?
+        remaining: 0 | reset: 1773575790 | date: Sun, 15 Mar 2026 11:55:00 GMT => 0/? 90 ?
+        "#,
+    );
     let many: Vec<_> = (0..10_000).map(|name| format!("p{name};r=1")).collect();
     assert_eq!(read(&format!("RateLimit: {}", many.join(","))).len(), 16);
 }
@@ -230,42 +200,21 @@ fn a_counter_says_whether_the_server_named_it() {
 #[test]
 fn a_spent_limit_gives_a_hint() {
     let tokens = "limit-tokens: 6000 | remaining-tokens: 1000 | reset-tokens: 50s";
+    let daily = "limit-requests: 10000 | remaining-requests: 0 | reset-requests: 24h";
+    let spent = |rest| format!("remaining-requests: 0 | reset-requests: 2s | {rest}");
+    let both = spent("remaining-tokens: 0 | reset-tokens: 40s");
+    let some_left = spent("remaining-tokens: 9 | reset-tokens: 40s");
     for (lines, cost, blame, expected_ms) in [
         ("remaining: 0 | reset: 55", 0, Blame::None, Some(55_000)),
         ("remaining: 1 | reset: 55", 0, Blame::Any, None),
         ("remaining: 0 | reset: 0", 0, Blame::Any, None),
-        (
-            "limit-requests: 10000 | remaining-requests: 0 | reset-requests: 24h",
-            0,
-            Blame::Any,
-            Some(8640),
-        ),
-        (
-            "remaining-requests: 0 | reset-requests: 2s | remaining-tokens: 0 | reset-tokens: 40s",
-            0,
-            Blame::Any,
-            Some(40_000),
-        ),
-        (
-            "remaining-requests: 0 | reset-requests: 2s | remaining-tokens: 9 | reset-tokens: 40s",
-            0,
-            Blame::Any,
-            Some(2000),
-        ),
-        (
-            "remaining-requests: 0 | reset-requests: 2s | remaining-tokens: 9 | reset-tokens: 40s",
-            0,
-            Blame::Cost,
-            Some(40_000),
-        ),
+        (daily, 0, Blame::Any, Some(8640)),
+        (&both, 0, Blame::Any, Some(40_000)),
+        (&some_left, 0, Blame::Any, Some(2000)),
+        (&some_left, 0, Blame::Cost, Some(40_000)),
         ("remaining-requests: 100 | reset-tokens: 55", 0, Blame::Any, Some(55_000)),
         ("remaining-requests: 100 | reset-tokens: 55", 0, Blame::None, None),
-        (
-            "remaining-requests: 0 | reset-requests: 2s | reset-tokens: 55",
-            0,
-            Blame::Any,
-            Some(2000),
-        ),
+        (&spent("reset-tokens: 55"), 0, Blame::Any, Some(2000)),
         (tokens, 500, Blame::Any, None),
         (tokens, 1500, Blame::Any, Some(5000)),
         (tokens, 200, Blame::Cost, Some(2000)),
@@ -286,18 +235,6 @@ fn a_stated_hint_wins_over_a_spent_limit() {
     let mut adverts = read("remaining: 0 | reset: 30 | ratelimit: day;r=7;t=900");
     assert_eq!(hint(&mut adverts, Some(5 * SECOND), 0, Blame::Any), Some(5 * SECOND));
     assert_eq!(show(&adverts), "0/? 5 ?, 7/? 900 ?");
-}
-
-#[test]
-fn a_bad_source_is_named() {
-    for (json, problem) in [
-        ("[{}]", "expected headers or body"),
-        (r#"[{"headers": {"a b": "limit"}}]"#, "a header name"),
-        (r#"[{"body": {"limit": "limit"}}]"#, "a JSON pointer"),
-        (r#"[{"headers": {"a": "limit"}, "window_ms": 0}]"#, "window_ms"),
-    ] {
-        assert!(compile(json).unwrap_err().to_string().contains(problem), "{json}");
-    }
 }
 
 #[test]
