@@ -119,10 +119,7 @@ def judge(result: Result | None, peer: Result | None) -> tuple[bool, str]:
     }
     if not all(targets.values()):
         return False, "MISSED: " + ", ".join(miss for miss, met in targets.items() if not met)
-    if not peer:
-        return True, "met, with no time of botocore's to compare"
-    is_half = result.seconds - IDEAL_SECONDS <= (peer.seconds - IDEAL_SECONDS) / 2
-    return True, f"met, with {'at most' if is_half else 'over'} half of botocore's excess"
+    return True, "met" if peer else "met, with no time of botocore's to compare"
 
 
 def main() -> int:

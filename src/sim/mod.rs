@@ -4,7 +4,6 @@
 mod agenda;
 mod json;
 mod scenario;
-mod wakers;
 mod workload;
 
 pub use scenario::{CallRecord, Moment, Replay, Scenario, ScenarioError, SendRecord};

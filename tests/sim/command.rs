@@ -35,10 +35,8 @@ fn row<'a>(table: &'a str, label: &str) -> Vec<&'a str> {
 
 #[test]
 fn the_table_and_the_json_have_every_figure() {
-    let workload = file(
-        "exact.json",
-        r#"{"traffic": [{"calls": 1200}], "network_ms": 250, "server": {"fetch_ms": 2000}}"#,
-    );
+    let json = r#"{"traffic": [{"calls": 1200}], "network_ms": 250, "server": {"fetch_ms": 2000}}"#;
+    let workload = file("exact.json", json);
     let args = [&workload, "--policy", "docs"];
     let table = printed(&args);
     for (label, cell) in [
@@ -67,13 +65,12 @@ fn the_table_and_the_json_have_every_figure() {
 }
 
 #[test]
-fn the_list_has_the_workloads_and_the_baselines() {
-    let list = printed(&["--list"]);
-    assert!(["mixed", "walled", "docs", "plain"].iter().all(|name| !row(&list, name).is_empty()));
-}
-
-#[test]
 fn a_file_runs_like_the_name_that_it_was_printed_from() {
+    assert!(
+        ["overload", "generic", "plain"]
+            .iter()
+            .all(|it| !row(&printed(&["--list"]), it).is_empty())
+    );
     let workload = file("copy.json", &printed(&["--show", "overload"]));
     let policy = file("policy.json", &printed(&["--show", "generic"]));
     let mut copy = results(&[&workload, "--policy", &policy]);
@@ -84,10 +81,8 @@ fn a_file_runs_like_the_name_that_it_was_printed_from() {
 
 #[test]
 fn a_users_text_stays_text() {
-    let workload = file(
-        "text.json",
-        r#"{"description": "<b>R&D</b>\u001b[2J\uffff", "traffic": [{"calls": 3}]}"#,
-    );
+    let json = r#"{"description": "<b>R&D</b>\u001b[2J\uffff", "traffic": [{"calls": 3}]}"#;
+    let workload = file("text.json", json);
     let (policy, plot) = (file("a&b.json", "{}"), file("text.svg", ""));
     let table = printed(&[&workload, "--policy", &policy, "--plot", &plot]);
     assert!(table.starts_with(r"<b>R&D</b>\u{1b}[2J\u{ffff}"), "{table}");
@@ -98,10 +93,8 @@ fn a_users_text_stays_text() {
 
 #[test]
 fn the_plot_has_a_line_for_each_policy_in_each_panel() {
-    let instant = file(
-        "instant.json",
-        r#"{"traffic": [{"calls": 1}], "network_ms": 0, "server": {"fetch_ms": 0}}"#,
-    );
+    let json = r#"{"traffic": [{"calls": 1}], "network_ms": 0, "server": {"fetch_ms": 0}}"#;
+    let instant = file("instant.json", json);
     // No call finishes in an outage, so it has no latencies.
     for (workload, lines) in [("overload", 24), (&instant, 24), ("outage", 20)] {
         let plot = file("lines.svg", "");
@@ -147,7 +140,7 @@ fn bad_input_ends_with_status_2_and_the_cause() {
         (&["--policy", "doc"], ", docs, generic"),
         (&["--policy", &bad], "bad.json: traffic: unknown key"),
         (&["--policy=http"; 9], "expected at most 8 policies"),
-        (&["--show", "brust"], "expected a workload from --list"),
+        (&["--show", "brust"], "brust has no file; see --list"),
         (&["--plot", &bad], "expected a name that ends in .svg"),
         (&["overload", "--plot", "no-such-folder/plot.svg"], "no-such-folder/plot.svg: "),
     ] {

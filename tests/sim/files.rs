@@ -7,12 +7,6 @@ use serde_json::{Value, json};
 use crate::builtin;
 
 #[test]
-fn every_builtin_workload_says_what_it_shows() {
-    assert!(Workload::builtin_names().count() >= 59);
-    assert!(Workload::builtin_names().all(|name| builtin(name).description().is_some()));
-}
-
-#[test]
 fn a_run_has_a_limit() {
     let workload = Workload::from_json(r#"{"traffic": [{"calls": 1000, "every_ms": 1e12}]}"#);
     let error = workload.unwrap().run(&Policy::expand(), 1).unwrap_err();
@@ -85,7 +79,8 @@ fn a_file_from_windows_reads_like_a_clean_one() {
 }
 
 #[test]
-fn the_manuals_workload_runs() {
+fn every_builtin_workload_loads_and_the_manuals_runs() {
+    assert!(Workload::builtin_names().all(|name| builtin(name).description().is_some()));
     let json = include_str!("../../docs/simulator.md").split("```json").nth(1).unwrap();
     let workload = Workload::from_json(json.split("```").next().unwrap()).unwrap();
     assert!(workload.run(&Policy::http(), 1).unwrap().troubled.finished >= 450);

@@ -105,12 +105,8 @@ fn a_server_that_states_no_limit_has_expands() {
         load(json!({"traffic": [{"calls": 1}], "server": server})).limits_at(Duration::ZERO).rate
     };
     assert_eq!(rate(json!({})), Some(1.0));
-    assert_eq!(rate(json!({"rate_limit": null})), None);
-    assert_eq!(rate(json!({"limits": []})), None);
-    assert_eq!(
-        rate(json!({"limits": [], "rate_limit": {"requests": 5, "per_ms": 1000}})),
-        Some(5.0)
-    );
+    assert_eq!([json!({"rate_limit": null}), json!({"limits": []})].map(rate), [None, None]);
+    assert_eq!(rate(json!({"rate_limit": {"requests": 5, "per_ms": 1000}})), Some(5.0));
 }
 
 #[test]

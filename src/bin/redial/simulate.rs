@@ -19,7 +19,7 @@ use crate::{Result, input, output};
 /// A plot has a colour for each.
 const MAX_POLICIES: usize = plot::COLOURS.len();
 /// A run that is over sooner shows no progress.
-const PATIENCE: Duration = Duration::from_millis(300);
+const PROGRESS_DELAY: Duration = Duration::from_millis(300);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -68,20 +68,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else if let Some(name) = &args.show {
         writeln!(out, "{}", builtin::document(name)?.trim_end())?;
     } else {
-        // This also keeps a slip of the arguments from overwriting a workload.
-        let is_svg =
-            |path: &Path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("svg"));
-        if let Some(path) = args.plot.as_deref().filter(|path| !is_svg(path)) {
-            return Err(
-                input::about(path, "a plot is SVG; expected a name that ends in .svg").into()
-            );
-        }
         let comparison = compare(&args)?;
-        if args.json {
-            print::json(&comparison, &mut out)
-        } else {
-            print::table(&comparison, &mut out)
-        }?;
+        let print = if args.json { print::json } else { print::table };
+        print(&comparison, &mut out)?;
         if let Some(path) = &args.plot {
             out.flush()?;
             fs::write(path, plot::svg(&comparison)?).map_err(|error| input::about(path, error))?;
@@ -94,6 +83,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn compare(args: &Args) -> Result<Comparison> {
     if args.policy.len() > MAX_POLICIES {
         return Err(format!("--policy: expected at most {MAX_POLICIES} policies").into());
+    }
+    // This also keeps a slip of the arguments from overwriting a workload.
+    if let Some(path) = &args.plot
+        && !path.extension().is_some_and(|end| end.eq_ignore_ascii_case("svg"))
+    {
+        return Err(input::about(path, "a plot is SVG; expected a name that ends in .svg").into());
     }
     let workload = builtin::workload(&args.workload)?;
     let usual: Vec<_> =
@@ -117,11 +112,11 @@ fn measure(workload: &Workload, source: &Path, policy: Option<Policy>, seed: u64
     let bar = ProgressBar::with_draw_target(Some(workload.calls()), ProgressDrawTarget::hidden())
         .with_style(ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len} calls")?)
         .with_message(Printable(&name).to_string());
-    let mut waiting = true;
+    let mut is_hidden = true;
     let report = workload.run_observed(&policy, seed, |counts| {
         bar.set_position(counts.finished + counts.stopped);
-        if waiting && bar.elapsed() > PATIENCE {
-            waiting = false;
+        if is_hidden && bar.elapsed() > PROGRESS_DELAY {
+            is_hidden = false;
             // This draws nothing unless it is a terminal.
             bar.set_draw_target(ProgressDrawTarget::stderr());
         }

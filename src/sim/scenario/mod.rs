@@ -69,9 +69,8 @@ impl Scenario {
     /// Read afresh for each play, since a file may hold many thousands.
     fn policy(&self) -> Result<Policy, ScenarioError> {
         let Some(json) = &self.script.policy else { return Ok(Policy::default()) };
-        let invalid =
-            |error| ScenarioError { line: self.line, problem: format!("policy: {error}") };
-        Policy::from_json(json.get()).map_err(invalid)
+        Policy::from_json(json.get())
+            .map_err(|error| ScenarioError { line: self.line, problem: format!("policy: {error}") })
     }
 
     /// The scenario's name.
@@ -98,9 +97,6 @@ impl Scenario {
     }
 
     /// Like [`play`](Self::play), and shows `observe` each send, reply, wait and end in order.
-    ///
-    /// # Errors
-    /// As [`play`](Self::play).
     pub fn play_observed(
         &self,
         mut observe: impl FnMut(Moment<'_>),

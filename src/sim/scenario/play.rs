@@ -7,9 +7,8 @@ use super::record::{CallRecord, SendRecord};
 use super::script::{CallScript, Script};
 use crate::base::stop::Spoken;
 use crate::base::time::nanos;
-use crate::sim::agenda::{Agenda, DEFAULT_START, Overrun};
+use crate::sim::agenda::{Agenda, DEFAULT_START, Overrun, Wakers};
 use crate::sim::json::Millis;
-use crate::sim::wakers::Wakers;
 use crate::{Call, Now, Policy, Printable, Reply, Retrier, Step};
 
 /// Something that happened to one call. It prints as a line of a timeline.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::dice::{Dice, Purpose};
-use super::plan::{Costs, Plan, Span, Traffic};
+use super::plan::{Plan, Span, Traffic};
 
 pub(super) struct Caller<'a> {
     pub traffic: &'a Traffic,
@@ -32,7 +32,7 @@ pub(super) fn callers(plan: &Plan, seed: u64) -> Vec<Caller<'_>> {
             let late = Dice::new(seed, Purpose::Start, first + group, 0)
                 .within(Span(Duration::ZERO, traffic.spread_ms.0));
             let dice = |purpose| Dice::new(seed, purpose, first + nth, 0);
-            let (routes, Costs(least, most)) = (&traffic.request.0, traffic.cost);
+            let (routes, (least, most)) = (&traffic.request, traffic.cost);
             let route = routes.get(dice(Purpose::Route).below(routes.len() as u64) as usize);
             callers.push(Caller {
                 traffic,

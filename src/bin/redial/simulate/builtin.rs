@@ -39,12 +39,7 @@ pub fn policy(source: &Path) -> Result<Option<Policy>> {
 }
 
 pub fn document(name: &str) -> Result<&'static str> {
-    let unknown = || {
-        format!(
-            "--show: expected a workload from --list, docs or generic, found {}",
-            Printable(name)
-        )
-    };
+    let unknown = || format!("--show: {} has no file; see --list", Printable(name));
     Ok(Workload::builtin_json(name).or(baseline_json(name)).ok_or_else(unknown)?)
 }
 
@@ -53,10 +48,7 @@ pub fn list(out: &mut impl Write) -> Result<()> {
     Workload::builtin_names().try_for_each(|name| describe(name, out))?;
     writeln!(out, "\nBaselines, for --policy:")?;
     POLICIES.iter().try_for_each(|(name, _)| describe(name, out))?;
-    Ok(writeln!(
-        out,
-        "  {PLAIN:20} A plain loop: 3 attempts, Retry-After or else 0.5 s doubling, nothing shared."
-    )?)
+    Ok(writeln!(out, "  {PLAIN:20} A plain loop: 3 attempts, Retry-After or else 0.5 s doubling.")?)
 }
 
 fn describe(name: &str, out: &mut impl Write) -> Result<()> {

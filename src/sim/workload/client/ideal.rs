@@ -30,12 +30,6 @@ struct Line {
     timer: Duration,
 }
 
-enum Turn {
-    Now,
-    At(Duration),
-    WhenOneEnds,
-}
-
 impl Client for Ideal {
     fn reply(&mut self, Request { call, .. }: Request, answer: &Answer, world: &mut World<'_>) {
         if self.unlucky.remove(&call) {
@@ -56,14 +50,12 @@ impl Client for Ideal {
         for line in self.lines.values_mut() {
             while let Some(&request) = line.requests.front() {
                 if is_in_time(request, server, world) {
-                    match turn(request, server, world) {
-                        Turn::Now => {}
-                        Turn::At(at) if at != line.timer => {
-                            line.timer = at;
+                    let Some(at) = turn(request, server, world) else { break };
+                    if at > world.at {
+                        if std::mem::replace(&mut line.timer, at) != at {
                             world.agenda.add(at, Event::Poll(request.call));
-                            break;
                         }
-                        Turn::At(_) | Turn::WhenOneEnds => break,
+                        break;
                     }
                     self.unlucky.extend(may_go_again(request, world).then_some(request.call));
                     server.receive(request, world);
@@ -91,19 +83,19 @@ fn is_in_time(request: Request, server: &Server<'_>, world: &World<'_>) -> bool 
     })
 }
 
-fn turn(request: Request, server: &mut Server<'_>, world: &World<'_>) -> Turn {
-    let (World { plan, at, .. }, route) = (world, world.caller(request.call).route);
-    let at = *at;
+/// When to look again, which is now if the request may go. `None` if that is when another ends.
+fn turn(request: Request, server: &mut Server<'_>, world: &World<'_>) -> Option<Duration> {
+    let (plan, at, route) = (world.plan, world.at, world.caller(request.call).route);
     let outages = plan.incidents.iter().filter(|it| it.is_outage(route) && it.is_on(at));
     if let Some(end) = outages.map(Incident::end).max_by_key(|end| end.unwrap_or(Duration::MAX)) {
         // Nothing is gained by waiting for an outage that never ends.
-        return end.map_or(Turn::Now, Turn::At);
+        return end.or(Some(at));
     }
     let change = plan.server.limits().iter().filter_map(|limit| limit.next_change(at)).min();
     match server.room(request, world) {
-        Room::Never => Turn::Now,
-        Room::Now if server.has_idle_worker() => Turn::Now,
-        Room::In(wait) => Turn::At(change.map_or(at + wait, |change| change.min(at + wait))),
-        Room::Now | Room::WhenOneEnds => change.map_or(Turn::WhenOneEnds, Turn::At),
+        Room::Never => Some(at),
+        Room::Now if server.has_idle_worker() => Some(at),
+        Room::In(wait) => change.into_iter().chain([at + wait]).min(),
+        Room::Now | Room::WhenOneEnds => change,
     }
 }

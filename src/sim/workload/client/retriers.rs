@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Client;
-use crate::sim::wakers::Wakers;
+use crate::sim::agenda::Wakers;
 use crate::sim::workload::answer::Answer;
 use crate::sim::workload::dice::{Dice, Purpose};
 use crate::sim::workload::plan::Plan;
@@ -48,7 +48,6 @@ pub struct Retriers<'a> {
     /// Each call, from its start until its end.
     calls: Vec<Option<Box<Running>>>,
     wakers: Wakers,
-    longest_attempt: Duration,
     tracer: Option<Tracer<'a>>,
 }
 
@@ -61,13 +60,9 @@ struct Running {
 impl<'a> Retriers<'a> {
     pub fn new(plan: &Plan, policy: &Policy, seed: u64, tracer: Option<Tracer<'a>>) -> Self {
         let seeds = (0..plan.processes.0).map(|it| Dice::new(seed, Purpose::Jitter, it, 0).any());
-        Self {
-            processes: seeds.map(|seed| Retrier::new(policy.clone(), seed)).collect(),
-            calls: (0..plan.calls()).map(|_| None).collect(),
-            wakers: Wakers::new(),
-            longest_attempt: plan.longest_attempt(),
-            tracer,
-        }
+        let processes = seeds.map(|seed| Retrier::new(policy.clone(), seed)).collect();
+        let calls = (0..plan.calls()).map(|_| None).collect();
+        Self { processes, calls, wakers: Wakers::new(), tracer }
     }
 
     /// Polls a call, and does as it says.
@@ -82,10 +77,7 @@ impl<'a> Retriers<'a> {
         match step {
             Step::Send { timeout, .. } => {
                 let request = world.send(call);
-                // Timers that can't run out would be most of the agenda.
-                if timeout < self.longest_attempt {
-                    world.agenda.add(world.at + timeout, Event::Reply(request, Answer::TimedOut));
-                }
+                world.agenda.add(world.at + timeout, Event::Reply(request, Answer::TimedOut));
             }
             Step::Wait { delay, .. } | Step::InFlight { delay, .. } => {
                 poll_by(&mut self.calls, call, world.at + delay, world);

@@ -5,10 +5,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::values::{BILLION, Count, Only, Status};
+use super::values::{BILLION, Count, ErrorStatus, Only};
 use crate::sim::json::Millis;
-
-const MAX_LIMITS: usize = 16;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a limit: an object with kind and amount")]
@@ -20,8 +18,7 @@ pub struct Limit {
     burst: Option<Count<BILLION>>,
     #[serde(default)]
     pub unit: Unit,
-    #[serde(default)]
-    pub status: Status,
+    pub status: Option<ErrorStatus>,
     #[serde(default)]
     pub retry_after: RetryAfter,
     #[serde(default)]
@@ -79,16 +76,6 @@ struct Change {
     amount: Count<BILLION>,
 }
 
-pub fn check(limits: &[Limit]) -> Result<(), String> {
-    if limits.len() > MAX_LIMITS {
-        return Err(format!("server.limits: expected at most {MAX_LIMITS}"));
-    }
-    let mut mistakes = (0..limits.len()).filter_map(|index| {
-        Some(format!("server.limits[{index}].{}", limits[index].mistake(&limits[..index])?))
-    });
-    mistakes.next().map_or(Ok(()), Err)
-}
-
 impl Limit {
     pub fn sliding(requests: u32, per_ms: Millis) -> Self {
         Self { amount: Count(requests), per_ms, ..Self::default() }
@@ -111,7 +98,7 @@ impl Limit {
         self.changes.partition_point(|change| change.at_ms.0 <= at)
     }
 
-    fn mistake(&self, earlier: &[Self]) -> Option<&'static str> {
+    pub fn mistake(&self, earlier: &[Self]) -> Option<&'static str> {
         let (is_cap, is_cost) = (self.kind == Kind::Cap, self.unit == Unit::Cost);
         let can_advertise = self.advertise.is_none_or(|dialect| match dialect {
             Dialect::Ietf => !is_cost,
@@ -119,11 +106,11 @@ impl Limit {
             Dialect::Openai | Dialect::Anthropic => !is_cap,
             Dialect::Expand => is_cap,
         });
-        let has_twin = self.advertise.is_some_and(|dialect| dialect != Dialect::Ietf)
-            && earlier.iter().any(|other| {
-                (other.advertise, other.unit, &other.only)
-                    == (self.advertise, self.unit, &self.only)
-            });
+        let is_twin = |it: &Self| {
+            it.advertise == self.advertise && it.unit == self.unit && it.only == self.only
+        };
+        let has_twin =
+            self.advertise.is_some_and(|it| it != Dialect::Ietf) && earlier.iter().any(is_twin);
         let in_order = self.changes.is_sorted_by(|a, b| a.at_ms.0 < b.at_ms.0);
         [
             (is_cap && !self.per_ms.0.is_zero(), "per_ms: a cap has none"),

@@ -9,16 +9,16 @@ use std::time::Duration;
 use serde::Deserialize;
 
 pub(super) use limit::{Dialect, Kind, Limit, RetryAfter, Unit};
-pub(super) use values::{Costs, Span};
-use values::{Count, MILLION, Only, Routes, Status};
+pub(super) use values::Span;
+use values::{Count, ErrorStatus, MILLION, Only};
 
 use super::dice::{Dice, Purpose};
 use super::report::Limits;
 use crate::Policy;
-use crate::expand::CaptureTimes;
 use crate::sim::json::{Millis, present};
 
 const MAX_INCIDENTS: usize = 1_000;
+const MAX_LIMITS: usize = 16;
 const MAX_ROUTES: usize = 100;
 
 #[derive(Debug, Deserialize)]
@@ -46,12 +46,14 @@ pub(super) struct Traffic {
     pub every_ms: Millis,
     pub spread_ms: Millis,
     pub together: Count<MILLION>,
-    pub request: Routes,
+    #[serde(deserialize_with = "values::routes")]
+    pub request: Vec<String>,
     pub troubled: bool,
     pub idempotent: Option<bool>,
     pub pool: Option<Count<MILLION>>,
     pub give_up_ms: Option<Span>,
-    pub cost: Costs,
+    #[serde(deserialize_with = "values::costs")]
+    pub cost: (u32, u32),
     #[serde(deserialize_with = "values::priority")]
     pub priority: i32,
 }
@@ -80,14 +82,14 @@ struct RateLimit {
 pub(super) struct Incident {
     #[serde(default)]
     pub kind: Fault,
-    pub status: Option<Status>,
+    pub status: Option<ErrorStatus>,
     pub retry_after: Option<Millis>,
     #[serde(default)]
     only: Only,
     #[serde(default)]
     at_ms: Millis,
     for_ms: Option<Millis>,
-    #[serde(default = "all", deserialize_with = "values::share")]
+    #[serde(default = "all")]
     pub share: f64,
     pub streak: Option<Streak>,
 }
@@ -100,25 +102,19 @@ pub(super) struct Streak {
     in_each: Count<MILLION>,
 }
 
-/// What an incident does to a request.
+/// What an incident does to a request. `docs/simulator.md` says how each is answered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Fault {
-    /// The incident's `status`, with no capture.
+    /// The incident has a `status` in place of a kind.
     #[default]
     #[serde(skip)]
     Status,
-    /// The connection is refused.
     Refused,
-    /// A 503, with no capture.
     Unavailable,
-    /// The capture never ends.
     Stuck,
-    /// The capture ends in a 500.
     InternalError,
-    /// The capture ends, and the connection breaks.
     Reset,
-    /// A bare 429 that no limit caused, with no capture.
     Throttled,
 }
 
@@ -146,36 +142,21 @@ impl Plan {
     pub(super) fn limits_at(&self, at: Duration) -> Limits {
         let (caps, rates): (Vec<_>, Vec<_>) =
             self.server.limits().iter().partition(|limit| limit.kind == Kind::Cap);
+        let amount = |limit: &Limit| limit.amount(at) * u64::from(self.server.replicas.0);
         let rates = rates.iter().map(|limit| {
             let each = if limit.unit == Unit::Cost { self.mean_cost() } else { 1.0 };
-            self.server.total(limit, at) as f64 / limit.per_ms.0.as_secs_f64() / each
+            amount(limit) as f64 / limit.per_ms.0.as_secs_f64() / each
         });
         let workers = self.server.workers.map(|workers| workers.0 as usize);
         Limits {
             rate: rates.filter(|rate| rate.is_finite()).min_by(f64::total_cmp),
-            in_flight: caps
-                .iter()
-                .map(|cap| self.server.total(cap, at) as usize)
-                .chain(workers)
-                .min(),
+            in_flight: caps.iter().map(|cap| amount(cap) as usize).chain(workers).min(),
         }
     }
 
-    /// No answer comes later than this after its send.
-    pub(super) fn longest_attempt(&self) -> Duration {
-        let CaptureTimes { work, classification, .. } = CaptureTimes::default();
-        let may_time_out = self.server.workers.is_some()
-            || self.incidents.iter().any(|it| it.kind == Fault::Stuck);
-        self.network_ms.1 * 2
-            + if may_time_out { work + classification } else { self.server.fetch_ms.1 }
-    }
-
     fn mean_cost(&self) -> f64 {
-        let costs =
-            self.traffic.iter().map(|Traffic { calls, cost: Costs(least, most), .. }| {
-                f64::from(calls.0) * f64::from(least + most) / 2.0
-            });
-        costs.sum::<f64>() / self.calls() as f64
+        let total = |it: &Traffic| f64::from(it.calls.0) * f64::from(it.cost.0 + it.cost.1) / 2.0;
+        self.traffic.iter().map(total).sum::<f64>() / self.calls() as f64
     }
 
     fn check(&self) -> Result<(), String> {
@@ -190,12 +171,16 @@ impl Plan {
         if self.incidents.len() > MAX_INCIDENTS {
             return Err(format!("incidents: expected at most {MAX_INCIDENTS}"));
         }
-        let routes: BTreeSet<_> = self.traffic.iter().flat_map(|it| &it.request.0).collect();
+        let limits = self.server.limits();
+        if limits.len() > MAX_LIMITS {
+            return Err(format!("server.limits: expected at most {MAX_LIMITS}"));
+        }
+        let routes: BTreeSet<_> = self.traffic.iter().flat_map(|it| &it.request).collect();
         if routes.len() > MAX_ROUTES {
             return Err(format!("traffic: expected at most {MAX_ROUTES} different requests"));
         }
         let mut filters = (self.incidents.iter().map(|incident| &incident.only.0))
-            .chain(self.server.limits().iter().map(|limit| &limit.only.0))
+            .chain(limits.iter().map(|limit| &limit.only.0))
             .flatten();
         if let Some(text) = filters.find(|text| !routes.iter().any(|it| it.contains(*text))) {
             return Err(format!("only: no request of the traffic contains {text:?}"));
@@ -203,18 +188,15 @@ impl Plan {
         for (index, incident) in self.incidents.iter().enumerate() {
             incident.check().map_err(|mistake| format!("incidents[{index}].{mistake}"))?;
         }
-        limit::check(self.server.limits())
+        let mistake =
+            (0..limits.len()).find_map(|at| Some((at, limits[at].mistake(&limits[..at])?)));
+        mistake.map_or(Ok(()), |(index, mistake)| Err(format!("server.limits[{index}].{mistake}")))
     }
 }
 
 impl ServerPlan {
     pub(super) fn limits(&self) -> &[Limit] {
         self.limits.as_deref().unwrap_or_default()
-    }
-
-    /// What the replicas allow between them.
-    fn total(&self, limit: &Limit, at: Duration) -> u64 {
-        limit.amount(at) * u64::from(self.replicas.0)
     }
 
     /// A server that states no limit either way has the Expand API's.
@@ -250,12 +232,13 @@ impl Incident {
     }
 
     fn check(&self) -> Result<(), &'static str> {
+        let can_hint = self.kind != Fault::Refused && !self.kind.does_the_work();
         if (self.kind == Fault::Status) != self.status.is_some() {
             Err("kind: expected either kind or status")
-        } else if self.retry_after.is_some()
-            && (self.kind == Fault::Refused || self.kind.does_the_work())
-        {
+        } else if self.retry_after.is_some() && !can_hint {
             Err("retry_after: only a status, unavailable or throttled has one")
+        } else if !(0.0..=1.0).contains(&self.share) {
+            Err("share: expected a number from 0 to 1")
         } else if self.streak.is_some_and(|streak| streak.calls.0 > streak.in_each.0) {
             Err("streak.calls: expected at most in_each")
         } else {

@@ -26,25 +26,23 @@ pub fn advertise<'a>(limiters: impl Iterator<Item = &'a Limiter<'a>>, at: Durati
                 ["limit", "remaining", "reset"].map(|name| [prefix, "-", name, suffix].concat());
             headers.extend(names.into_iter().zip(values));
         };
-        match (dialect, limit.unit) {
-            (Dialect::Ietf, _) => headers.extend(ietf(index, limit, remaining, until_more, at)),
-            (Dialect::XRatelimit, _) => {
+        match dialect {
+            Dialect::Ietf => headers.extend(ietf(index, limit, remaining, until_more, at)),
+            Dialect::XRatelimit => {
                 add("x-ratelimit", "", remaining, whole_seconds(unix(at + until_more)).to_string());
             }
-            (Dialect::Openai, Unit::Requests) => {
-                add("x-ratelimit", "-requests", remaining, go_duration(until_full));
+            Dialect::Openai => {
+                let suffix = if limit.unit == Unit::Cost { "-tokens" } else { "-requests" };
+                add("x-ratelimit", suffix, remaining, go_duration(until_full));
             }
-            (Dialect::Openai, Unit::Cost) => {
-                add("x-ratelimit", "-tokens", remaining, go_duration(until_full));
-            }
-            (Dialect::Anthropic, Unit::Requests) => {
-                add("anthropic-ratelimit-requests", "", remaining, rfc3339(at + until_full));
-            }
-            (Dialect::Anthropic, Unit::Cost) => {
+            Dialect::Anthropic if limit.unit == Unit::Cost => {
                 let rounded = (remaining + 500) / 1_000 * 1_000;
                 add("anthropic-ratelimit-input-tokens", "", rounded, rfc3339(at + until_full));
             }
-            (Dialect::Expand, _) => {}
+            Dialect::Anthropic => {
+                add("anthropic-ratelimit-requests", "", remaining, rfc3339(at + until_full));
+            }
+            Dialect::Expand => {}
         }
     }
     headers
@@ -57,8 +55,9 @@ pub fn refusal(limit: &Limit, room: Room, at: Duration) -> Response {
         (RetryAfter::Always(wait), _) | (RetryAfter::UntilRoom, Room::In(wait)) => Some(wait),
         (RetryAfter::UntilRoom, Room::WhenOneEnds) => Some(HINT_OF_A_CAP),
     };
+    let status = limit.status.map_or(429, |status| status.0 as u16);
     let body = match limit.advertise {
-        _ if limit.status.0 != 429 => String::new(),
+        _ if status != 429 => String::new(),
         Some(Dialect::Openai) => {
             let unit = if limit.unit == Unit::Cost { "tokens" } else { "requests" };
             let message = match room {
@@ -79,7 +78,7 @@ pub fn refusal(limit: &Limit, room: Room, at: Duration) -> Response {
         }
         _ => r#"{"_tag":"TooManyRequests"}"#.into(),
     };
-    Response::new(limit.status.0, hint, body)
+    Response::new(status, hint, body)
 }
 
 /// The `Date` of a response that leaves `at`.

@@ -69,7 +69,12 @@ impl<'a> Server<'a> {
             answer(request, response.into(), advertised, at, world);
         } else {
             let timeline = Timeline::synchronous(self.times, now(at));
-            self.take(Job { request, arrived: at, timeline, fault, advertised }, world);
+            let job = Job { request, arrived: at, timeline, fault, advertised };
+            if self.has_idle_worker() {
+                return self.work(job, world);
+            }
+            self.queue.push_back(job);
+            world.agenda.add(at + self.times.work, Event::Expiry);
         }
     }
 
@@ -156,15 +161,6 @@ impl<'a> Server<'a> {
         refuser.map(|(limit, room)| dialect::refusal(limit, room, world.at))
     }
 
-    fn take(&mut self, job: Job, world: &mut World<'_>) {
-        if self.has_idle_worker() {
-            self.work(job, world);
-        } else {
-            self.queue.push_back(job);
-            world.agenda.add(world.at + self.times.work, Event::Expiry);
-        }
-    }
-
     /// A worker holds a job until its result or its timeout, whether or not the client still waits.
     fn work(&mut self, mut job: Job, world: &mut World<'_>) {
         let result = world.at + self.work_time(job.request.call, world);
@@ -197,7 +193,7 @@ fn instant_response(incident: &Incident) -> Option<Response> {
     let (status, body) = match incident.kind {
         Fault::Unavailable => (503, r#"{"_tag":"ServiceUnavailable"}"#),
         Fault::Throttled => (429, ""),
-        _ => (incident.status?.0, ""),
+        _ => (incident.status?.0 as u16, ""),
     };
     Some(Response::new(status, incident.retry_after.map(|wait| wait.0), body))
 }
