@@ -25,6 +25,9 @@
 //     // After REDIAL_STEP_STOP, redial_call_stop says why.
 //     redial_call_free(call);
 //
+// Drivers. One that sees the request should use redial_call_start and the redial_call_on_*
+//   functions. They also decide redirects, resends, how much of a body to read, and timeouts.
+//
 // Ownership. What comes through a `T **` or a `redial_text *` is yours: pass it to its _free
 //   function, once. Objects may be freed in any order, and freeing NULL does nothing. Such outputs
 //   are set to NULL on failure, so it is always right to free them. What you pass in is borrowed

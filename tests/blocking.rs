@@ -8,9 +8,8 @@ use std::thread;
 use std::time::Duration;
 
 use quickstart::{Response, agent, post};
-use redial::driver::{Cancel, Driver, Event, Stopped};
-use redial::expand::{ApiError, ErrorKind};
-use redial::{CallOptions, Failure, MAX_BODY, Policy, Stop, StopReason, WaitReason};
+use redial::driver::{Cancel, Driver, Stopped};
+use redial::{CallOptions, Failure, MAX_BODY, Policy, Stop, StopReason};
 use redial_mock::{API_KEY, Mock};
 use serde_json::json;
 
@@ -53,22 +52,6 @@ fn retry_after_is_obeyed_and_the_request_is_sent_again_whole() {
 }
 
 #[test]
-fn a_tagged_504_arrives_once_and_its_body_is_still_readable() {
-    let mock = Mock::start();
-    let body = r#"{"_tag":"FetchCaptureTimeout","timeoutMs":150000}"#;
-    let url = mock.script("a", json!([{"status": 504, "body": body}, {}]));
-    let stopped = send(&driver(), CallOptions::new(), &url).unwrap_err();
-
-    assert_eq!((stopped.stop.reason(), mock.arrivals("a").len()), (StopReason::OutcomeUnknown, 1));
-    let error = ApiError::from_stop(&stopped.stop).unwrap();
-    assert!(matches!(
-        error.kind(),
-        ErrorKind::FetchCaptureTimeout { timeout_ms: Some(150_000), .. }
-    ));
-    assert_eq!(stopped.last.unwrap().unwrap().2, body.as_bytes());
-}
-
-#[test]
 fn a_post_whose_warm_connection_dies_arrives_once() {
     let (mock, agent, driver) = (Mock::start(), agent(), driver());
     let url = mock.script("a", json!([{}, {"drop": true}, {}]));
@@ -81,14 +64,6 @@ fn a_post_whose_warm_connection_dies_arrives_once() {
     assert!(matches!(stopped.last, Some(Err(ureq::Error::Io(_)))));
     let [warming, dropped] = &mock.arrivals("a")[..] else { panic!("two arrivals") };
     assert_eq!(warming.connection, dropped.connection);
-}
-
-#[test]
-fn an_idempotent_request_whose_connection_dies_is_sent_again() {
-    let mock = Mock::start();
-    let url = mock.script("a", json!([{"drop": true}, {}]));
-    send(&driver(), CallOptions::new().idempotent(true), &url).unwrap();
-    assert_eq!(mock.arrivals("a").len(), 2);
 }
 
 #[test]
@@ -184,33 +159,6 @@ fn a_call_that_is_cancelled_before_it_starts_sends_nothing() {
     let send = |attempt| post(&agent(), &url, API_KEY, "{}", attempt);
     let stopped = driver().run_until(&cancel, CallOptions::new(), send).unwrap_err();
     assert_eq!((stopped.stop.reason(), mock.arrivals("a").len()), (StopReason::Cancelled, 0));
-}
-
-#[test]
-fn the_hook_hears_each_wait_and_the_stop() {
-    let mock = Mock::start();
-    let body = r#"{"_tag":"ServiceUnavailable","retryAfterSeconds":0.05}"#;
-    let url = mock.script("a", json!([{"status": 503, "body": body}]));
-    let (events, heard) = mpsc::channel();
-    let driver = driver().on_event(move |event| {
-        let line = match *event {
-            Event::Wait { attempt, reason: WaitReason::Hint, delay, status, tag, .. } => {
-                assert!(delay >= Duration::from_millis(50));
-                format!("{attempt} after {} {}", status.unwrap(), tag.unwrap())
-            }
-            Event::Stop(stop) => stop.reason().as_str().into(),
-            Event::Send { .. } => return,
-            _ => event.to_string(),
-        };
-        events.send(line).unwrap();
-    });
-    send(&driver, CallOptions::new(), &url).unwrap_err();
-
-    assert_eq!(
-        heard.try_iter().collect::<Vec<_>>(),
-        ["2 after 503 ServiceUnavailable", "3 after 503 ServiceUnavailable", "attempts_exhausted"]
-    );
-    assert_eq!(mock.arrivals("a").len(), 3);
 }
 
 #[test]

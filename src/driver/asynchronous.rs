@@ -8,7 +8,7 @@ use std::task::{Poll, Wake, Waker};
 use std::time::Duration;
 
 use super::clock::tokio_now;
-use super::run::{Next, Run};
+use super::run::{Run, Turn};
 use super::{AsReply, Attempt, Driver, Failed, Stopped};
 use crate::CallOptions;
 
@@ -43,29 +43,29 @@ impl Driver {
         let mut run = Run::new(self, options, tokio_now);
         loop {
             match run.next() {
-                Next::Send(attempt) => {
+                Turn::Send(attempt) => {
                     let outcome = tokio::time::timeout(attempt.timeout, send(attempt)).await;
                     run.answer(outcome.ok());
                 }
-                Next::Sleep(delay) => {
+                Turn::Sleep(delay) => {
                     sleep(delay, |waker| run.call.wake_with(waker)).await;
                     run.woke();
                 }
-                Next::End(end) => return end,
+                Turn::End(end) => return end,
             }
         }
     }
 }
 
 /// Passes a wake on to a task, and remembers it.
-struct Alarm {
-    has_rung: AtomicBool,
+struct WakeFlag {
+    is_woken: AtomicBool,
     task: Waker,
 }
 
-impl Wake for Alarm {
+impl Wake for WakeFlag {
     fn wake(self: Arc<Self>) {
-        self.has_rung.store(true, Ordering::Release);
+        self.is_woken.store(true, Ordering::Release);
         self.task.wake_by_ref();
     }
 }
@@ -73,15 +73,15 @@ impl Wake for Alarm {
 /// Sleeps for `delay`, or until the waker that `register` is given is woken. Other polls of the
 /// task, which `join_all` makes many of, don't reach the call.
 pub(super) async fn sleep(delay: Duration, mut register: impl FnMut(&Waker)) {
-    let (mut timer, mut alarm) = (pin!(tokio::time::sleep(delay)), None::<Arc<Alarm>>);
+    let (mut timer, mut flag) = (pin!(tokio::time::sleep(delay)), None::<Arc<WakeFlag>>);
     poll_fn(|cx| {
-        let is_current = |alarm: &Arc<Alarm>| alarm.task.will_wake(cx.waker());
-        if alarm.as_ref().is_some_and(|alarm| alarm.has_rung.load(Ordering::Acquire)) {
+        let is_current = |flag: &Arc<WakeFlag>| flag.task.will_wake(cx.waker());
+        if flag.as_ref().is_some_and(|flag| flag.is_woken.load(Ordering::Acquire)) {
             return Poll::Ready(());
         }
-        if !alarm.as_ref().is_some_and(is_current) {
-            let fresh = Arc::new(Alarm { has_rung: false.into(), task: cx.waker().clone() });
-            register(&alarm.insert(fresh).clone().into());
+        if !flag.as_ref().is_some_and(is_current) {
+            let fresh = Arc::new(WakeFlag { is_woken: false.into(), task: cx.waker().clone() });
+            register(&flag.insert(fresh).clone().into());
         }
         timer.as_mut().poll(cx)
     })

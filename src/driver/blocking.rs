@@ -7,7 +7,7 @@ use std::task::{Wake, Waker};
 use std::thread::{self, Thread, ThreadId};
 use std::time::Duration;
 
-use super::run::{Next, Run};
+use super::run::{Run, Turn};
 use super::{AsReply, Attempt, Driver, Failed, Stopped, now};
 use crate::CallOptions;
 
@@ -106,7 +106,7 @@ impl Driver {
                 run.cancel();
             }
             match run.next() {
-                Next::Send(attempt) => {
+                Turn::Send(attempt) => {
                     let outcome = send(attempt);
                     // An aborted transfer is no failure of the server's.
                     if outcome.as_ref().is_err_and(|failed| failed.failure.abandons_work())
@@ -116,7 +116,7 @@ impl Driver {
                     }
                     run.answer(Some(outcome));
                 }
-                Next::Sleep(delay) => {
+                Turn::Sleep(delay) => {
                     run.call.wake_with(&Waker::from(Arc::new(Unpark(thread::current()))));
                     match cancel {
                         Some(cancel) => cancel.park(delay),
@@ -124,7 +124,7 @@ impl Driver {
                     }
                     run.woke();
                 }
-                Next::End(result) => return result,
+                Turn::End(result) => return result,
             }
         }
     }

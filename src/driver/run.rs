@@ -7,7 +7,7 @@ use super::{AsReply, Attempt, Driver, Failed, Stopped};
 use crate::client::Machine;
 use crate::{CallOptions, Failure, Now, Reply, Retrier, Step};
 
-pub(super) enum Next<R, E> {
+pub(super) enum Turn<R, E> {
     Send(Attempt),
     /// For so long, or until woken.
     Sleep(Duration),
@@ -38,16 +38,16 @@ impl<'d, R: AsReply, E> Run<'d, R, E> {
         }
     }
 
-    pub(super) fn next(&mut self) -> Next<R, E> {
+    pub(super) fn next(&mut self) -> Turn<R, E> {
         let step = self.call.poll(self.now);
         self.driver.report_step(&self.call, &step);
         match step {
             Step::Send { attempt, timeout, body_idle, .. } => {
                 // Closes the discarded response before its successor needs a connection.
                 self.last = None;
-                Next::Send(Attempt { number: attempt, timeout, body_idle })
+                Turn::Send(Attempt { number: attempt, timeout, body_idle })
             }
-            Step::Wait { delay, .. } | Step::InFlight { delay, .. } => Next::Sleep(delay),
+            Step::Wait { delay, .. } | Step::InFlight { delay, .. } => Turn::Sleep(delay),
             Step::Done => {
                 self.ended = true;
                 let response = self.last.take().and_then(Result::ok);
@@ -57,11 +57,11 @@ impl<'d, R: AsReply, E> Run<'d, R, E> {
                 {
                     self.driver.retrier.correct_cost(charge, actual, self.now);
                 }
-                Next::End(Ok(response))
+                Turn::End(Ok(response))
             }
             Step::Stop(stop) => {
                 self.ended = true;
-                Next::End(Err(Stopped { stop, last: self.last.take() }))
+                Turn::End(Err(Stopped { stop, last: self.last.take() }))
             }
         }
     }

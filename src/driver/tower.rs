@@ -153,8 +153,8 @@ where
         // The call takes the service that was made ready, with whatever it has reserved.
         let fresh = self.inner.clone();
         let service = mem::replace(&mut self.inner, fresh);
+        let mut sender = Sender { service, head, body: Some(body), copy, sort, replay };
         Box::pin(async move {
-            let mut sender = Sender { service, head, body: Some(body), copy, sort, replay };
             Ok(exchange::run(&driver, options, sending, upload.as_ref(), &mut sender).await?)
         })
     }

@@ -58,7 +58,6 @@ pub(super) enum Target {
     Same,
 }
 
-#[cfg_attr(not(feature = "reqwest"), expect(dead_code, reason = "tower sees no redirect"))]
 pub(super) struct Redirect<'a> {
     pub from: &'a str,
     pub to: &'a str,

@@ -96,9 +96,8 @@
 //! | `minute_ms` | 60000 | how long a minute lasts |
 //! | `work_ms` | 0 | how long an answer takes |
 //!
-//! A prompt has a token for each four bytes of its messages' text. OpenAI charges the larger of
-//! that and `max_tokens`, counts a refusal as a request, and sends no `Retry-After`. Anthropic
-//! charges the prompt alone, and sends one.
+//! A prompt has a token for each four bytes of its messages' text. OpenAI counts a refusal as a
+//! request, and sends no `Retry-After`. Anthropic sends one.
 //!
 //! `GET /models` gives an object with each model's `accepted`, `refused`, `refused_late` (after the
 //! opening wave), `ms` (from the first arrival to the last answer) and `ideal_ms` (the least that

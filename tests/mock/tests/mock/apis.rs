@@ -21,9 +21,9 @@ fn prompt(model: &str, tokens: usize, max_tokens: u64) -> Value {
 fn openai_has_two_buckets_for_each_model_and_counts_refusals() {
     let mock = models();
     for (prompt, status, text) in [
-        (prompt("small", 10, 1200), 200, "x-ratelimit-remaining-tokens: 800\r\n"),
+        (prompt("small", 1200, 9000), 200, "x-ratelimit-remaining-tokens: 800\r\n"),
         (prompt("small", 1200, 10), 429, r#""type":"tokens""#),
-        (prompt("small", 1, 2001), 429, "must be reduced"),
+        (prompt("small", 2001, 1), 429, "must be reduced"),
         (prompt("small", 1200, 10), 429, r#""type":"requests""#),
         (prompt("large", 1, 1), 200, "x-ratelimit-reset-requests: 7.2s\r\n"),
     ] {

@@ -48,8 +48,6 @@ impl Default for Settings {
 struct Prompt {
     model: String,
     messages: Vec<Value>,
-    #[serde(alias = "max_completion_tokens")]
-    max_tokens: Option<u64>,
     stream: Option<bool>,
 }
 

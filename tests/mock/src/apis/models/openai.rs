@@ -8,7 +8,7 @@ use super::{ANSWER, ANSWER_TOKENS, Model, Prompt, Refusal};
 use crate::step::Step;
 
 pub(super) fn answer(prompt: &Prompt, model: &mut Model) -> Step {
-    let mut step = match model.admit(prompt.tokens().max(prompt.max_tokens.unwrap_or(0))) {
+    let mut step = match model.admit(prompt.tokens()) {
         Ok(()) => completion(prompt),
         Err(refusal) => {
             // A refusal counts as a request, where there is one left.
