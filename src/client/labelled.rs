@@ -1,7 +1,6 @@
 //! The keys that one retrier holds by label, and the dropping of idle ones.
 
 use super::Retrier;
-use super::share::Membership;
 use crate::base::table::Table;
 use crate::base::time::{Nanos, Now, SECOND, Tick};
 use crate::policy::Policy;
@@ -11,13 +10,11 @@ const SWEEP_EVERY: Nanos = 60 * SECOND;
 #[derive(Default)]
 pub(super) struct Labelled {
     /// By the hash of the label, which may be a credential.
-    pub keys: Table<u64, Retrier>,
+    pub keys: Table<Retrier>,
     /// The limits that have replaced the policy's, if any have.
     pub limits: Option<Policy>,
     /// They were set on this very retrier, so a new one would not have them.
     pub has_own_limits: bool,
-    /// The fleet that its keys join.
-    pub fleet: Option<Box<Membership>>,
     /// How many keys have been made.
     pub made: u64,
     /// How many keys the last sweep left, and when that was.

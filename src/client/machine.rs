@@ -11,9 +11,8 @@ use crate::base::step::{Phase, Step, WaitReason};
 use crate::base::stop::{Cause, Stop, StopReason};
 use crate::base::time::{NEVER, Nanos, Now, Tick};
 use crate::decide::{Attempt, CallOptions, Feedback, Next, Terms, may_follow_work};
-use crate::key::{Permit, Settlement, Ticket};
-use crate::limits::Blocked;
-use crate::limits::allowance::ASKING;
+use crate::key::{Blocked, Permit, Settlement, Ticket};
+use crate::limits::Wait;
 use crate::policy::Settings;
 use crate::reply::advertised::Advertised;
 use crate::reply::{Failure, Reply, ReplyError};
@@ -78,7 +77,8 @@ impl<R: Borrow<Retrier>> Machine<R> {
             State::Stopped(stop) => Step::Stop(stop.clone()),
             State::InFlight { permit, .. } => self.in_flight_step(permit, now.tick),
             &State::Resting { until, reason } if now.tick < until => {
-                self.wait(until - now.tick, until - now.tick, reason)
+                let left = until - now.tick;
+                self.wait(Wait { reason, least: left, expected: left, delay: left })
             }
             State::Due | State::Resting { .. } => self.admit(now),
         }
@@ -113,6 +113,8 @@ impl<R: Borrow<Retrier>> Machine<R> {
         let timeout = self.terms.timeout(now.tick);
         if let State::InFlight { permit, .. } = &mut self.state {
             permit.timeout = (now.tick - permit.sent.tick).saturating_add(timeout);
+            let retrier = self.retrier.borrow();
+            retrier.lock().prolong(permit, (&self.terms.demand).into(), retrier.settings());
         }
         timeout
     }
@@ -175,16 +177,20 @@ impl<R: Borrow<Retrier>> Machine<R> {
 
     pub(crate) fn body_slot(&self) -> Option<BodySlot> {
         let State::Done { is_capped: true, .. } = self.state else { return None };
-        Some(BodySlot::new(self.retrier.borrow().clone(), self.terms.scope, self.body_idle()))
+        Some(BodySlot::new(
+            self.retrier.borrow().clone(),
+            (&self.terms.demand).into(),
+            self.body_idle(),
+        ))
     }
 
     pub(crate) fn charge(&self) -> Option<Charge> {
-        let (State::Done { sent, .. }, cost @ 1..) = (&self.state, self.terms.cost) else {
+        let (State::Done { sent, .. }, cost @ 1..) = (&self.state, self.terms.demand.cost) else {
             return None;
         };
         Some(Charge {
             key: self.retrier.borrow().label(),
-            scope: self.terms.scope,
+            scope: self.terms.demand.scope,
             sent: *sent,
             cost,
         })
@@ -219,6 +225,7 @@ impl<R: Borrow<Retrier>> Machine<R> {
     fn admit(&mut self, now: Now) -> Step {
         let retrier = self.retrier.borrow();
         let policy = retrier.settings();
+        let mut old_waker = None;
         let mut key = retrier.lock();
         let now = key.advance(policy, now);
         if self.ticket.id == 0 {
@@ -226,10 +233,10 @@ impl<R: Borrow<Retrier>> Machine<R> {
             let behind = now.tick - self.clock;
             self.terms.deadline = self.terms.deadline.saturating_add(behind);
             self.ticket.start += behind;
-            key.enroll(&mut self.ticket, self.terms.scope, policy);
+            self.ticket.id = key.next_call_id();
         }
         self.clock = now.tick;
-        let (admitted, _old_waker) = key.admit(&mut self.ticket, &self.terms, policy);
+        let admitted = key.admit(&mut self.ticket, &self.terms, &mut old_waker, policy);
         if matches!(admitted, Err(Blocked::Stop(_))) && self.terms.room_for(1, now.tick).is_none() {
             key.note_abandoned(&self.ticket);
         }
@@ -249,16 +256,16 @@ impl<R: Borrow<Retrier>> Machine<R> {
             }
             Err(Blocked::Wait(wait)) => {
                 self.state = State::Due;
-                self.wait(wait.delay, wait.expected, wait.reason)
+                self.wait(wait)
             }
             Err(Blocked::Stop(cause)) => Step::Stop(self.stop(cause)),
         }
     }
 
-    fn wait(&mut self, delay: Nanos, expected: Nanos, reason: WaitReason) -> Step {
+    fn wait(&mut self, wait: Wait) -> Step {
+        let Wait { reason, expected, delay, .. } = wait;
         let bit = 1 << reason as u16;
-        let is_asking = reason == WaitReason::Fleet && expected <= ASKING;
-        let is_new = self.waited_for & bit == 0 && !is_asking;
+        let is_new = self.waited_for & bit == 0 && !wait.is_asking();
         self.waited_for |= if is_new { bit } else { 0 };
         let (delay, expected) = (Duration::from_nanos(delay), Duration::from_nanos(expected));
         Step::Wait { delay, reason, expected, is_new }
@@ -291,21 +298,21 @@ impl<R: Borrow<Retrier>> Machine<R> {
         if feedback.failure == Some(Failure::TimedOut) && self.clock >= self.terms.deadline {
             key.note_abandoned(&self.ticket);
         }
-        let Terms { scope, cost, .. } = self.terms;
         let (feedback, advertised) = match mem::take(&mut self.has_left_origin) {
             true => (Feedback::DONE, &[][..]),
             false => (feedback, advertised),
         };
-        let wants_retry = matches!(next, Next::Retry { .. });
-        let send = Settlement { permit, scope, cost, feedback, advertised, wants_retry };
-        let may_retry = key.settle(&mut self.ticket, &send, policy);
+        let demand = &self.terms.demand;
+        key.settle(&mut self.ticket, &Settlement { permit, demand, feedback, advertised }, policy);
         let cause = match next {
             Next::Done => {
-                let is_capped = key.is_capped(self.terms.scope);
+                let is_capped = key.is_capped(demand.scope);
                 self.state = State::Done { sent: permit.sent.tick, is_capped };
                 return;
             }
-            Next::Retry { least, most, reason } if may_retry => {
+            Next::Retry { least, most, reason }
+                if key.may_retry(&mut self.ticket, demand, feedback.outcome, policy) =>
+            {
                 let until = self.clock.saturating_add(key.draw(least, most));
                 self.state = State::Resting { until, reason };
                 return;
@@ -330,7 +337,7 @@ impl<R: Borrow<Retrier>> Machine<R> {
             State::InFlight { permit, .. } => {
                 let mut key = retrier.lock();
                 key.note_abandoned(&self.ticket);
-                key.abandon(permit, self.terms.scope, policy);
+                key.abandon(permit, &self.terms.demand, policy);
             }
             State::Due if self.ticket.held_by().is_some() => {
                 let _old_waker = retrier.lock().leave(&self.ticket, policy);

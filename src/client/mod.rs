@@ -5,8 +5,6 @@ mod labelled;
 mod machine;
 mod receipts;
 mod retrier;
-#[allow(dead_code, reason = "only the fleet's driver joins one")]
-pub(crate) mod share;
 
 pub use call::Call;
 pub(crate) use machine::Machine;

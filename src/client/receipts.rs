@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::Retrier;
 use crate::base::time::{Nanos, Now, Tick};
-use crate::limits::Slot;
+use crate::limits::{Owner, Slot};
 
 /// Counts a response among the calls in flight while its body is being read, from
 /// [`Call::body_slot`](crate::Call::body_slot). Drop it at the body's end.
@@ -12,14 +12,14 @@ use crate::limits::Slot;
 /// A body that nobody is reading holds no slot, so a batch may read its bodies last.
 pub struct BodySlot {
     retrier: Retrier,
-    scope: u64,
+    owner: Owner,
     longest_read: Nanos,
     slot: Option<Slot>,
 }
 
 impl BodySlot {
-    pub(super) fn new(retrier: Retrier, scope: u64, longest_read: Nanos) -> Self {
-        Self { retrier, scope, longest_read, slot: None }
+    pub(super) fn new(retrier: Retrier, owner: Owner, longest_read: Nanos) -> Self {
+        Self { retrier, owner, longest_read, slot: None }
     }
 
     /// For a reader that says again, within each `lease`, that it is reading.
@@ -33,14 +33,14 @@ impl BodySlot {
     /// after that, for the next read.
     pub fn reading(&mut self, reading: bool, now: Now) {
         let (length, policy) = (reading.then_some(self.longest_read), self.retrier.settings());
-        self.retrier.lock_at(now).read_body(&mut self.slot, self.scope, length, policy);
+        self.retrier.lock_at(now).read_body(&mut self.slot, self.owner, length, policy);
     }
 }
 
 impl Drop for BodySlot {
     fn drop(&mut self) {
         if let Some(slot) = self.slot {
-            self.retrier.lock().end_body(slot, self.scope, self.retrier.settings());
+            self.retrier.lock().end_body(slot, self.owner, self.retrier.settings());
         }
     }
 }

@@ -84,8 +84,9 @@ impl Retrier {
     }
 
     fn load(&self, mut document: Document, now: Now) -> Result<(), RestoreError> {
-        for (label, document) in document.take_keys()? {
-            self.key_by_hash(label).load(document, now)?;
+        for (labels, document) in document.take_keys()? {
+            let key = labels.into_iter().fold(self.clone(), |key, label| key.key_by_hash(label));
+            key.load(document, now)?;
         }
         self.lock_at(now).restore(document, self.settings())
     }
@@ -122,7 +123,7 @@ impl Retrier {
             return Cow::Borrowed(self);
         }
         let mut labelled = self.labelled();
-        let Labelled { keys, limits, fleet, made, .. } = &mut *labelled;
+        let Labelled { keys, limits, made, .. } = &mut *labelled;
         let key = keys.entry(label).or_insert_with(|| {
             let seed = self.lock().draw(0, u64::MAX);
             let key = Self::with_label(self.policy().clone(), seed, label);
@@ -131,7 +132,6 @@ impl Retrier {
             limits
                 .iter()
                 .for_each(|limits| key.lock().set_limits(limits.settings(), self.settings()));
-            fleet.iter().for_each(|fleet| fleet.admit_labelled(&key));
             key
         });
         let key = key.clone();
@@ -201,7 +201,7 @@ impl Retrier {
 
     fn document(&self, now: Now) -> Document {
         let mut document = self.lock_at(now).save(self.settings());
-        for key in self.keys().iter().filter(|key| !key.lock_at(now).is_idle(self.settings())) {
+        for key in self.keys().iter().filter(|key| !key.is_idle(now)) {
             document.add_key(key.label(), key.document(now));
         }
         document
@@ -226,13 +226,13 @@ impl Retrier {
         key
     }
 
+    fn is_idle(&self, now: Now) -> bool {
+        self.labelled().keys.is_empty() && self.lock_at(now).is_idle(self.settings())
+    }
+
     /// Whether a labelled key can be dropped, and made afresh, with nobody the wiser.
     pub(super) fn is_disposable(&self, now: Now) -> bool {
-        let labelled = self.labelled();
-        Arc::strong_count(&self.0) == 1
-            && labelled.keys.is_empty()
-            && !labelled.has_own_limits
-            && self.lock_at(now).is_idle(self.settings())
+        Arc::strong_count(&self.0) == 1 && !self.labelled().has_own_limits && self.is_idle(now)
     }
 
     pub(super) fn labelled(&self) -> MutexGuard<'_, Labelled> {

@@ -2,6 +2,7 @@
 
 mod next;
 mod options;
+mod route;
 
 use std::fmt;
 use std::time::Duration;
@@ -13,9 +14,10 @@ use crate::base::stop::{Spoken, Stop};
 use crate::base::time::{Now, nanos};
 use crate::policy::Policy;
 use crate::reply::{Reply, ReplyError};
-pub(crate) use next::{Attempt, Feedback, Next, Signal, may_follow_work};
+pub(crate) use next::{Attempt, Feedback, Next, Outcome, may_follow_work};
 pub use options::CallOptions;
-pub(crate) use options::{Terms, label_hash};
+pub(crate) use options::{Demand, Terms, label_hash};
+pub(crate) use route::{Path, Pattern};
 
 /// Where a call stands when a reply comes, for [`decide`].
 #[derive(Clone, Copy, Debug)]
@@ -160,7 +162,7 @@ pub fn decide(
         Next::Retry { least, most, reason } => {
             let mut jitter = Jitter::new(seed ^ u64::from(attempt) << 40);
             let delay = Duration::from_nanos(jitter.between(least, most));
-            let is_throttle = feedback.signal == Signal::Throttled;
+            let is_throttle = feedback.outcome == Outcome::Refused;
             Decision::Retry(Retry { delay, reason, is_throttle, history })
         }
     })

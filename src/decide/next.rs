@@ -38,7 +38,8 @@ pub(crate) enum Next {
 /// What the key learns from an attempt.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Feedback {
-    pub signal: Signal,
+    pub action: Action,
+    pub outcome: Outcome,
     /// How the attempt failed, if it brought no response.
     pub failure: Option<Failure>,
     /// How long the server asks to be left alone, or else the rule does.
@@ -47,19 +48,46 @@ pub(crate) struct Feedback {
     pub whole_key: bool,
 }
 
+/// What a reply says of the server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Signal {
-    Done,
-    /// A verdict on the request, from a server that is well.
-    Rejected,
-    Failed(Option<Strain>),
-    Throttled,
-    QuotaSpent,
+pub(crate) enum Outcome {
+    /// It took the request, whatever it then made of it.
+    Accepted,
+    /// It throttled the request.
+    Refused,
+    /// It is down, or else has a limit that refuses with a 503.
+    Overloaded,
+    /// It is down, or else has too many calls at once.
+    Swamped,
+    /// It is down, or can't be reached.
+    Down,
+    /// Nothing, as after a timeout.
+    Unknown,
 }
 
 impl Feedback {
-    pub(crate) const DONE: Self =
-        Self { signal: Signal::Done, failure: None, hint: None, whole_key: false };
+    pub(crate) const DONE: Self = Self {
+        action: Action::Done,
+        outcome: Outcome::Accepted,
+        failure: None,
+        hint: None,
+        whole_key: false,
+    };
+}
+
+impl Outcome {
+    fn of(meaning: &Meaning<'_>, reply: Reply<'_>) -> Self {
+        let has_failed = matches!(meaning.action, Action::Retry | Action::Unsure | Action::Unknown);
+        match (meaning.action, meaning.strain.filter(|_| has_failed), reply) {
+            (Action::Throttle, ..) => Self::Refused,
+            (Action::Quota, ..) | (_, None, Reply::Failure(_)) => Self::Unknown,
+            (_, None, _) => Self::Accepted,
+            (_, _, Reply::Failure(_)) => Self::Down,
+            (_, Some(Strain::Swamped), _) => Self::Swamped,
+            (_, _, Reply::Response { status: 500..=502 | 504 | 520..=528, .. }) => Self::Down,
+            _ => Self::Overloaded,
+        }
+    }
 }
 
 /// Whether a server may answer so after it has run the request. A 307 or 308 asks for it again.
@@ -74,8 +102,8 @@ impl Attempt<'_> {
         reply: Reply<'_>,
         history: &mut History,
     ) -> (Next, Feedback, Adverts) {
-        let Terms { routes, cost, idempotent, .. } = *self.terms;
-        let may_have_run = history.may_have_run;
+        let Terms { routes, idempotent, .. } = *self.terms;
+        let (cost, may_have_run) = (self.terms.demand.cost, history.may_have_run);
         let context = Context { wall: self.now.unix, routes, cost, idempotent, may_have_run };
         let mut meaning = self.policy.interpret(reply, context);
         // Many servers run a write and then redirect, and it must not be repeated at the target.
@@ -102,15 +130,9 @@ impl Attempt<'_> {
             Action::Unsure if !idempotent => self.outcome_unknown(&meaning, failure),
             Action::Retry | Action::Unsure | Action::Throttle => self.retry(&meaning),
         };
-        let signal = match meaning.action {
-            Action::Done => Signal::Done,
-            Action::Reject => Signal::Rejected,
-            Action::Throttle => Signal::Throttled,
-            Action::Quota => Signal::QuotaSpent,
-            Action::Retry | Action::Unsure | Action::Unknown => Signal::Failed(meaning.strain),
-        };
-        let Meaning { whole_key, advertised, .. } = meaning;
-        (next, Feedback { signal, failure, hint, whole_key }, advertised)
+        let outcome = Outcome::of(&meaning, reply);
+        let Meaning { action, whole_key, advertised, .. } = meaning;
+        (next, Feedback { action, outcome, failure, hint, whole_key }, advertised)
     }
 
     fn retry(&self, meaning: &Meaning<'_>) -> Next {

@@ -3,6 +3,7 @@
 use std::num::NonZeroU64;
 use std::time::Duration;
 
+use super::route::{Path, origin_of};
 use crate::base::time::{NEVER, Nanos, Tick, nanos};
 use crate::policy::{Policy, Routes, Settings};
 use crate::reply::{Headers, Request};
@@ -32,6 +33,10 @@ pub struct CallOptions {
     pub(crate) routes: Routes,
     /// The request is known to be no GET or HEAD.
     pub(crate) is_write: bool,
+    /// The cost is the policy's estimate, and not the caller's word.
+    is_cost_estimated: bool,
+    origin: u64,
+    path: Path,
 }
 
 impl CallOptions {
@@ -88,7 +93,7 @@ impl CallOptions {
 
     /// What the call takes from a limit that counts cost, such as tokens.
     pub fn cost(mut self, cost: u64) -> Self {
-        self.cost = Some(cost);
+        (self.cost, self.is_cost_estimated) = (Some(cost), false);
         self
     }
 
@@ -103,6 +108,7 @@ impl CallOptions {
     /// `scope`. Only a hash of the label is kept.
     pub fn scope(mut self, label: impl AsRef<[u8]>) -> Self {
         self.scope = NonZeroU64::new(label_hash(label.as_ref()));
+        self.path = Path::default();
         self
     }
 
@@ -143,8 +149,14 @@ impl CallOptions {
         self.idempotent.get_or_insert_with(|| policy.settings().is_idempotent(request));
         self.routes = digest.routes;
         self.is_write = !matches!(request.method, "GET" | "HEAD");
-        self.scope = self.scope.or(NonZeroU64::new(digest.scope));
-        self.cost = self.cost.or(digest.cost);
+        self.origin = origin_of(request);
+        // A scope of the caller's is held as a whole, so its routes play no part.
+        if self.scope.is_none() {
+            (self.scope, self.path) = (NonZeroU64::new(digest.scope), Path::of(request));
+        }
+        if self.cost.is_none() {
+            (self.cost, self.is_cost_estimated) = (digest.cost, true);
+        }
         self
     }
 
@@ -167,8 +179,13 @@ impl CallOptions {
             attempt_timeout: self.attempt_timeout.unwrap_or(policy.attempt_timeout),
             min_attempt: self.min_attempt.unwrap_or(policy.min_attempt),
             priority: self.priority,
-            cost: self.cost.unwrap_or(0),
-            scope: self.scope.map_or(0, u64::from),
+            demand: Demand {
+                origin: self.origin,
+                scope: self.scope.map_or(0, u64::from),
+                path: self.path,
+                cost: self.cost.unwrap_or(0),
+                is_cost_estimated: self.is_cost_estimated,
+            },
             routes: self.routes,
             is_write: self.is_write,
         }
@@ -214,12 +231,19 @@ pub(crate) struct Terms {
     pub attempt_timeout: Nanos,
     pub min_attempt: Nanos,
     pub priority: i32,
-    /// 0 if the call has none.
-    pub cost: u64,
-    /// 0 if the call has none.
-    pub scope: u64,
+    pub demand: Demand,
     pub routes: Routes,
     pub is_write: bool,
+}
+
+/// All that the limits need to know of a call. What it doesn't have is 0.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Demand {
+    pub origin: u64,
+    pub scope: u64,
+    pub path: Path,
+    pub cost: u64,
+    pub is_cost_estimated: bool,
 }
 
 impl Terms {

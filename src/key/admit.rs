@@ -1,146 +1,248 @@
-//! Before every send: check every limit, and then take from every one.
+//! Before every send: a call goes at once, or waits its turn, and then takes from every limit.
 
+use std::cmp::Reverse;
 use std::task::Waker;
 
-use super::Key;
-use super::lanes::LaneId;
-use super::queue::Waiter;
-use super::ticket::{Permit, Ticket, Token};
-use super::wait::Asking;
+use super::dispatch::Turn;
+use super::lanes::Place;
+use super::outside::Event;
+use super::queue::{GRACE, Waiter};
+use super::ticket::{Permit, Ticket, Token, Waiting};
+use super::{Key, pause_ids, slot_ends};
 use crate::base::step::WaitReason;
-use crate::base::stop::StopReason;
-use crate::base::time::{NEVER, Tick};
+use crate::base::stop::{Cause, StopReason};
+use crate::base::time::{MILLISECOND, NEVER, Nanos};
 use crate::decide::Terms;
-use crate::limits::{Blocked, Load};
+use crate::limits::{Load, Wait};
 use crate::policy::Settings;
 
-impl Key {
-    /// Gives a call its id, at its first poll.
-    pub(crate) fn enroll(&mut self, ticket: &mut Ticket, scope: u64, policy: &Settings) {
-        let now = self.now.tick;
-        self.scopes.sweep(|id, scope| !self.queue.has_scope(id) && scope.is_idle(policy, now));
-        self.tally.calls += 1;
-        ticket.id = self.tally.calls;
-        let scope = self.scopes.get(scope);
-        scope.outage.forget_if_stale(now);
-        ticket.outage_clock = scope.outage.clock(now);
-    }
+/// A call that joins a short queue may be polled many times to watch over offers, and any other twice.
+const SHORT_QUEUE: usize = 64;
+const MANY_POLLS: u8 = 16;
 
-    /// Grants a send, or keeps the call's place. Also returns the waker that it had, which is not
-    /// to be dropped under the lock.
+/// What keeps a call from being sent now.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Blocked {
+    Wait(Wait),
+    Stop(Cause),
+}
+
+impl From<Cause> for Blocked {
+    fn from(cause: Cause) -> Self {
+        Self::Stop(cause)
+    }
+}
+
+impl Key {
+    /// Grants a send, or keeps the call's place. Any waker that the call had is left in
+    /// `old_waker`, since it is not to be dropped under the lock.
+    #[inline(always)]
     pub(crate) fn admit(
         &mut self,
         ticket: &mut Ticket,
         terms: &Terms,
+        old_waker: &mut Option<Waker>,
         policy: &Settings,
-    ) -> (Result<Permit, Blocked>, Option<Waker>) {
-        if self.is_clear(ticket, terms, policy) {
-            let lane = LaneId { scope: terms.scope, ignores_outage: false };
-            return (Ok(self.send(ticket, terms, lane, policy)), None);
+    ) -> Result<Permit, Blocked> {
+        let is_alone = self.queue.is_empty() && self.now.tick < terms.deadline;
+        if is_alone
+            && self.check(&terms.demand, ticket.start, Load::default(), policy)?.wait().is_none()
+        {
+            return Ok(self.send(ticket, terms, policy)?);
         }
-        let before = ticket.waiting.as_ref().and_then(|_| self.queue.leave(ticket.id));
-        self.queue.polling = ticket.id;
-        let admitted = self.take_turn(ticket, terms, before.as_ref(), policy);
-        if !matches!(admitted, Err(Blocked::Wait(_))) {
-            self.queue.leave(ticket.id);
-            self.dispatch(policy);
-        }
-        self.queue.polling = 0;
-        (admitted, before.and_then(|waiter| waiter.waker))
-    }
-
-    /// Whether only the policy's own limits could hold the call, and they don't. Asking no more than
-    /// that halves the cost of the usual call.
-    fn is_clear(&mut self, ticket: &Ticket, terms: &Terms, policy: &Settings) -> bool {
-        let (now, own) = (self.now.tick, Load::one(terms.cost));
-        self.queue.is_empty()
-            && ticket.waiting.is_none()
-            && self.shared.is_none()
-            && now < terms.deadline
-            && self.scopes.get(terms.scope).is_calm(now)
-            && self.ceiling.stop(own, policy, self.now).is_none()
-            && self.ceiling.wait(own, policy, now).is_none()
+        self.admit_in_turn(ticket, terms, old_waker, policy)
     }
 
     #[inline(never)]
+    fn admit_in_turn(
+        &mut self,
+        ticket: &mut Ticket,
+        terms: &Terms,
+        old_waker: &mut Option<Waker>,
+        policy: &Settings,
+    ) -> Result<Permit, Blocked> {
+        let mut before = self.queue.leave(ticket.id, false);
+        *old_waker = before.as_mut().and_then(|waiter| waiter.waker.take());
+        self.queue.polling = ticket.id;
+        let turn = self.take_turn(ticket, terms, before.as_deref(), policy);
+        self.queue.polling = 0;
+        if let Err(Blocked::Wait(wait)) = turn {
+            return Err(Blocked::Wait(wait));
+        }
+        self.queue.leave(ticket.id, true);
+        let sent = turn.and_then(|()| Ok(self.send(ticket, terms, policy)?));
+        self.dispatch(policy);
+        sent
+    }
+
+    /// Succeeds if it is the call's turn. `before` is how it stood in the queue, if it was there.
     fn take_turn(
         &mut self,
         ticket: &mut Ticket,
         terms: &Terms,
         before: Option<&Waiter>,
         policy: &Settings,
-    ) -> Result<Permit, Blocked> {
-        let (now, own) = (self.now.tick, Load::one(terms.cost));
+    ) -> Result<(), Blocked> {
+        let now = self.now.tick;
         if now >= terms.deadline {
-            return Err(Blocked::Stop(
-                StopReason::Deadline.retry_in(None).held_by(ticket.held_by()),
-            ));
+            return Err(StopReason::Deadline.retry_in(None).held_by(ticket.held_by()).into());
         }
-        if let Some(cause) = self.stop(terms.scope, own, ticket.start, policy) {
-            return Err(Blocked::Stop(cause));
-        }
-        let hold_ends = self.hold_ends(ticket, terms.scope, policy);
-        let lane = LaneId { scope: terms.scope, ignores_outage: hold_ends <= now };
-        if lane.ignores_outage && ticket.token == Token::Owed && !self.take_token(ticket) {
-            return Err(Blocked::Stop(
-                StopReason::BudgetExhausted.retry_in(0).held_by(WaitReason::Outage),
-            ));
-        }
-        let not_before = self.share_of_spread(ticket, terms, policy);
-
-        // It needs no turn if nobody waits, if it has an offer, or if another has let one lapse.
+        self.queue.lanes.open_due(now);
         let has_offer = before.is_some_and(|waiter| waiter.offer.is_some());
-        let is_next = self.queue.is_empty() || has_offer || self.queue.advance(now);
-        if !is_next || now < not_before || self.wait(lane, own, Load::default(), policy).is_some() {
-            let hold_ends = if lane.ignores_outage { NEVER } else { hold_ends };
-            self.line_up(ticket, &Asking { terms, lane, not_before, hold_ends, before }, policy)?;
+        let is_next = has_offer || self.queue.lapse_offers(now);
+        let turn = self.turn(&terms.demand, ticket.start, Load::default(), policy)?;
+        if turn.wait().is_none() && (is_next || !self.queue.has_rivals(turn.lane)) {
+            return Ok(());
         }
-        Ok(self.send(ticket, terms, lane, policy))
+        let spare_polls = if self.queue.len() < SHORT_QUEUE { MANY_POLLS } else { 2 };
+        self.queue.join(Box::new(Waiter {
+            place: Place { priority: Reverse(terms.priority), start: ticket.start, id: ticket.id },
+            lane: turn.lane,
+            demand: terms.demand,
+            attempts_left: terms.max_attempts.saturating_sub(ticket.sends),
+            returns: NEVER,
+            offer: None,
+            waker: None,
+            is_wakeable: ticket.waiting.is_some_and(|waiting| waiting.is_wakeable),
+            is_woken: false,
+            spare_polls: before.map_or(spare_polls, |before| before.spare_polls),
+        }));
+        let others_wait = self.dispatch(policy);
+        if self.queue.get(ticket.id).is_some_and(|waiter| waiter.offer.is_some()) {
+            return Ok(());
+        }
+        Err(Blocked::Wait(self.wait_in_line(ticket, terms, turn, others_wait, policy)?))
     }
 
-    /// When outages will have held a call for as long as they may, if the present one goes on.
-    fn hold_ends(&mut self, ticket: &Ticket, scope: u64, policy: &Settings) -> Tick {
-        let (outage, now) = (&self.scopes.get(scope).outage, self.now.tick);
-        let (Some(_), Some(settings)) = (outage.length(now), policy.outage) else { return NEVER };
-        let held = outage.clock(now).saturating_sub(ticket.outage_clock);
-        now.saturating_add(settings.hold.saturating_sub(held))
+    /// Estimates the wait of a call that is in line, and settles when it is to poll; or stops it.
+    fn wait_in_line(
+        &mut self,
+        ticket: &mut Ticket,
+        terms: &Terms,
+        turn: Turn,
+        others_wait: Option<Wait>,
+        policy: &Settings,
+    ) -> Result<Wait, Cause> {
+        let (now, id) = (self.now.tick, ticket.id);
+        let place = Place { priority: Reverse(terms.priority), start: ticket.start, id };
+        let (ahead, left) = self.queue.lanes.get(turn.lane).map_or(Default::default(), |lane| {
+            (lane.ahead_of(place, ticket.waiting.map(|waiting| waiting.position)), lane.left)
+        });
+        let next_free = self.turn(&terms.demand, ticket.start, Load::default(), policy)?.wait();
+        // With nothing ahead in its own lane, it waits behind the calls of others.
+        let reason = ticket.held_by().unwrap_or(WaitReason::RateLimit);
+        let unknown = Wait { reason, least: 0, expected: GRACE, delay: GRACE };
+        let own = self.turn(&terms.demand, ticket.start, ahead, policy)?.wait();
+        let wait = own.unwrap_or(Wait { least: 0, ..others_wait.unwrap_or(unknown) });
+
+        let soonest = if self.queue.prefers_newest(now) { next_free } else { Some(wait) };
+        let least = soonest.map_or(0, |wait| wait.least).max(1);
+        let stop = |reason: StopReason| reason.retry_in(wait.expected).held_by(wait.reason);
+        let room = terms.room_for(least, now).ok_or(stop(StopReason::Deadline))?;
+        let allowed = terms.max_queue.saturating_sub(ticket.time_queued(now));
+        let room = match allowed {
+            _ if wait.is_asking() => room,
+            allowed if allowed < least => return Err(stop(StopReason::WaitTooLong)),
+            allowed => room.min(allowed),
+        };
+
+        let first = Waiting { since: now, reason, position: left, is_wakeable: false };
+        let waiting = ticket.waiting.get_or_insert(first);
+        (waiting.reason, waiting.position) = (wait.reason, left + ahead);
+        let delay = waiting.poll_delay(wait, next_free.map_or(0, |it| it.expected), now).min(room);
+        self.queue.lapse_offers(now);
+        let lapse = self.queue.first_lapse().unwrap_or(NEVER);
+        let Some(waiter) = self.queue.get(id) else { return Ok(Wait { delay: GRACE, ..wait }) };
+        waiter.returns = waiter.returns.min(now.saturating_add(delay)).max(now + 1);
+        if lapse < waiter.returns && waiter.spare_polls > 0 {
+            (waiter.returns, waiter.spare_polls) = (lapse, waiter.spare_polls - 1);
+        }
+        Ok(Wait { delay: waiter.returns - now, ..wait })
     }
 
     /// Takes from every limit.
+    #[inline(always)]
     fn send(
         &mut self,
         ticket: &mut Ticket,
         terms: &Terms,
-        lane: LaneId,
         policy: &Settings,
-    ) -> Permit {
-        let (now, own) = (self.now.tick, Load::one(terms.cost));
-        let (timeout, is_retry) = (terms.timeout(now), ticket.sends > 0);
-        let waited = ticket.waiting.take().map(|waiting| now - waiting.since);
-        ticket.waited += waited.unwrap_or(0);
-        ticket.sends += 1;
-        self.tally.sends += 1;
-        self.tally.retries += u64::from(is_retry);
-
-        let (ceiling, scope) = (&mut self.ceiling, self.scopes.get(lane.scope));
-        ceiling.take(own, now);
-        self.shared.iter_mut().for_each(|shared| shared.send(lane.scope, own, self.now));
-        if !lane.ignores_outage {
-            scope.outage.send(timeout, now);
+    ) -> Result<Permit, Cause> {
+        let (now, demand) = (self.now.tick, &terms.demand);
+        if ticket.token == Token::Owed {
+            self.pay_for_retry(ticket, demand, policy)?;
         }
-        let longest = timeout.max(policy.server_time_left(self.now, self.now).unwrap_or(0));
-        Permit {
+        let (timeout, waited) = (terms.timeout(now), ticket.waiting.is_some());
+        self.counts.sends += 1;
+        self.counts.retries += u64::from(ticket.sends > 0);
+        (ticket.waited, ticket.waiting) = (ticket.time_queued(now), None);
+        ticket.sends += 1;
+
+        self.limits.take(Load::one(demand.cost), now);
+        self.tell_outside(Event::Sent(demand));
+        if !self.pauses.is_empty() {
+            for id in pause_ids(demand) {
+                self.pauses.get_mut(&id).into_iter().for_each(|pause| pause.send(now));
+            }
+        }
+        if let Some(origin) = self.origins.get(demand.origin) {
+            origin.breaker.send(timeout, now);
+        }
+        Ok(Permit {
             sent: self.now,
             timeout,
-            slot: ceiling.flights.take(lane.scope, now.saturating_add(longest)),
-            generation: ceiling
-                .breaker
-                .as_mut()
-                .map(|it| it.send(timeout, now))
-                .unwrap_or_default(),
-            probes: [ceiling.pause.send(now), scope.pause.send(now)],
-            stamp: scope.take(is_retry, waited.is_some(), now),
-            total: scope.advertised.take(own, now),
+            slot: self.limits.flights.take(demand.into(), slot_ends(now, timeout, policy)),
+            receipt: self.scopes.get(demand.scope).send(demand, waited, timeout, now),
+        })
+    }
+
+    /// Registers the waker of a call that has been told to wait. Returns it if it is to be woken at
+    /// once, and else the one that it replaces.
+    pub(crate) fn wake_with(
+        &mut self,
+        ticket: &mut Ticket,
+        waker: Waker,
+    ) -> Result<Option<Waker>, Waker> {
+        let Some(waiting) = &mut ticket.waiting else { return Ok(Some(waker)) };
+        waiting.is_wakeable = true;
+        match self.queue.get(ticket.id).filter(|waiter| !waiter.is_woken) {
+            Some(waiter) => {
+                waiter.is_wakeable = true;
+                Ok(waiter.waker.replace(waker))
+            }
+            None => Err(waker),
         }
+    }
+
+    /// Takes a call out of the queue, and returns its waker, which is not to be dropped under the lock.
+    pub(crate) fn leave(&mut self, ticket: &Ticket, policy: &Settings) -> Option<Waker> {
+        self.note_abandoned(ticket);
+        let waiter = self.queue.leave(ticket.id, true)?;
+        self.reconsider(policy);
+        waiter.waker
+    }
+
+    /// Takes note that a caller has run out of patience, if that was mostly spent in the queue.
+    pub(crate) fn note_abandoned(&mut self, ticket: &Ticket) {
+        let now = self.now.tick;
+        let (age, waited) = (now.saturating_sub(ticket.start), ticket.time_queued(now));
+        if waited > GRACE && waited > age / 4 {
+            self.queue.note_abandoned(age, now);
+        }
+    }
+}
+
+impl Waiting {
+    /// How long to sleep, given the call's own `wait` and when a send is `next_free`.
+    fn poll_delay(&self, wait: Wait, next_free: Nanos, now: u64) -> Nanos {
+        let waited = now - self.since;
+        if self.is_wakeable {
+            // It will be woken, so this only guards against calls ahead that are never polled.
+            return wait.expected.max(waited.saturating_mul(4)).max(GRACE);
+        }
+        // Those ahead may leave, or sleep through their turns. And a guess must not make it spin.
+        let patience = (waited / 8).max(MILLISECOND);
+        let floor = if wait.least < wait.expected { patience.min(GRACE) } else { 0 };
+        wait.expected.max(floor).min(next_free.saturating_add(GRACE).max(patience))
     }
 }

@@ -1,152 +1,155 @@
-//! Who can go now: the check of every limit, and the offering of turns in the queue's order.
+//! Who can go now: the one check of every limit, and the offering of turns in the queue's order.
 
-use super::Key;
 use super::lanes::LaneId;
-use crate::base::stop::Cause;
+use super::{Key, pause_ids};
+use crate::base::stop::{Cause, StopReason};
+use crate::base::table::mix;
 use crate::base::time::Tick;
+use crate::decide::Demand;
 use crate::limits::{Load, Wait};
 use crate::policy::Settings;
 
+/// What a call must wait for.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Turn {
+    pub lane: LaneId,
+    /// What holds only its lane, and what holds the whole key.
+    pub in_lane: Option<Wait>,
+    pub in_key: Option<Wait>,
+}
+
+impl Turn {
+    #[inline]
+    pub(super) fn wait(&self) -> Option<Wait> {
+        Wait::both(self.in_key, self.in_lane)
+    }
+}
+
 impl Key {
-    /// Any limit's stop wins over every wait.
-    pub(super) fn stop(
+    /// Asks every limit about a call that `started` then, and that comes after the offers and after
+    /// `ahead`. Any limit's stop wins over every wait. What has met no trouble is empty, and costs
+    /// one comparison.
+    #[inline(always)]
+    pub(super) fn check(
         &mut self,
-        id: u64,
-        own: Load,
+        demand: &Demand,
         started: Tick,
-        policy: &Settings,
-    ) -> Option<Cause> {
-        let scope = self.scopes.get(id);
-        scope.advance(policy, self.now.tick);
-        self.ceiling
-            .stop(own, policy, self.now)
-            .or_else(|| scope.stop(own, policy, self.now.tick))
-            .or_else(|| {
-                self.shared.as_ref()?.allowance.stop(id, own, started, policy, self.now.tick)
-            })
-    }
-
-    /// The longest wait for a call that comes after the offers, and after `ahead`.
-    pub(super) fn wait(
-        &mut self,
-        lane: LaneId,
-        own: Load,
         ahead: Load,
         policy: &Settings,
-    ) -> Option<Wait> {
-        let (scope, key) = self.waits(lane, own, ahead, policy);
-        Wait::both(key, scope)
+    ) -> Result<Turn, Cause> {
+        let (now, own) = (self.now.tick, Load::one(demand.cost));
+        let mut turn = Turn { lane: LaneId(demand.scope, 0), ..Turn::default() };
+        if !self.pauses.is_empty() {
+            self.check_pauses(demand, &mut turn, policy)?;
+        }
+        let (load, paused) =
+            (self.queue.offered + ahead + own, turn.in_key.map_or(0, |it| it.delay));
+        turn.in_key = Wait::both(turn.in_key, self.limits.wait(own, load, paused, self.now)?);
+        if let Some(open) = self.origins.get(demand.origin).and_then(|it| it.breaker.open_for(now))
+        {
+            return Err(StopReason::CircuitOpen.retry_in(open));
+        }
+
+        let scope = self.scopes.get(demand.scope);
+        scope.advance(policy, now);
+        let applying = scope.applying(&demand.path);
+        if applying.hold.or(applying.advertised).is_some() {
+            turn.lane.1 = mix(turn.lane.1, scope.lane(applying));
+            let load = self.queue.offered_in(turn.lane) + ahead + own;
+            let wait = scope.wait(applying, demand, load, &self.limits.flights, policy, now)?;
+            turn.in_lane = Wait::both(turn.in_lane, wait);
+        }
+        if let Some(outside) = &mut self.outside {
+            turn.in_lane =
+                Wait::both(turn.in_lane, outside.wait_in_lane(demand, started, policy, now)?);
+            turn.in_key = Wait::both(turn.in_key, outside.wait(load, turn.wait().is_some(), now));
+        }
+        Ok(turn)
     }
 
-    /// The waits for its scope's limits, and for the whole key's.
-    fn waits(
+    /// The same, for where speed matters less than size.
+    #[inline(never)]
+    pub(super) fn turn(
         &mut self,
-        lane: LaneId,
-        own: Load,
+        demand: &Demand,
+        started: Tick,
         ahead: Load,
         policy: &Settings,
-    ) -> (Option<Wait>, Option<Wait>) {
-        let (in_scope, in_key) = self.own_waits(lane, own, ahead, policy);
-        let Some(shared) = &mut self.shared else { return (in_scope, in_key) };
-        let (allowance, now) = (&mut shared.allowance, self.now.tick);
-        let in_scope = Wait::both(in_scope, allowance.scope_wait(lane.scope, own, policy, now));
-        let (load, is_held) = (self.queue.offered() + ahead + own, in_scope.or(in_key).is_some());
-        (in_scope, Wait::both(in_key, allowance.wait(load, is_held, now)))
+    ) -> Result<Turn, Cause> {
+        self.check(demand, started, ahead, policy)
     }
 
-    /// The same, leaving out the fleet's.
-    pub(super) fn own_waits(
-        &mut self,
-        lane: LaneId,
-        own: Load,
-        ahead: Load,
+    fn check_pauses(
+        &self,
+        demand: &Demand,
+        turn: &mut Turn,
         policy: &Settings,
-    ) -> (Option<Wait>, Option<Wait>) {
-        let demand = lane.demand(own, self.queue.offered_in(lane.scope) + ahead);
-        let (scope, now) = (self.scopes.get(lane.scope), self.now.tick);
-        (
-            scope.wait(demand, &self.ceiling.flights, policy, now),
-            self.ceiling.wait(self.queue.offered() + ahead + own, policy, now),
-        )
+    ) -> Result<(), Cause> {
+        for id in pause_ids(demand) {
+            let Some(pause) = self.pauses.get(&id) else { continue };
+            pause.stop(policy, self.now.tick).map_or(Ok(()), Err)?;
+            let Some(wait) = pause.wait(policy, self.now.tick) else { continue };
+            let part = if id == 0 { &mut turn.in_key } else { &mut turn.in_lane };
+            *part = Wait::both(*part, Some(wait));
+            if id != 0 && id != demand.scope {
+                turn.lane.1 = id;
+            }
+        }
+        Ok(())
     }
 
     /// Offers a send to each call that fits, in turn. Returns what the whole key then waits for.
     pub(super) fn dispatch(&mut self, policy: &Settings) -> Option<Wait> {
-        if self.queue.is_empty() {
-            return None;
-        }
         let now = self.now.tick;
-        self.queue.advance(now);
-        while let Some(waiter) = self.queue.next(now) {
-            let (mut id, lane, own) = (waiter.place.id, waiter.lane, Load::one(waiter.cost));
-            let is_last = waiter.attempts_left <= 1;
-            if self.stop(lane.scope, own, waiter.place.start, policy).is_some() {
-                self.queue.put_out(id);
-                continue;
-            }
-            match self.waits(lane, own, Load::default(), policy) {
-                (Some(wait), _) => {
-                    self.queue.hold(id, now.saturating_add(wait.delay));
-                    continue;
+        self.queue.lanes.open_due(now);
+        while let Some(next) = self.queue.next(now) {
+            let (id, lane, demand, is_last) =
+                (next.place.id, next.lane, next.demand, next.attempts_left <= 1);
+            match self.turn(&demand, next.place.start, Load::default(), policy) {
+                Err(_) => self.queue.put_out(id),
+                Ok(turn) if turn.lane != lane => self.queue.change_lane(id, turn.lane),
+                Ok(Turn { in_lane: Some(wait), .. }) => {
+                    let until = now.saturating_add(wait.delay);
+                    self.queue.lanes.change(lane, Some(until), &mut |_| {});
+                    self.queue.wake_by(id, until);
                 }
-                (None, Some(wait)) => {
-                    self.queue.call_back(id, now.saturating_add(wait.delay));
+                Ok(Turn { in_key: Some(wait), .. }) => {
+                    self.queue.wake_by(id, now.saturating_add(wait.delay));
                     return Some(wait);
                 }
-                (None, None) => {}
-            }
-            match self.probe_in(lane, is_last, policy) {
-                Some((probe, None)) => id = probe,
-                Some((sleeper, Some(returns))) => {
-                    self.queue.hold(sleeper, returns);
-                    self.queue.call_back(id, returns);
-                    continue;
+                Ok(_) => {
+                    let probe = self.probe_in(lane, &demand, is_last, policy);
+                    self.queue.offer(probe.unwrap_or(id), now);
                 }
-                None => {}
             }
-            let is_orderly = self.scopes.get(lane.scope).is_orderly();
-            let not_before =
-                self.queue.get(id).filter(|_| !is_orderly).map_or(0, |it| it.not_before);
-            self.queue.offer(id, now.max(not_before));
         }
         None
     }
 
     /// For a change that no waiting call could have foreseen.
-    pub(super) fn dispatch_and_watch(&mut self, policy: &Settings) {
+    #[inline]
+    pub(super) fn reconsider(&mut self, policy: &Settings) {
         if !self.queue.is_empty() {
             self.dispatch(policy);
-            self.queue.post_watch(self.now.tick);
+            self.queue.watch_offers(self.now.tick);
         }
     }
 
-    /// For a change that comes with no reading of the clock, such as the dropping of a call.
-    pub(super) fn dispatch_undated(&mut self, policy: &Settings) {
-        self.queue.is_undated = true;
-        self.dispatch_and_watch(policy);
-        self.queue.is_undated = false;
-    }
-
-    /// The call to send, if the lane's next send is likely to be refused; and when that call will
-    /// come, if it is not at hand.
+    /// The call to send in place of the next, where that send is likely to be refused.
     fn probe_in(
         &mut self,
         lane: LaneId,
-        is_last: bool,
+        next: &Demand,
+        is_last_attempt: bool,
         policy: &Settings,
-    ) -> Option<(u64, Option<Tick>)> {
-        let scope = self.scopes.get(lane.scope);
-        let probes = scope.outage.probes().filter(|_| !lane.ignores_outage);
-        // An outage may be one route's or one site's, whose calls came together.
-        let venture = (is_last && scope.learner.is_venturing()).then_some(0);
-        let probes = probes.or(scope.learner.refused_probes());
-        let newest = probes.or(venture)? % 2 == 1;
+    ) -> Option<u64> {
+        let scope = self.scopes.get(next.scope);
+        let probes = scope.holds[scope.applying(&next.path).hold?].risk()?;
+        // The trouble may be that of some calls that came together, so both ends of the line are tried.
+        let newest = probes.or(is_last_attempt.then_some(0))? % 2 == 1;
         let probe = self.queue.best_probe(lane, newest, self.now.tick)?;
-        let (id, own) = (probe.place.id, Load::one(probe.cost));
-        let returns = (!self.queue.is_at_hand(probe, self.now.tick)).then_some(probe.returns);
-        let is_worth_waiting_for = probes.is_some() && probe.attempts_left > 1;
-        (self.wait(lane, own, Load::default(), policy).is_none()
-            && (returns.is_none() || is_worth_waiting_for))
-            .then_some((id, returns))
+        let (place, demand) = (probe.place, probe.demand);
+        let turn = self.turn(&demand, place.start, Load::default(), policy).ok()?;
+        (turn.lane == lane && turn.wait().is_none()).then_some(place.id)
     }
 }

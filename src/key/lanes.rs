@@ -1,12 +1,13 @@
-//! The order of the queue: a lane for each scope, so that one which is held blocks no other.
+//! The order of the queue. Calls that the same limits hold share a lane, so that they block no others.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::ranked::Ranked;
-use crate::base::table::Table;
 use crate::base::time::{NEVER, Tick};
 use crate::limits::Load;
+
+/// How many calls are counted to find those ahead of one in the middle of a lane.
+const COUNTED: usize = 32;
 
 /// Orders calls: by priority, then by their start, and then by which was polled first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,62 +17,101 @@ pub(super) struct Place {
     pub id: u64,
 }
 
-impl Place {
-    /// Behind every call of this priority.
-    fn end_of_class(self) -> Self {
-        Self { start: NEVER, id: u64::MAX, ..self }
-    }
-}
-
-/// The calls that the same limits hold.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct LaneId {
-    pub scope: u64,
-    /// Outages have held these calls for as long as they may.
-    pub ignores_outage: bool,
-}
-
-impl LaneId {
-    fn both(scope: u64) -> [Self; 2] {
-        [false, true].map(|ignores_outage| Self { scope, ignores_outage })
-    }
-}
+/// A scope, and which of its limits hold the calls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct LaneId(pub u64, pub u64);
 
 #[derive(Debug, Default)]
-struct Lane {
-    line: Ranked<Place>,
+pub(super) struct Lane {
+    /// The calls that have no offer, with their costs, and their sum.
+    pub line: BTreeMap<Place, u64>,
+    load: Load,
+    /// What has been offered and not yet taken.
+    pub offered: Load,
+    /// All that has left the line for good.
+    pub left: Load,
     held_until: Option<Tick>,
+}
+
+impl Lane {
+    pub(super) fn insert(&mut self, place: Place, load: Load) {
+        self.line.insert(place, load.cost);
+        self.load = self.load + load;
+    }
+
+    pub(super) fn remove(&mut self, place: Place, load: Load) {
+        self.line.remove(&place);
+        self.load = self.load - load;
+    }
+
+    /// What is ahead of a call that is in the line, or less. Deep in a long one, that is worked out
+    /// from the `position` that the call had.
+    pub(super) fn ahead_of(&self, place: Place, position: Option<Load>) -> Load {
+        if let Some((_, &cost)) = self.line.last_key_value().filter(|(last, _)| **last == place) {
+            return self.load - Load::one(cost);
+        }
+        let counted: Load = self.line.range(..place).take(COUNTED).map(|it| Load::one(*it.1)).sum();
+        let is_deep = |ahead: &Load| {
+            counted.calls == COUNTED as u64
+                && (counted.calls..self.load.calls).contains(&ahead.calls)
+                && ahead.cost <= self.load.cost
+        };
+        position.map(|position| position - self.left).filter(is_deep).unwrap_or(counted)
+    }
+
+    fn first(&self) -> Option<Place> {
+        self.line.keys().next().copied()
+    }
 }
 
 /// Every operation takes logarithmic time.
 #[derive(Debug, Default)]
 pub(super) struct Lanes {
-    lanes: Table<LaneId, Lane>,
-    /// The lanes that their scope is not known to hold, by their first call.
+    lanes: BTreeMap<LaneId, Lane>,
+    /// The lanes that are not known to be held, by their first call.
     open: BTreeSet<(Place, LaneId)>,
     held: BTreeSet<(Tick, LaneId)>,
 }
 
 impl Lanes {
-    /// This opens the lane, to be looked at afresh.
-    pub(super) fn insert(&mut self, id: LaneId, place: Place, cost: u64) {
-        self.lanes.entry(id).or_default();
-        self.change(id, None, &mut |line| line.insert(place, cost));
+    pub(super) fn get(&self, id: LaneId) -> Option<&Lane> {
+        self.lanes.get(&id)
     }
 
-    /// This opens the lane too.
-    pub(super) fn remove(&mut self, id: LaneId, place: Place) {
-        self.change(id, None, &mut |line| line.remove(place));
+    /// Edits a lane, and then holds it until some time, or else opens it to be looked at afresh.
+    pub(super) fn change(
+        &mut self,
+        id: LaneId,
+        held_until: Option<Tick>,
+        edit: &mut dyn FnMut(&mut Lane),
+    ) {
+        let lane = self.lanes.entry(id).or_default();
+        match (lane.held_until, lane.first()) {
+            (Some(until), _) => drop(self.held.remove(&(until, id))),
+            (None, Some(first)) => drop(self.open.remove(&(first, id))),
+            (None, None) => {}
+        }
+        edit(lane);
+        lane.held_until = held_until;
+        match (held_until, lane.first()) {
+            (Some(until), _) => drop(self.held.insert((until, id))),
+            (None, Some(first)) => drop(self.open.insert((first, id))),
+            (None, None) if lane.offered.calls == 0 => drop(self.lanes.remove(&id)),
+            (None, None) => {}
+        }
     }
 
-    pub(super) fn hold(&mut self, id: LaneId, until: Tick) {
-        self.change(id, Some(until), &mut |_| {});
-    }
-
+    #[inline]
     pub(super) fn open_scope(&mut self, scope: u64) {
         if !self.held.is_empty() {
-            LaneId::both(scope).into_iter().for_each(|id| self.change(id, None, &mut |_| {}));
+            self.open_range(scope);
         }
+    }
+
+    fn open_range(&mut self, scope: u64) {
+        let lanes = self.lanes.range(LaneId(scope, 0)..=LaneId(scope, u64::MAX));
+        let held: Vec<_> = lanes.filter(|it| it.1.held_until.is_some()).map(|it| *it.0).collect();
+        held.into_iter().for_each(|id| self.change(id, None, &mut |_| {}));
     }
 
     pub(super) fn open_due(&mut self, now: Tick) {
@@ -80,33 +120,8 @@ impl Lanes {
         }
     }
 
-    fn change(
-        &mut self,
-        id: LaneId,
-        held_until: Option<Tick>,
-        edit: &mut dyn FnMut(&mut Ranked<Place>),
-    ) {
-        let Some(lane) = self.lanes.get_mut(&id) else { return };
-        match (lane.held_until, lane.line.nth(0)) {
-            (Some(until), _) => drop(self.held.remove(&(until, id))),
-            (None, Some(first)) => drop(self.open.remove(&(first, id))),
-            (None, None) => {}
-        }
-        edit(&mut lane.line);
-        lane.held_until = held_until;
-        match (held_until, lane.line.nth(0)) {
-            (_, None) => drop(self.lanes.remove(&id)),
-            (Some(until), _) => drop(self.held.insert((until, id))),
-            (None, Some(first)) => drop(self.open.insert((first, id))),
-        }
-    }
-
     pub(super) fn is_open(&self, id: LaneId) -> bool {
-        self.lanes.get(&id).is_some_and(|lane| lane.held_until.is_none())
-    }
-
-    pub(super) fn has_scope(&self, scope: u64) -> bool {
-        LaneId::both(scope).iter().any(|id| self.lanes.contains_key(id))
+        self.get(id).is_some_and(|lane| lane.held_until.is_none())
     }
 
     /// The first call of any open lane.
@@ -116,25 +131,14 @@ impl Lanes {
 
     /// The newest call of the first's priority, in the lane that began to wait last.
     pub(super) fn newest(&self) -> Option<Place> {
-        let end = self.first()?.end_of_class();
+        let end = Place { start: NEVER, id: u64::MAX, ..self.first()? };
         let (_, id) = self.open.range(..(end, LaneId::default())).next_back()?;
-        let line = &self.lanes[id].line;
-        line.nth(line.before(end).calls - 1)
+        Some(*self.lanes[id].line.range(..end).next_back()?.0)
     }
 
     /// The first call of the lowest priority in the last open lane.
     pub(super) fn lowliest(&self) -> Option<Place> {
         let line = &self.lanes[&self.open.last()?.1].line;
-        let last = line.nth(line.len() - 1)?;
-        line.nth(line.before(Place { start: 0, id: 0, ..last }).calls)
-    }
-
-    pub(super) fn ahead_of(&self, id: LaneId, place: Place) -> Load {
-        self.lanes.get(&id).map(|lane| lane.line.before(place)).unwrap_or_default()
-    }
-
-    pub(super) fn line(&self, id: LaneId) -> impl DoubleEndedIterator<Item = Place> {
-        let line = self.lanes.get(&id).map(|lane| &lane.line);
-        (0..line.map_or(0, Ranked::len)).filter_map(move |index| line?.nth(index))
+        Some(*line.range(Place { start: 0, id: 0, ..*line.last_key_value()?.0 }..).next()?.0)
     }
 }

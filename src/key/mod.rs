@@ -1,46 +1,49 @@
 //! One API key's limits and queue.
 //!
-//! A call needs four things of its key: to [admit](Key::admit) its [`Ticket`], which gives a
-//! [`Permit`] or says what blocks it; to [settle](Key::settle) that permit with feedback; to
-//! [leave](Key::leave); and to learn [who can go now](Key::take_woken).
+//! A call needs three things of its key: to [admit](Key::admit) its [`Ticket`], which gives a
+//! [`Permit`] or says what blocks it; to [settle](Key::settle) that permit with what came back; and
+//! to [leave](Key::leave). `admit.rs`, `dispatch.rs` and `settle.rs` are those steps.
 
 mod admit;
-mod ceiling;
 mod clocks;
 mod dispatch;
 mod lanes;
-mod lesson;
+mod limits;
+mod origins;
+pub(crate) mod outside;
 mod queue;
-mod ranked;
-#[allow(dead_code, reason = "only the fleet's driver asks for reports")]
-pub(crate) mod report;
+mod routes;
 pub(crate) mod saved;
 mod scope;
 mod settle;
-#[allow(dead_code, reason = "only the fleet's driver asks for reports")]
-pub(crate) mod shared;
 mod ticket;
+mod trouble;
 mod usage;
-mod wait;
 
 use std::mem;
 use std::task::Waker;
 
-use ceiling::Ceiling;
-pub(crate) use lesson::Settlement;
+pub(crate) use admit::Blocked;
+use limits::KeyLimits;
+use origins::Origins;
+use outside::{Event, Outside};
 use queue::{GRACE, Queue};
 use scope::Scopes;
 pub(crate) use ticket::{Permit, Ticket};
-pub use usage::Usage;
+pub(crate) use trouble::Settlement;
+pub use usage::{FleetHealth, Usage};
 
 use crate::base::jitter::Jitter;
+use crate::base::table::{Table, mix};
 use crate::base::time::{Nanos, Now, SECOND, Tick};
-use crate::limits::{Budget, Load, Slot};
+use crate::decide::Demand;
+use crate::limits::{Load, Owner, Pause, Slot};
 use crate::policy::Settings;
 
 /// A lead that the wall clock gains on the monotonic one is taken for a system's sleep, if it lies
 /// within this range. A longer one is a clock being set.
 const SLEEP: std::ops::Range<i64> = 60 * SECOND as i64..366 * 86_400 * SECOND as i64;
+const TIDY_EVERY: Nanos = 60 * SECOND;
 
 #[derive(Debug)]
 pub(crate) struct Key {
@@ -48,73 +51,93 @@ pub(crate) struct Key {
     now: Now,
     /// The greatest lead that the wall clock has had on the monotonic one.
     wall_lead: Option<i64>,
-    ceiling: Ceiling,
+    next_tidy: Tick,
+    limits: KeyLimits,
+    /// By one of the [`pause_ids`].
+    pauses: Table<Pause>,
+    origins: Origins,
     scopes: Scopes,
     queue: Queue,
-    budget: Option<Budget>,
+    outside: Option<Box<dyn Outside>>,
     jitter: Jitter,
-    tally: Tally,
-    /// Its part in a fleet, if it is in one.
-    shared: Option<Box<shared::Shared>>,
+    counts: Counts,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Tally {
+struct Counts {
     calls: u64,
     sends: u64,
     retries: u64,
     throttles: u64,
 }
 
+/// The pauses that could hold a call: the whole key's, its scope's, its route's and its path's.
+pub(crate) fn pause_ids(demand: &Demand) -> [u64; 4] {
+    let Demand { scope, path, .. } = demand;
+    [0, *scope, mix(*scope, path.route.into()), mix(*scope, !path.id)]
+}
+
 impl Key {
     pub(crate) fn new(policy: &Settings, seed: u64) -> Self {
+        let mut limits = KeyLimits::default();
+        limits.set(policy, &[]);
         Self {
             now: Now::from_nanos(0, 0),
             wall_lead: None,
-            ceiling: Ceiling::new(policy),
+            next_tidy: 0,
+            limits,
+            pauses: Table::default(),
+            origins: Origins::default(),
             scopes: Scopes::default(),
             queue: Queue::default(),
-            budget: policy.budget.map(Budget::new),
+            outside: None,
             jitter: Jitter::new(seed),
-            tally: Tally::default(),
-            shared: None,
+            counts: Counts::default(),
         }
     }
 
     /// Moves the key's clock up to a reading, and returns the time that it then has.
+    #[inline]
     pub(crate) fn advance(&mut self, policy: &Settings, reading: Now) -> Now {
-        if reading.tick >= self.now.tick {
-            let lead = reading.unix.wrapping_sub(reading.tick as i64);
-            let gain = lead.wrapping_sub(*self.wall_lead.get_or_insert(lead));
+        let lead = reading.unix.wrapping_sub(reading.tick as i64);
+        if Some(lead) > self.wall_lead && reading.tick >= self.now.tick {
+            let gain = lead.wrapping_sub(self.wall_lead.replace(lead).unwrap_or(lead));
             if SLEEP.contains(&gain) {
-                self.note_sleep(gain as Nanos, policy, reading.tick);
-            }
-            if gain > 0 {
-                self.wall_lead = Some(lead);
+                self.pauses
+                    .values_mut()
+                    .for_each(|it| it.skip(gain as Nanos, policy, reading.tick));
             }
         }
         self.now = reading.advance(&mut self.now.tick);
-        let Self { ceiling, scopes, queue, .. } = self;
-        if !queue.is_empty() {
-            queue.date_offers(self.now.tick);
+        if self.now.tick >= self.next_tidy.min(self.limits.flights.sweep_at) {
+            self.do_chores(policy);
         }
-        ceiling.flights.sweep(self.now.tick, |scope| {
-            scopes.get(scope).in_flight -= 1;
+        self.now
+    }
+
+    /// Frees the slots of forgotten calls, and drops what has been idle for long.
+    #[cold]
+    fn do_chores(&mut self, policy: &Settings) {
+        let (now, Self { limits, scopes, queue, .. }) = (self.now.tick, &mut *self);
+        limits.flights.sweep(now, |Owner { scope, route }| {
+            scopes.get(scope).count_in_flight(route, -1);
             queue.open_scope(scope);
         });
-        self.now
+        if now >= self.next_tidy {
+            self.next_tidy = now + TIDY_EVERY;
+            self.pauses.retain(|_, pause| pause.until() > now);
+            self.pauses.shrink_to(2 * self.pauses.len());
+            self.origins.drop_idle(policy, now);
+            self.scopes.drop_idle(policy, now);
+        }
     }
 
     pub(crate) fn now(&self) -> Now {
         self.now
     }
 
-    fn note_sleep(&mut self, slept: Nanos, policy: &Settings, now: Tick) {
-        self.ceiling.pause.skip(slept, policy, now);
-        self.scopes.iter().for_each(|(_, scope)| scope.pause.skip(slept, policy, now));
-    }
-
     /// The wakers of the calls that are to poll now. Wake them once the lock is released.
+    #[inline]
     pub(crate) fn take_woken(&mut self) -> Option<Vec<Waker>> {
         (!self.queue.woken.is_empty()).then(|| mem::take(&mut self.queue.woken))
     }
@@ -123,37 +146,48 @@ impl Key {
         self.jitter.between(least, most)
     }
 
+    pub(crate) fn next_call_id(&mut self) -> u64 {
+        self.counts.calls += 1;
+        self.counts.calls
+    }
+
+    /// Keeps the ids of this key's calls apart from another's.
+    pub(crate) fn number_calls_from(&mut self, id: u64) {
+        self.counts.calls = id;
+    }
+
+    #[inline]
+    fn tell_outside(&mut self, event: Event<'_>) {
+        if let Some(outside) = &mut self.outside {
+            outside.record(event, self.now);
+        }
+    }
+
     pub(crate) fn set_month_count(&mut self, count: u64, policy: &Settings) {
-        self.ceiling.month.set(count, self.now.unix);
-        self.shared.iter_mut().for_each(|shared| shared.set_month_count(count, self.now));
-        self.dispatch(policy);
+        self.limits.month.set(count, self.now.unix);
+        self.limits.month.is_set = true;
+        self.tell_outside(Event::MonthSet(count));
+        self.reconsider_all(policy);
     }
 
     pub(crate) fn lift_pause(&mut self, policy: &Settings) {
-        self.ceiling.pause.lift();
+        self.pauses.clear();
         for (_, scope) in self.scopes.iter() {
-            scope.pause.lift();
-            scope.learner.forget();
-            scope.advertised.forget();
+            scope.holds.clear();
+            scope.advertised.clear();
         }
-        self.shared.iter_mut().for_each(|shared| shared.lift_pause());
-        self.queue.end_spread();
+        self.tell_outside(Event::PausesLifted);
         self.reconsider_all(policy);
     }
 
     pub(crate) fn set_limits(&mut self, limits: &Settings, policy: &Settings) {
-        self.ceiling.set(limits, &self.ceiling.spending(self.now.tick));
+        self.limits.set(limits, &self.limits.spending(self.now.tick));
         self.reconsider_all(policy);
     }
 
     fn reconsider_all(&mut self, policy: &Settings) {
         self.queue.open_all();
-        self.dispatch_undated(policy);
-    }
-
-    /// Keeps the ids of this key's calls apart from another's.
-    pub(crate) fn number_calls_from(&mut self, id: u64) {
-        self.tally.calls = id;
+        self.reconsider(policy);
     }
 
     /// Puts right the cost of a send that was `charged` at the instant `sent`.
@@ -166,21 +200,26 @@ impl Key {
         policy: &Settings,
     ) {
         let (charged, actual) = (Load::one(charged).cost, Load::one(actual).cost);
-        for rate in &mut self.ceiling.rates {
+        for rate in &mut self.limits.rates {
             match actual.checked_sub(charged) {
                 Some(cost) => rate.take(Load { calls: 0, cost }, self.now.tick),
                 None => rate.refund(charged - actual, sent),
             }
         }
-        self.shared.iter_mut().for_each(|it| it.correct_cost(sent, charged, actual, self.now));
-        self.scopes.get(scope).advertised.correct(actual as f64 - charged as f64, sent);
+        self.tell_outside(Event::CostCorrected { sent, charged, actual });
+        for counter in self.scopes.get(scope).advertised.iter_mut().flat_map(|it| &mut it.counters)
+        {
+            counter.correct(actual as f64 - charged as f64, sent);
+        }
         self.queue.open_scope(scope);
-        self.dispatch(policy);
+        self.reconsider(policy);
     }
 
     /// Whether the number of calls in flight matters to this scope.
+    #[inline]
     pub(crate) fn is_capped(&mut self, scope: u64) -> bool {
-        self.ceiling.max_in_flight.is_some() || self.scopes.get(scope).learner.cap().is_some()
+        self.limits.max_in_flight.is_some()
+            || self.scopes.get(scope).holds.iter().any(|hold| hold.cap().is_some())
     }
 
     /// Holds a slot for the reading of a body: for a read of up to `length`, or else for the short
@@ -188,36 +227,56 @@ impl Key {
     pub(crate) fn read_body(
         &mut self,
         slot: &mut Option<Slot>,
-        scope: u64,
+        owner: Owner,
         length: Option<Nanos>,
         policy: &Settings,
     ) {
         let until = self.now.tick.saturating_add(length.unwrap_or(GRACE));
-        if !slot.is_some_and(|slot| self.ceiling.flights.keep_until(slot, until)) {
-            *slot = length.map(|_| {
-                self.scopes.get(scope).in_flight += 1;
-                self.ceiling.flights.take(scope, until)
-            });
+        if !slot.is_some_and(|slot| self.limits.flights.keep_until(slot, until)) {
+            *slot = length.map(|_| self.take_slot(owner, until));
         }
-        self.queue.open_scope(scope);
-        self.dispatch(policy);
+        self.queue.open_scope(owner.scope);
+        self.reconsider(policy);
     }
 
-    pub(crate) fn end_body(&mut self, slot: Slot, scope: u64, policy: &Settings) {
-        self.free(slot, scope);
-        self.dispatch_undated(policy);
+    pub(crate) fn end_body(&mut self, slot: Slot, owner: Owner, policy: &Settings) {
+        self.free_slot(slot, owner);
+        self.reconsider(policy);
     }
 
-    fn free(&mut self, slot: Slot, scope: u64) {
-        if self.ceiling.flights.free(slot) {
-            self.scopes.get(scope).in_flight -= 1;
+    /// Keeps the slot of an attempt whose timeout has moved.
+    pub(crate) fn prolong(&mut self, permit: &mut Permit, owner: Owner, policy: &Settings) {
+        let until = slot_ends(permit.sent.tick, permit.timeout, policy);
+        if !self.limits.flights.keep_until(permit.slot, until) {
+            permit.slot = self.take_slot(owner, until);
         }
-        self.queue.open_scope(scope);
+    }
+
+    fn take_slot(&mut self, owner: Owner, until: Tick) -> Slot {
+        self.scopes.get(owner.scope).count_in_flight(owner.route, 1);
+        self.limits.flights.take(owner, until)
+    }
+
+    #[inline]
+    fn free_slot(&mut self, slot: Slot, owner: Owner) {
+        if self.limits.flights.free(slot) {
+            self.scopes.get(owner.scope).count_in_flight(owner.route, -1);
+        }
+        self.queue.open_scope(owner.scope);
     }
 
     /// Whether dropping the key would lose nothing that holds a call.
     pub(crate) fn is_idle(&mut self, policy: &Settings) -> bool {
-        self.ceiling.is_idle(self.now)
-            && self.scopes.iter().all(|(_, scope)| scope.is_idle(policy, self.now.tick))
+        let now = self.now.tick;
+        self.limits.are_idle(self.now)
+            && self.pauses.values().all(|pause| pause.until() <= now)
+            && self.origins.0.values().all(|origin| origin.breaker.open_for(now).is_none())
+            && self.scopes.iter().all(|(_, scope)| scope.tidy(policy, now))
     }
+}
+
+/// When the server has surely stopped work on a send.
+#[inline]
+fn slot_ends(sent: Tick, timeout: Nanos, policy: &Settings) -> Tick {
+    sent.saturating_add(timeout.max(policy.server_deadline.map_or(0, |it| it.classification_ends)))
 }

@@ -1,16 +1,16 @@
 //! The calls that wait on one key: whose turn is next, and how they hear of it.
 //!
 //! A call that fits is *offered* its send, and woken. The offer counts against every limit until
-//! the call takes it, or until it lapses a [`GRACE`] later. A call that is not there for its turn
-//! is put out of the queue, and comes back to its old place when it is next polled.
+//! the call takes it. If the call doesn't come, the offer lapses a [`GRACE`] after another has been
+//! polled, and the send goes to whichever call finds that out. The absent call is put out of the
+//! queue, and has its old place when it is next polled.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::mem;
 use std::task::Waker;
 
 use super::lanes::{LaneId, Lanes, Place};
-use crate::base::table::Table;
-use crate::base::time::{MILLISECOND, NEVER, Nanos, SECOND, Tick};
+use crate::base::time::{MILLISECOND, NEVER, Nanos, Tick};
+use crate::decide::Demand;
 use crate::limits::Load;
 
 /// How long a free slot waits for the call whose turn it is.
@@ -26,39 +26,38 @@ const SEARCH: usize = 256;
 pub(super) struct Waiter {
     pub place: Place,
     pub lane: LaneId,
-    pub cost: u64,
+    pub demand: Demand,
     pub attempts_left: u32,
-    /// It takes no offer before this: its share of a pause's spread.
-    pub not_before: Tick,
     /// When it will poll by itself.
     pub returns: Tick,
-    /// When its offer lapses, if it has one.
+    /// When its offer lapses, if it has one: never, until another call has been polled.
     pub offer: Option<Tick>,
     pub waker: Option<Waker>,
-    /// It has had a waker, so it will come when called.
+    /// It has had a waker, so it will come when it is woken.
     pub is_wakeable: bool,
-    /// It has been called since its last poll.
-    pub is_called: bool,
-    /// How many more times it may be called to see that an offer to another is taken.
-    pub watches_left: u8,
-    pub is_watching: bool,
+    /// It has been asked to poll since it last did.
+    pub is_woken: bool,
+    /// How many more polls it may be asked for, to see that offers to others are taken.
+    pub spare_polls: u8,
+}
+
+impl Waiter {
+    fn load(&self) -> Load {
+        Load::one(self.demand.cost)
+    }
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Queue {
     /// By id, which is the order of their first polls.
-    waiters: BTreeMap<u64, Waiter>,
-    /// Those that have no offer.
-    lanes: Lanes,
+    waiters: BTreeMap<u64, Box<Waiter>>,
+    pub lanes: Lanes,
     offers: BTreeSet<(Tick, u64)>,
-    offered: Load,
-    offered_by_scope: Table<u64, Load>,
+    /// What has been offered and not yet taken.
+    pub offered: Load,
     turns: u32,
     /// How many callers have given up in a row, and until when that is taken to go on.
     abandoned: (u32, Tick),
-    next_roll_call: Tick,
-    /// The time is not known, so the grace of an offer made now begins at the next reading.
-    pub is_undated: bool,
     /// The call that is being polled. It needs no waking.
     pub polling: u64,
     /// To be woken once the lock is released.
@@ -70,77 +69,62 @@ impl Queue {
         self.waiters.len()
     }
 
+    #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.waiters.is_empty()
     }
 
-    pub(super) fn has_scope(&self, scope: u64) -> bool {
-        self.lanes.has_scope(scope) || self.offered_by_scope.contains_key(&scope)
-    }
-
     pub(super) fn get(&mut self, id: u64) -> Option<&mut Waiter> {
-        self.waiters.get_mut(&id)
+        self.waiters.get_mut(&id).map(|waiter| &mut **waiter)
     }
 
-    /// What has been offered and not yet taken.
-    pub(super) fn offered(&self) -> Load {
-        self.offered
+    pub(super) fn offered_in(&self, lane: LaneId) -> Load {
+        self.lanes.get(lane).map(|lane| lane.offered).unwrap_or_default()
     }
 
-    pub(super) fn offered_in(&self, scope: u64) -> Load {
-        let in_scope =
-            (self.offered.calls > 0).then(|| self.offered_by_scope.get(&scope)).flatten();
-        in_scope.copied().unwrap_or_default()
-    }
-
-    pub(super) fn ahead_of(&self, lane: LaneId, place: Place) -> Load {
-        self.lanes.ahead_of(lane, place)
+    /// Whether a call in this lane could be taking another's turn.
+    pub(super) fn has_rivals(&self, lane: LaneId) -> bool {
+        self.lanes.first().is_some() || self.lanes.get(lane).is_some_and(|it| !it.line.is_empty())
     }
 
     pub(super) fn first_lapse(&self) -> Option<Tick> {
         Some(self.offers.first()?.0)
     }
 
-    pub(super) fn join(&mut self, waiter: Waiter) {
-        self.lanes.insert(waiter.lane, waiter.place, waiter.cost);
+    pub(super) fn join(&mut self, waiter: Box<Waiter>) {
+        self.lanes.change(waiter.lane, None, &mut |lane| lane.insert(waiter.place, waiter.load()));
         self.waiters.insert(waiter.place.id, waiter);
     }
 
-    /// Takes a call out, with any offer that it has.
-    pub(super) fn leave(&mut self, id: u64) -> Option<Waiter> {
+    /// Takes a call out, with any offer that it has. Unless that is `for_good`, it is about to join again.
+    pub(super) fn leave(&mut self, id: u64, for_good: bool) -> Option<Box<Waiter>> {
         let waiter = self.waiters.remove(&id)?;
-        let Some(lapses) = waiter.offer else {
-            self.lanes.remove(waiter.lane, waiter.place);
-            return Some(waiter);
-        };
-        let (scope, load) = (waiter.lane.scope, Load::one(waiter.cost));
-        self.offers.remove(&(lapses, id));
-        let rest = self.offered_in(scope) - load;
-        self.offered = self.offered - load;
-        match rest {
-            Load { calls: 0, .. } => self.offered_by_scope.remove(&scope),
-            rest => self.offered_by_scope.insert(scope, rest),
-        };
-        self.lanes.open_scope(scope);
+        let load = waiter.load();
+        if let Some(lapses) = waiter.offer {
+            self.offers.remove(&(lapses, id));
+            self.offered = self.offered - load;
+        }
+        self.lanes.change(waiter.lane, None, &mut |lane| match waiter.offer {
+            Some(_) => lane.offered = lane.offered - load,
+            None => {
+                lane.remove(waiter.place, load);
+                lane.left = if for_good { lane.left + load } else { lane.left };
+            }
+        });
         Some(waiter)
     }
 
     /// Takes a call out, and wakes it to find out why.
     pub(super) fn put_out(&mut self, id: u64) {
-        let waker = self.leave(id).and_then(|waiter| waiter.waker);
+        let waker = self.leave(id, true).and_then(|waiter| waiter.waker);
         self.woken.extend(waker);
     }
 
-    fn put_all_out(&mut self) {
-        self.woken.extend(mem::take(&mut self.waiters).into_values().filter_map(|it| it.waker));
-        (self.lanes, self.offers, self.offered, self.offered_by_scope) = Default::default();
-    }
-
-    /// Calls back all that were waiting for their share of a pause's spread.
-    pub(super) fn end_spread(&mut self) {
-        for waiter in self.waiters.values_mut().filter(|waiter| waiter.not_before > 0) {
-            (waiter.not_before, waiter.is_called) = (0, true);
-            self.woken.extend(waiter.waker.take());
+    /// Moves a call that other limits now hold.
+    pub(super) fn change_lane(&mut self, id: u64, lane: LaneId) {
+        if let Some(mut waiter) = self.leave(id, true) {
+            waiter.lane = lane;
+            self.join(waiter);
         }
     }
 
@@ -149,89 +133,72 @@ impl Queue {
     }
 
     /// Has the calls of a scope looked at afresh.
+    #[inline]
     pub(super) fn open_scope(&mut self, scope: u64) {
         self.lanes.open_scope(scope);
     }
 
-    /// Passes over a call's lane until `until`, when the call is to come back.
-    pub(super) fn hold(&mut self, id: u64, until: Tick) {
-        self.lanes.hold(self.waiters[&id].lane, until);
-        self.call_back(id, until);
-    }
-
     /// Sees that a call polls by `at`, since nothing else in the core keeps time.
-    pub(super) fn call_back(&mut self, id: u64, at: Tick) {
+    pub(super) fn wake_by(&mut self, id: u64, at: Tick) {
         let Some(waiter) = self.waiters.get_mut(&id).filter(|it| it.returns > at) else { return };
         if id == self.polling {
             waiter.returns = at;
         } else {
-            waiter.is_called = true;
+            waiter.is_woken = true;
             self.woken.extend(waiter.waker.take());
         }
     }
 
     /// Whether a call would take an offer in time.
-    pub(super) fn is_at_hand(&self, waiter: &Waiter, from: Tick) -> bool {
-        let is_overdue = waiter.returns.saturating_add(GRACE) <= from;
+    fn is_ready(&self, waiter: &Waiter, now: Tick) -> bool {
+        let is_overdue = waiter.returns.saturating_add(GRACE) <= now;
         waiter.place.id == self.polling
-            || !is_overdue && (waiter.is_wakeable || waiter.returns <= from + GRACE)
+            || !is_overdue && (waiter.is_wakeable || waiter.returns <= now + GRACE)
     }
 
-    /// Gives a call its turn, which it may take `from` then, or puts it out if it is not there for it.
-    pub(super) fn offer(&mut self, id: u64, from: Tick) {
-        if !self.is_at_hand(&self.waiters[&id], from) {
+    /// Gives a call its turn, or puts it out if it is not there for it.
+    pub(super) fn offer(&mut self, id: u64, now: Tick) {
+        if !self.is_ready(&self.waiters[&id], now) {
             return self.put_out(id);
         }
         let Some(waiter) = self.waiters.get_mut(&id) else { return };
-        let (load, lapses) =
-            (Load::one(waiter.cost), if self.is_undated { NEVER } else { from + GRACE });
-        waiter.offer = Some(lapses);
-        self.lanes.remove(waiter.lane, waiter.place);
-        self.offers.insert((lapses, id));
-        self.offered = self.offered + load;
-        let in_scope = self.offered_by_scope.entry(waiter.lane.scope).or_default();
-        *in_scope = *in_scope + load;
-        self.turns = self.turns.wrapping_add(1);
-        self.call_back(id, from);
-    }
-
-    pub(super) fn date_offers(&mut self, now: Tick) {
-        while let Some(&(NEVER, id)) = self.offers.last() {
-            self.offers.pop_last();
-            let Some(waiter) = self.waiters.get_mut(&id) else { continue };
-            self.offers.insert((*waiter.offer.insert(now.max(waiter.not_before) + GRACE), id));
-        }
+        let load = waiter.load();
+        waiter.offer = Some(NEVER);
+        self.lanes.change(waiter.lane, None, &mut |lane| {
+            lane.remove(waiter.place, load);
+            (lane.offered, lane.left) = (lane.offered + load, lane.left + load);
+        });
+        self.offers.insert((NEVER, id));
+        (self.offered, self.turns) = (self.offered + load, self.turns.wrapping_add(1));
+        self.wake_by(id, now);
     }
 
     /// Has the newest call come and see that the offers are taken. Without that, a future that
     /// nobody polls could keep a slot idle while all the others sleep.
-    pub(super) fn post_watch(&mut self, now: Tick) {
-        let (Some(lapses), Some(mut newest)) = (self.first_lapse(), self.waiters.last_entry())
-        else {
-            return;
-        };
-        let (waiter, lapses) =
-            (newest.get_mut(), if lapses == NEVER { now + GRACE } else { lapses });
-        if waiter.offer.is_none() && waiter.watches_left > 0 && waiter.returns > lapses {
-            (waiter.watches_left, waiter.is_watching) = (waiter.watches_left - 1, true);
-            let id = waiter.place.id;
-            self.call_back(id, lapses);
+    pub(super) fn watch_offers(&mut self, now: Tick) {
+        if let Some((&id, newest)) = self.waiters.iter_mut().next_back()
+            && !self.offers.is_empty()
+            && newest.offer.is_none()
+            && !newest.is_woken
+            && newest.spare_polls > 1
+            && newest.returns > now + GRACE
+        {
+            newest.spare_polls -= 1;
+            self.wake_by(id, now);
         }
     }
 
-    /// Opens the lanes that are due, and withdraws the offers that have lapsed. True if any had.
-    pub(super) fn advance(&mut self, now: Tick) -> bool {
-        self.lanes.open_due(now);
+    /// Starts the grace of the offers that have none, and withdraws those that have lapsed. True if any had.
+    pub(super) fn lapse_offers(&mut self, now: Tick) -> bool {
+        while let Some(&(NEVER, id)) = self.offers.last() {
+            self.offers.pop_last();
+            self.offers.insert((now + GRACE, id));
+            self.get(id).into_iter().for_each(|waiter| waiter.offer = Some(now + GRACE));
+        }
         let mut has_lapsed = false;
         while let Some(&(_, id)) = self.offers.first().filter(|&&(lapses, _)| lapses <= now) {
             has_lapsed = true;
             self.put_out(id);
-        }
-        // Where one call is gone, others may be. Those that are not come back at once. A program
-        // that is merely busy must not be made busier, so this is rare in a long queue.
-        if has_lapsed && now >= self.next_roll_call {
-            self.next_roll_call = now + SECOND + self.len() as u64 * 10 * MILLISECOND;
-            self.put_all_out();
         }
         has_lapsed
     }
@@ -248,7 +215,7 @@ impl Queue {
         self.abandoned.0 >= IMPATIENT && now < self.abandoned.1
     }
 
-    /// The call whose turn is next, among those that their scope is not known to hold.
+    /// The call whose turn is next, among the lanes that are not known to be held.
     pub(super) fn next(&self, now: Tick) -> Option<&Waiter> {
         let usual = if self.prefers_newest(now) { self.lanes.newest() } else { self.lanes.first() };
         let usual = &self.waiters[&usual?.id];
@@ -256,47 +223,18 @@ impl Queue {
             return Some(usual);
         }
         let can_go = |waiter: &&Waiter| waiter.offer.is_none() && self.lanes.is_open(waiter.lane);
-        self.waiters
-            .values()
-            .take(SEARCH)
-            .find(can_go)
-            .or_else(|| Some(&self.waiters[&self.lanes.lowliest()?.id]))
+        let oldest = self.waiters.values().map(Box::as_ref).take(SEARCH).find(can_go);
+        oldest.or_else(|| Some(&self.waiters[&self.lanes.lowliest()?.id]))
     }
 
-    /// The call in a lane that can best afford to be refused: the oldest such, or the newest. Where
-    /// all that are at hand are on their last attempt, it may be one that is yet to come.
+    /// The call in a lane that can best afford to be refused: the oldest such, or the newest.
     pub(super) fn best_probe(&self, lane: LaneId, newest: bool, now: Tick) -> Option<&Waiter> {
-        let places =
-            self.lanes.line(lane).take(SEARCH).chain(self.lanes.line(lane).rev().take(SEARCH));
-        let rank = |waiter: &&Waiter| {
+        let line = &self.lanes.get(lane)?.line;
+        let places = line.keys().take(SEARCH).chain(line.keys().rev().take(SEARCH));
+        let waiters = places.map(|place| &*self.waiters[&place.id]);
+        waiters.filter(|waiter| self.is_ready(waiter, now)).max_by_key(|waiter| {
             let age = if newest { waiter.place.id } else { !waiter.place.id };
-            let is_at_hand = self.is_at_hand(waiter, now);
-            let arrival = if is_at_hand { 0 } else { waiter.returns };
-            (waiter.attempts_left > 1, !arrival, waiter.attempts_left, waiter.place.priority.0, age)
-        };
-        let waiters = places.map(|place| &self.waiters[&place.id]);
-        waiters
-            .filter(|waiter| waiter.returns > now || self.is_at_hand(waiter, now))
-            .max_by_key(rank)
-    }
-}
-
-impl Waiter {
-    /// Until it is known how many are ahead of it, it is taken never to return.
-    pub(super) fn new(place: Place, lane: LaneId, cost: u64, attempts_left: u32) -> Self {
-        Self {
-            place,
-            lane,
-            cost,
-            attempts_left,
-            not_before: 0,
-            returns: NEVER,
-            offer: None,
-            waker: None,
-            is_wakeable: false,
-            is_called: false,
-            watches_left: 0,
-            is_watching: false,
-        }
+            (waiter.attempts_left, waiter.place.priority.0, age)
+        })
     }
 }

@@ -8,14 +8,12 @@ use super::Key;
 use super::clocks::{Clocks, UnixMillis};
 use crate::base::text::{Printable, json_text};
 use crate::base::time::{MILLISECOND, Tick};
-use crate::learn::Lesson;
-use crate::limits::{Month, Pause, Spending};
+use crate::learn::{Coverage, Learned};
+use crate::limits::{Budget, Month, Pause, Spending};
 use crate::policy::Settings;
 use crate::reply::advertised::Unit;
 
 const VERSION: u64 = 1;
-/// Some hundreds of thousands of labelled keys, or millions of sends.
-const MAX_SIZE: usize = 256 << 20;
 
 /// Why a saved state was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -52,6 +50,8 @@ pub(crate) struct Document {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     scopes: Vec<SavedScope>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    budgets: Vec<(String, SavedBudget)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     keys: Vec<(String, Document)>,
 }
 
@@ -63,18 +63,21 @@ pub(crate) struct SavedMonth {
     /// The starts and counts of months that the clock may come back to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     left_behind: Vec<(UnixMillis, u64)>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_set: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct SavedPause {
     throttle_until_ms: UnixMillis,
     quota_until_ms: UnixMillis,
     last_contact_ms: UnixMillis,
+    /// Required by the format, and not read.
     pausing_replies: u64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct SavedBudget {
     spent: f64,
@@ -91,7 +94,8 @@ struct SavedLimit {
     spent: Vec<(UnixMillis, u64)>,
 }
 
-#[derive(Serialize, Deserialize)]
+/// A pause, or what a hold has learned. The first releases put both in one entry.
+#[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct SavedScope {
     id: String,
@@ -99,6 +103,8 @@ struct SavedScope {
     rate: Option<f64>,
     in_flight: Option<u32>,
     learned_at_ms: UnixMillis,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    covers: Option<Coverage>,
 }
 
 impl Document {
@@ -106,20 +112,24 @@ impl Document {
         serde_json::to_string(self).expect("numbers and text always serialize")
     }
 
-    pub(crate) fn add_key(&mut self, label: u64, document: Self) {
-        self.keys.push((write_hash(label), document));
+    /// A key's own keys are listed beside it, under the path of their labels, so that the document
+    /// is never nested too deeply to be read.
+    pub(crate) fn add_key(&mut self, label: u64, mut document: Self) {
+        let (label, inner) = (write_hash(label), mem::take(&mut document.keys));
+        self.keys.push((label.clone(), document));
+        self.keys.extend(inner.into_iter().map(|(path, it)| (format!("{label}/{path}"), it)));
     }
 
-    pub(crate) fn take_keys(&mut self) -> Result<Vec<(u64, Self)>, RestoreError> {
-        let keys = mem::take(&mut self.keys).into_iter();
-        keys.map(|(label, document)| Ok((read_hash(&label)?, document))).collect()
+    pub(crate) fn take_keys(&mut self) -> Result<Vec<(Vec<u64>, Self)>, RestoreError> {
+        let labels = |path: &str| path.split('/').map(read_hash).collect::<Result<_, _>>();
+        mem::take(&mut self.keys).into_iter().map(|(path, it)| Ok((labels(&path)?, it))).collect()
     }
 }
 
 impl Key {
     pub(crate) fn save(&mut self, policy: &Settings) -> Document {
         let (now, clocks) = (self.now, Clocks::new(self.now, self.now.unix.into()));
-        let (windows, others): (Vec<_>, _) = (self.ceiling.spending(now.tick).into_iter())
+        let (windows, limits): (Vec<_>, _) = (self.limits.spending(now.tick).into_iter())
             .partition(|spending| spending.unit == Unit::Requests && !spending.is_bucket);
         let sends = windows.iter().max_by_key(|window| window.span).map(|window| &window.sends);
         let limit = |Spending { unit, span, is_bucket, sends }| SavedLimit {
@@ -128,35 +138,52 @@ impl Key {
             span_ms: span / MILLISECOND,
             spent: sends.iter().map(|&(at, amount)| (clocks.millis(at), amount)).collect(),
         };
-        let scopes = self.scopes.iter().filter_map(|(id, scope)| {
-            scope.advance(policy, now.tick);
-            let lesson = scope.learner.lesson();
-            (lesson.is_some() || scope.pause.until() > now.tick).then(|| SavedScope {
+        let pauses = self.pauses.iter().filter(|(id, pause)| **id != 0 && pause.until() > now.tick);
+        let mut scopes: Vec<_> = pauses
+            .map(|(&id, pause)| SavedScope {
                 id: write_hash(id),
-                pause: SavedPause::new(&scope.pause, &clocks, now.tick),
-                rate: lesson.and_then(|lesson| lesson.rate),
-                in_flight: lesson.and_then(|lesson| lesson.cap),
-                learned_at_ms: lesson.map_or(0, |lesson| clocks.millis(lesson.at)),
+                pause: SavedPause::new(Some(pause), &clocks, now.tick),
+                ..SavedScope::default()
             })
-        });
-        let month = &mut self.ceiling.month;
-        month.turn(now.unix);
-        let budget = self.budget.as_ref().filter(|budget| !budget.is_full());
+            .collect();
+        scopes.extend(self.learned(policy).into_iter().map(|(id, learned)| SavedScope {
+            id: write_hash(id),
+            pause: SavedPause::default(),
+            rate: learned.rate,
+            in_flight: learned.cap,
+            learned_at_ms: clocks.millis(learned.at),
+            covers: Some(learned.coverage).filter(|it| *it != Coverage::default()),
+        }));
+        let spent = self.origins.0.iter().filter(|(_, origin)| origin.budget.spent() > 0.0);
+        let (own, others): (Vec<_>, Vec<_>) = spent
+            .map(|(&id, origin)| {
+                let refilling_since_ms = clocks.millis(origin.budget.refilling_since);
+                (id, SavedBudget { spent: origin.budget.spent(), refilling_since_ms })
+            })
+            .partition(|(id, _)| *id == 0);
+        self.limits.month.turn(now.unix);
         Document {
             version: VERSION,
             saved_at_ms: clocks.millis(now.tick),
             sends_ms: sends.into_iter().flatten().map(|&(at, _)| clocks.millis(at)).collect(),
-            month: SavedMonth::new(month),
-            pause: SavedPause::new(&self.ceiling.pause, &clocks, now.tick),
-            budget: SavedBudget {
-                spent: budget.map_or(0.0, |budget| budget.spent_tokens()),
-                refilling_since_ms: budget
-                    .map_or(0, |budget| clocks.millis(budget.refilling_since)),
-            },
-            limits: others.into_iter().map(limit).collect(),
-            scopes: scopes.collect(),
+            month: SavedMonth::new(&self.limits.month),
+            pause: SavedPause::new(self.pauses.get(&0), &clocks, now.tick),
+            budget: own.into_iter().next().map(|(_, budget)| budget).unwrap_or_default(),
+            limits: limits.into_iter().map(limit).collect(),
+            scopes,
+            budgets: others.into_iter().map(|(id, budget)| (write_hash(id), budget)).collect(),
             keys: Vec::new(),
         }
+    }
+
+    /// What the holds have learned, each with its scope.
+    pub(crate) fn learned(&mut self, policy: &Settings) -> Vec<(u64, Learned)> {
+        let mut all = Vec::new();
+        for (id, scope) in self.scopes.iter() {
+            scope.advance(policy, self.now.tick);
+            all.extend(scope.holds.iter().filter_map(|hold| Some((id, hold.learned()?))));
+        }
+        all
     }
 
     pub(crate) fn restore(
@@ -164,10 +191,7 @@ impl Key {
         document: Document,
         policy: &Settings,
     ) -> Result<(), RestoreError> {
-        let Document { saved_at_ms, sends_ms, month, pause, budget, limits, scopes, .. } = document;
-        if budget.spent < 0.0 {
-            return Err(damaged("budget.spent is negative"));
-        }
+        let Document { saved_at_ms, sends_ms, month, pause, budget, limits, .. } = document;
         let clocks = Clocks::since(saved_at_ms, self.now);
         let spent = sends_ms.into_iter().map(|at| (at, 1)).collect();
         let window =
@@ -185,22 +209,29 @@ impl Key {
                     .collect(),
             }
         });
-        self.ceiling.set(policy, &spending.collect::<Vec<_>>());
-        self.ceiling.pause = pause.restore(&clocks);
-        self.ceiling.month = month.restore();
-        if let Some(own) = &mut self.budget {
-            own.set_spent_tokens(budget.spent);
-            own.refilling_since = clocks.past_tick(budget.refilling_since_ms);
+        self.limits.set(policy, &spending.collect::<Vec<_>>());
+        self.limits.month = month.restore();
+        self.pauses.extend(pause.restore(&clocks).map(|pause| (0, pause)));
+        for (id, saved) in document.budgets.into_iter().chain([(write_hash(0), budget)]) {
+            if saved.spent < 0.0 {
+                return Err(damaged("budget.spent is negative"));
+            }
+            if let Some(budget) = policy.budget.filter(|_| saved.spent > 0.0) {
+                let since = clocks.past_tick(saved.refilling_since_ms);
+                self.origins.0.entry(read_hash(&id)?).or_default().budget =
+                    Budget::restored(saved.spent, since, budget);
+            }
         }
-        for SavedScope { id, pause, rate, in_flight: cap, learned_at_ms } in scopes {
+        for SavedScope { id, pause, rate, in_flight: cap, learned_at_ms, covers } in document.scopes
+        {
             if rate.is_some_and(|rate| rate <= 0.0) {
                 return Err(damaged("a scope's rate is not above 0"));
             }
-            let scope = self.scopes.get(read_hash(&id)?);
-            scope.pause = pause.restore(&clocks);
-            if policy.learn.is_some() {
-                let lesson = Lesson { rate, cap, at: clocks.past_tick(learned_at_ms) };
-                scope.learner.adopt(lesson, self.now.tick);
+            let (id, at) = (read_hash(&id)?, clocks.past_tick(learned_at_ms));
+            self.pauses.extend(pause.restore(&clocks).map(|pause| (id, pause)));
+            if policy.learn.is_some() && (rate.is_some() || cap.is_some()) {
+                let learned = Learned { coverage: covers.unwrap_or_default(), rate, cap, at };
+                self.scopes.get(id).adopt(&learned, self.now.tick);
             }
         }
         Ok(())
@@ -215,6 +246,7 @@ impl SavedMonth {
             starts_ms: millis(month.span.start),
             count: month.count,
             left_behind: left_behind.collect(),
+            is_set: month.is_set,
         }
     }
 
@@ -222,6 +254,7 @@ impl SavedMonth {
         let unix = |start: UnixMillis| start.saturating_mul(MILLISECOND as i64);
         let mut month = Month::default();
         month.set(self.count, unix(self.starts_ms));
+        month.is_set = self.is_set;
         month
             .left_behind
             .extend(self.left_behind.iter().map(|&(start, count)| (unix(start), count)));
@@ -230,24 +263,25 @@ impl SavedMonth {
 }
 
 impl SavedPause {
-    fn new(pause: &Pause, clocks: &Clocks, now: Tick) -> Self {
-        let if_after = |until: Tick, instant| if until > now { clocks.millis(instant) } else { 0 };
-        Self {
-            throttle_until_ms: if_after(pause.throttle_until, pause.throttle_until),
-            quota_until_ms: if_after(pause.quota_until, pause.quota_until),
-            last_contact_ms: if_after(pause.until(), pause.last_contact),
-            pausing_replies: pause.pausing_replies,
-        }
+    fn new(pause: Option<&Pause>, clocks: &Clocks, now: Tick) -> Self {
+        let if_ahead = |until: Tick| if until > now { clocks.millis(until) } else { 0 };
+        pause.filter(|pause| pause.until() > now).map_or(Self::default(), |pause| Self {
+            throttle_until_ms: if_ahead(pause.throttle_until),
+            quota_until_ms: if_ahead(pause.quota_until),
+            last_contact_ms: clocks.millis(pause.last_contact),
+            pausing_replies: 1,
+        })
     }
 
-    fn restore(&self, clocks: &Clocks) -> Pause {
+    fn restore(&self, clocks: &Clocks) -> Option<Pause> {
         let until = |millis| if millis == 0 { 0 } else { clocks.tick(millis) };
-        Pause {
+        let pause = Pause {
             throttle_until: until(self.throttle_until_ms),
             quota_until: until(self.quota_until_ms),
             last_contact: clocks.past_tick(self.last_contact_ms),
-            pausing_replies: self.pausing_replies,
-        }
+            is_probing: false,
+        };
+        (pause.until() > 0).then_some(pause)
     }
 }
 
@@ -269,9 +303,6 @@ pub(crate) fn parse(file: &[u8]) -> Result<Document, RestoreError> {
         version: u64,
     }
 
-    if file.len() > MAX_SIZE {
-        return Err(damaged("it is over the limit of 256 MiB"));
-    }
     let json = json_text(file).map_err(damaged)?;
     match serde_json::from_slice::<Versioned>(json).map_err(damaged)?.version {
         VERSION => serde_json::from_slice(json).map_err(damaged),

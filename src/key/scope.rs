@@ -1,153 +1,203 @@
 //! What holds the calls of one origin, model or resource, and no others.
 
-use super::lanes::LaneId;
+use super::routes::{Record, Route, Routes};
+use super::ticket::Receipt;
 use crate::base::step::WaitReason;
 use crate::base::stop::Cause;
 use crate::base::table::Table;
-use crate::base::time::{SECOND, Tick};
-use crate::learn::{Learner, Sending, Stamp};
-use crate::limits::{Counters, Flights, Load, Outage, Pacer, Pause, Wait};
+use crate::base::time::{Nanos, SECOND, Tick};
+use crate::decide::{Demand, Path};
+use crate::learn::{Hold, Stamp};
+use crate::limits::{AdvertisedLimits, Counter, Flights, Load, Tally, Wait};
 use crate::policy::Settings;
 
+/// A scope that holds nothing back is dropped after this long with no send.
+const IDLE: Nanos = 600 * SECOND;
+
+/// While it is healthy, it is only a record of its latest sends.
 #[derive(Debug, Default)]
 pub(crate) struct Scope {
-    pub pause: Pause,
-    pub outage: Outage,
-    pub advertised: Counters,
-    pub learner: Learner,
-    pub pacer: Pacer,
-    pub in_flight: u32,
+    pub(super) record: Record,
+    pub(super) routes: Routes,
+    /// In both lists, the first that covers a call applies to it.
+    pub(super) holds: Vec<Hold>,
+    pub(super) advertised: Vec<AdvertisedLimits>,
+    /// The id of the newest of those.
+    pub(super) last_id: u32,
+    /// How many sends have been accepted, and how long the last one took.
+    pub(super) accepted: (u32, Nanos),
+    /// How many sends the server has lately given up on, and when it last did.
+    pub(super) swamped: (u32, Tick),
 }
 
-/// A call's send, as the last of `load`.
-#[derive(Clone, Copy)]
-pub(super) struct Demand {
-    pub own: Load,
-    pub load: Load,
-    pub ignores_outage: bool,
-}
-
-impl LaneId {
-    pub(super) fn demand(self, own: Load, ahead: Load) -> Demand {
-        Demand { own, load: ahead + own, ignores_outage: self.ignores_outage }
-    }
+/// Which of a scope's holds and advertised limits apply to a call.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Applying {
+    pub hold: Option<usize>,
+    pub advertised: Option<usize>,
 }
 
 impl Scope {
-    /// Whether nothing in it can hold a call, as on most keys most of the time.
-    pub(super) fn is_calm(&self, now: Tick) -> bool {
-        self.pause.until() <= now
-            && self.outage.is_calm()
-            && self.advertised.is_empty()
-            && self.learner.is_calm()
-    }
-
-    /// Brings it up to the present.
+    /// Brings it up to the present, and drops the trouble that has passed.
+    #[inline]
     pub(super) fn advance(&mut self, policy: &Settings, now: Tick) {
-        self.advertised.refill(now);
-        self.outage.forget_if_stale(now);
-        if let Some(learn) = policy.learn {
-            self.learner.age(learn.forget, now);
+        if !self.holds.is_empty() {
+            self.holds.retain_mut(|hold| hold.advance(policy, now));
         }
     }
 
-    pub(super) fn stop(&self, own: Load, policy: &Settings, now: Tick) -> Option<Cause> {
-        self.pause.stop(policy, now).or_else(|| self.advertised.stop(own, now))
+    #[inline]
+    pub(super) fn applying(&self, path: &Path) -> Applying {
+        if self.holds.is_empty() && self.advertised.is_empty() {
+            return Applying::default();
+        }
+        let route = self.routes.get(path.route);
+        let is_silent = route.is_some_and(|route| route.advertises == Some(false));
+        Applying {
+            hold: self.holds.iter().position(|hold| covers(hold, path, route)),
+            advertised: self.advertised.iter().position(|it| !is_silent && it.covers(path)),
+        }
     }
 
+    /// Tells apart the calls that different things hold.
+    pub(super) fn lane(&self, applying: Applying) -> u64 {
+        let hold = applying.hold.map_or(0, |index| self.holds[index].id);
+        u64::from(hold) << 32
+            | u64::from(applying.advertised.map_or(0, |it| self.advertised[it].id))
+    }
+
+    /// The wait for a call, as the last of `load`, or why it stops.
     pub(super) fn wait(
-        &self,
-        demand: Demand,
+        &mut self,
+        applying: Applying,
+        demand: &Demand,
+        load: Load,
         flights: &Flights,
         policy: &Settings,
         now: Tick,
-    ) -> Option<Wait> {
-        let Demand { own, load, ignores_outage } = demand;
-        let slots = u64::from(self.in_flight) + load.calls;
-        let mut wait = self.pause.wait(policy, now);
-        if !ignores_outage {
-            wait = Wait::both(wait, self.outage.wait(load.calls, now));
+    ) -> Result<Option<Wait>, Cause> {
+        let mut wait = None;
+        if let Some(hold) = applying.hold.map(|index| &self.holds[index]) {
+            hold.stop(policy, now).map_or(Ok(()), Err)?;
+            wait = hold.wait(load.calls, self.in_flight_under(hold), flights, policy, now);
+            if hold.has_given_up() {
+                return Ok(wait);
+            }
         }
-        if let Some(advertised) = self.advertised.wait(own, load, slots > 1, now) {
-            // Only a refusal can stop calls, so past `max_wait` they go one by one to ask for it.
-            let one_by_one = || flights.wait(slots, 1, WaitReason::Advertised, now);
-            let is_too_long = advertised.least > policy.max_wait;
-            wait = Wait::both(wait, if is_too_long { one_by_one() } else { Some(advertised) });
-        }
-        if self.learner.probe_time().is_some() && load.calls > 1 {
-            wait = Wait::both(wait, Wait::about(SECOND, WaitReason::Learned));
-        }
-        if let Some(gap) = self.learner.gap().or(self.learner.has_met_limit().then_some(0)) {
-            let turn = self.pacer.wait(load.calls, gap, now);
-            wait = Wait::both(wait, Wait::about(turn, WaitReason::Learned));
-        }
-        if let Some(cap) = self.learner.cap() {
-            wait = Wait::both(wait, flights.wait(slots, cap, WaitReason::Learned, now));
-        }
-        wait
+        let Some(index) = applying.advertised else { return Ok(wait) };
+        let slots = u64::from(self.record_for(index, &demand.path).in_flight) + load.calls;
+        let limits = &mut self.advertised[index];
+        limits.refill(now);
+        limits.stop(demand.cost, now).filter(|_| !demand.is_cost_estimated).map_or(Ok(()), Err)?;
+        let advertised =
+            limits.wait(Load::one(demand.cost), load, slots > 1, now).and_then(|wait| {
+                // Only a refusal can stop calls, so they go one by one to ask for it.
+                if wait.least > policy.max_wait || limits.counters.iter().any(Counter::is_doubted) {
+                    return flights.wait(slots, 1, WaitReason::Advertised, now);
+                }
+                Some(wait)
+            });
+        Ok(Wait::both(wait, advertised))
     }
 
-    /// Takes a send from the learned limits.
-    pub(super) fn take(&mut self, is_retry: bool, waited: bool, now: Tick) -> Stamp {
-        let probe_time = self.learner.probe_time();
-        let is_paced = self.learner.gap().is_some_and(|gap| self.pacer.binds(gap, now));
-        let stamp =
-            self.learner.send(Sending { others: self.in_flight, is_retry, waited, is_paced }, now);
-        if let Some(gap) = self.learner.gap().max(probe_time) {
-            self.pacer.take(gap, now);
+    /// Counts a send, and takes it from all that applies to it.
+    #[inline]
+    pub(super) fn send(
+        &mut self,
+        demand: &Demand,
+        waited: bool,
+        timeout: Nanos,
+        now: Tick,
+    ) -> Receipt {
+        let (applying, path) = (self.applying(&demand.path), &demand.path);
+        let mut stamp = Stamp::new(self.record.in_flight, waited);
+        if let Some(index) = applying.hold {
+            stamp.others = self.in_flight_under(&self.holds[index]);
+            self.holds[index].send(&mut stamp, timeout, now);
         }
-        self.in_flight += 1;
-        stamp
+        let take = |index: usize| self.advertised[index].take(Load::one(demand.cost), now);
+        Receipt {
+            tally: applying.advertised.map_or(Tally::default(), take),
+            number: self.record.send(now),
+            number_in_route: if path.is_known() { self.routes.send(path.route, now) } else { 0 },
+            accepted: self.accepted.0,
+            stamp,
+        }
     }
 
-    /// Whether its calls come back from a pause in good order, with no need of a spread.
-    pub(super) fn is_orderly(&self) -> bool {
-        self.learner.has_met_limit() || !self.advertised.is_empty()
+    /// Counts one more call in flight on a route, or one fewer.
+    #[inline]
+    pub(super) fn count_in_flight(&mut self, route: u32, change: i32) {
+        let route = self.routes.get_mut(route).map(|route| &mut route.record);
+        for record in route.into_iter().chain([&mut self.record]) {
+            record.in_flight = record.in_flight.saturating_add_signed(change);
+        }
     }
 
-    /// Whether dropping it would lose nothing that holds a call.
-    pub(super) fn is_idle(&mut self, policy: &Settings, now: Tick) -> bool {
+    pub(super) fn in_flight_under(&self, hold: &Hold) -> u32 {
+        if let Some(id) = hold.coverage.route {
+            return self.routes.get(id).map_or(0, |route| route.record.in_flight);
+        }
+        let is_apart = |route: &&Route| {
+            route.is_well() || self.holds.iter().any(|it| it.coverage.route == Some(route.id))
+        };
+        let apart = self.routes.0.iter().filter(is_apart).map(|route| route.record.in_flight);
+        self.record.in_flight.saturating_sub(apart.sum())
+    }
+
+    /// The record that comes nearest to counting the sends under some advertised limits.
+    pub(super) fn record_for(&self, advertised: usize, path: &Path) -> &Record {
+        let route = self.routes.get(path.route).filter(|_| !self.advertised[advertised].is_wide());
+        route.map_or(&self.record, |route| &route.record)
+    }
+
+    /// Brings all of it up to the present. True if it holds nothing back.
+    pub(super) fn tidy(&mut self, policy: &Settings, now: Tick) -> bool {
         self.advance(policy, now);
-        self.in_flight == 0
-            && self.pause.until() <= now
-            && self.outage.length(now).is_none()
-            && self.learner.lesson().is_none()
-            && !self.advertised.is_spent()
+        self.advertised.retain_mut(|limits| {
+            limits.refill(now);
+            !limits.counters.is_empty()
+        });
+        let mut counters = self.advertised.iter().flat_map(|limits| &limits.counters);
+        self.record.in_flight == 0 && self.holds.is_empty() && counters.all(|it| it.left >= 1.0)
     }
 }
 
-/// A key's scopes. Most keys have one, which takes no allocation.
+/// Whether a hold covers a path, whose `route` may be known.
+pub(super) fn covers(hold: &Hold, path: &Path, route: Option<&Route>) -> bool {
+    let fits_route = match hold.coverage.route {
+        Some(id) => id == path.route,
+        None => !route.is_some_and(Route::is_well),
+    };
+    fits_route && hold.coverage.pattern.fits(path)
+}
+
+/// A key's scopes, by id. Calls that have none share scope 0, which takes no allocation.
 #[derive(Debug, Default)]
 pub(crate) struct Scopes {
-    first_id: Option<u64>,
-    first: Scope,
-    others: Table<u64, Box<Scope>>,
-    /// How many others were left after the last sweep.
-    kept: usize,
+    unnamed: Scope,
+    named: Table<Box<Scope>>,
 }
 
 impl Scopes {
     #[inline]
     pub(crate) fn get(&mut self, id: u64) -> &mut Scope {
-        if *self.first_id.get_or_insert(id) == id { &mut self.first } else { self.other(id) }
+        if id == 0 { &mut self.unnamed } else { self.named(id) }
     }
 
     #[inline(never)]
-    fn other(&mut self, id: u64) -> &mut Scope {
-        self.others.entry(id).or_default()
+    fn named(&mut self, id: u64) -> &mut Scope {
+        self.named.entry(id).or_default()
     }
 
     pub(crate) fn iter(&mut self) -> impl Iterator<Item = (u64, &mut Scope)> {
-        let others = self.others.iter_mut().map(|(id, scope)| (*id, &mut **scope));
-        self.first_id.map(|id| (id, &mut self.first)).into_iter().chain(others)
+        let named = self.named.iter_mut().map(|(id, scope)| (*id, &mut **scope));
+        [(0, &mut self.unnamed)].into_iter().chain(named)
     }
 
-    /// Each time that their number has doubled, drops those that are of no more use.
-    pub(super) fn sweep(&mut self, mut is_useless: impl FnMut(u64, &mut Scope) -> bool) {
-        if self.others.len() > 2 * self.kept + 64 {
-            self.others.retain(|id, scope| !is_useless(*id, scope));
-            self.others.shrink_to_fit();
-            self.kept = self.others.len();
-        }
+    pub(super) fn drop_idle(&mut self, policy: &Settings, now: Tick) {
+        self.unnamed.tidy(policy, now);
+        self.named.retain(|_, it| !it.tidy(policy, now) || now - it.record.meter.last_send < IDLE);
+        self.named.shrink_to(2 * self.named.len());
     }
 }

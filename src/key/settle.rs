@@ -1,83 +1,134 @@
 //! After every attempt: what its reply changes in the key.
 
-use super::Key;
-use super::lesson::{RetryCost, Settlement};
+use super::outside::Event;
 use super::ticket::{Permit, Ticket, Token};
+use super::trouble::Settlement;
+use super::{Key, pause_ids};
 use crate::base::failure::Failure;
-use crate::decide::{Feedback, Signal};
-use crate::policy::Settings;
+use crate::base::stop::{Cause, StopReason};
+use crate::base::time::Nanos;
+use crate::decide::{Demand, Feedback, Outcome};
+use crate::policy::{Action, Settings};
 
 impl Key {
-    /// Takes what came of a send. False if the call wants a retry, and the budget forbids it.
     #[inline(always)]
-    pub(crate) fn settle(
-        &mut self,
-        ticket: &mut Ticket,
-        send: &Settlement<'_>,
-        policy: &Settings,
-    ) -> bool {
-        let Settlement { permit, scope: id, feedback, wants_retry, .. } = *send;
-        let Feedback { signal, failure, hint, whole_key } = feedback;
-        let now = self.now.tick;
-        if failure.is_some_and(Failure::abandons_work) {
-            self.keep_while_at_work(permit, id, policy);
-        } else {
-            self.free(permit.slot, id);
-        }
-        self.shared.iter_mut().for_each(|it| it.settle(permit, id, feedback, self.now));
-        let (ceiling, scope) = (&mut self.ceiling, self.scopes.get(id));
-        if let Some(breaker) = &mut ceiling.breaker {
-            breaker.settle(permit.generation, matches!(signal, Signal::Failed(_)), now);
-        }
-        match signal {
-            Signal::Done => {
-                ceiling.flights.note_success(now - permit.sent.tick);
-                ceiling.pause.probe_done(permit.probes[0]);
-                scope.pause.probe_done(permit.probes[1]);
-                self.budget.iter_mut().for_each(|it| it.reward(ticket.token == Token::Taken));
+    pub(crate) fn settle(&mut self, ticket: &mut Ticket, send: &Settlement<'_>, policy: &Settings) {
+        let Settlement { permit, demand, ref feedback, .. } = *send;
+        let (sent, now) = (permit.sent.tick, self.now.tick);
+        match feedback.failure {
+            Some(failure) if failure.abandons_work() => {
+                self.keep_while_at_work(permit, demand, policy)
             }
-            Signal::Throttled => self.tally.throttles += 1,
-            _ if failure == Some(Failure::NotSent) => ceiling.month.take_back(permit.sent.unix),
+            _ => self.free_slot(permit.slot, demand.into()),
+        }
+        if matches!(feedback.failure, Some(Failure::NotSent | Failure::Permanent)) {
+            self.limits.month.take_back(permit.sent.unix);
+        }
+        let took_token = std::mem::replace(&mut ticket.token, Token::None) == Token::Taken;
+        self.origins.settle(demand.origin, sent, feedback, took_token, policy, now);
+        self.tell_outside(Event::Settled { demand, sent: permit.sent, feedback });
+        match (feedback.action, feedback.hint) {
+            (Action::Done, _) => self.succeed(permit, demand),
+            (Action::Throttle | Action::Quota, Some(length)) => self.pause(send, length, policy),
             _ => {}
         }
+        self.counts.throttles += u64::from(feedback.action == Action::Throttle);
+        self.scopes.get(demand.scope).learn(send, policy, now);
+        self.reconsider(policy);
+    }
 
-        let (throttle, retry) = scope.learn(ticket, send, policy, now);
-        // A call with no scope may have gone anywhere.
-        let pause = if whole_key || id == 0 { &mut ceiling.pause } else { &mut scope.pause };
-        if let Some(length) = throttle {
-            pause.throttle(length, now);
+    #[inline(always)]
+    fn succeed(&mut self, permit: &Permit, demand: &Demand) {
+        self.limits.flights.note_success(self.now.tick - permit.sent.tick);
+        if !self.pauses.is_empty() {
+            for id in pause_ids(demand) {
+                self.pauses.get_mut(&id).into_iter().for_each(|it| it.succeed(permit.sent.tick));
+            }
         }
-        if let (Signal::QuotaSpent, Some(length)) = (signal, hint) {
-            pause.spend_quota(length, now);
+    }
+
+    /// Pauses the calls that a hint of this `length` is about.
+    fn pause(&mut self, send: &Settlement<'_>, length: Nanos, policy: &Settings) {
+        let Feedback { action, whole_key, .. } = send.feedback;
+        let [key, scope, route, path] = pause_ids(send.demand);
+        let is_quota = action == Action::Quota;
+        let names_other = send.demand.path.is_known()
+            && self.scopes.get(scope).names_other_counter(send.advertised);
+        let id = match send.is_by_route(policy) {
+            _ if whole_key => key,
+            _ if is_quota => scope,
+            _ if names_other => route,
+            false => scope,
+            true if length > policy.max_wait => path,
+            true => return,
+        };
+        let pause = self.pauses.entry(id).or_default();
+        pause.extend(length, is_quota, self.now.tick);
+        if let Some(outside) = &mut self.outside {
+            outside.record(Event::Paused(id, pause), self.now);
         }
-        self.dispatch_and_watch(policy);
-        ticket.token = if retry == RetryCost::Owed { Token::Owed } else { Token::None };
-        !wants_retry || retry != RetryCost::Token || self.take_token(ticket)
+    }
+
+    /// Whether the budget lets a call retry after this `outcome`. Where a hold may slow the retry
+    /// down, or other calls may refill the budget, that is left until it is sent.
+    pub(crate) fn may_retry(
+        &mut self,
+        ticket: &mut Ticket,
+        demand: &Demand,
+        outcome: Outcome,
+        policy: &Settings,
+    ) -> bool {
+        let is_held =
+            !matches!(outcome, Outcome::Accepted | Outcome::Unknown) && self.is_held(demand);
+        ticket.token = match outcome {
+            Outcome::Refused => Token::None,
+            _ if is_held => Token::Owed,
+            _ if self.origins.take_token(demand.origin, 0, policy, self.now.tick) => Token::Taken,
+            _ if self.scopes.get(demand.scope).record.in_flight > 0 => Token::Owed,
+            _ => return false,
+        };
+        true
+    }
+
+    pub(super) fn pay_for_retry(
+        &mut self,
+        ticket: &mut Ticket,
+        demand: &Demand,
+        policy: &Settings,
+    ) -> Result<(), Cause> {
+        let in_flight = self.scopes.get(demand.scope).record.in_flight;
+        ticket.token = match self.is_held(demand) {
+            true => Token::None,
+            _ if self.origins.take_token(demand.origin, in_flight, policy, self.now.tick) => {
+                Token::Taken
+            }
+            _ => return Err(StopReason::BudgetExhausted.retry_in(0).held_by(ticket.held_by())),
+        };
+        Ok(())
+    }
+
+    fn is_held(&mut self, demand: &Demand) -> bool {
+        let scope = self.scopes.get(demand.scope);
+        scope.applying(&demand.path).hold.is_some_and(|index| !scope.holds[index].has_given_up())
     }
 
     /// Takes the end of a send whose reply will never be heard.
-    pub(crate) fn abandon(&mut self, permit: &Permit, scope: u64, policy: &Settings) {
-        self.keep_while_at_work(permit, scope, policy);
-        if let Some(breaker) = &mut self.ceiling.breaker {
-            breaker.abandon(permit.generation);
+    pub(crate) fn abandon(&mut self, permit: &Permit, demand: &Demand, policy: &Settings) {
+        self.keep_while_at_work(permit, demand, policy);
+        if let Some(origin) = self.origins.get(demand.origin) {
+            origin.breaker.abandon(permit.sent.tick);
         }
-        self.scopes.get(scope).outage.lose(permit.sent.tick, policy, self.now.tick);
-        self.dispatch_undated(policy);
+        self.scopes.get(demand.scope).lose(permit, &demand.path, policy, self.now.tick);
+        self.reconsider(policy);
     }
 
-    pub(super) fn take_token(&mut self, ticket: &mut Ticket) -> bool {
-        let is_taken = self.budget.as_mut().is_none_or(|budget| budget.take(self.now.tick));
-        ticket.token = if is_taken { Token::Taken } else { Token::None };
-        is_taken
-    }
-
-    fn keep_while_at_work(&mut self, permit: &Permit, scope: u64, policy: &Settings) {
+    fn keep_while_at_work(&mut self, permit: &Permit, demand: &Demand, policy: &Settings) {
         match policy.server_time_left(permit.sent, self.now) {
             Some(left @ 1..) => {
-                self.ceiling.flights.keep_until(permit.slot, self.now.tick.saturating_add(left));
-                self.queue.open_scope(scope);
+                self.limits.flights.keep_until(permit.slot, self.now.tick.saturating_add(left));
+                self.queue.open_scope(demand.scope);
             }
-            _ => self.free(permit.slot, scope),
+            _ => self.free_slot(permit.slot, demand.into()),
         }
     }
 }

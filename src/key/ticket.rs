@@ -3,7 +3,7 @@
 use crate::base::step::WaitReason;
 use crate::base::time::{Nanos, Now, Tick};
 use crate::learn::Stamp;
-use crate::limits::{Generation, Load, Probe, Slot};
+use crate::limits::{Load, Slot, Tally};
 
 /// What the key needs to know of a call between its polls.
 #[derive(Debug)]
@@ -13,14 +13,10 @@ pub(crate) struct Ticket {
     pub start: Tick,
     /// How many sends it has been granted.
     pub sends: u32,
-    /// Its scope's outage clock, when it first asked.
-    pub(super) outage_clock: Nanos,
     pub(super) token: Token,
-    /// It was the first to be refused, when the server last closed.
-    pub(super) closed_server: bool,
     /// From its first wait until its send.
-    pub(super) waiting: Option<Box<Waiting>>,
-    /// The time that it has spent waiting for its key.
+    pub(super) waiting: Option<Waiting>,
+    /// The time that it spent in the queue before its earlier sends.
     pub(super) waited: Nanos,
 }
 
@@ -29,43 +25,32 @@ pub(crate) struct Ticket {
 pub(super) enum Token {
     None,
     Taken,
-    /// The retry is free, unless it ends up being sent into the outage that it waits out.
+    /// It is settled when the retry is sent, and is free if a hold has slowed that down.
     Owed,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Waiting {
     pub since: Tick,
-    pub reason: Option<WaitReason>,
-    /// The end of the pause that it last met, and the instant that it drew for its return.
-    pub spread: (Tick, Tick),
-    /// When it is to poll, and how many times that has come with no turn for it.
-    pub returns: Tick,
-    pub naps: u32,
+    pub reason: WaitReason,
+    /// What will have left its lane when its turn comes, as far as is known.
+    pub position: Load,
     pub is_wakeable: bool,
 }
 
 impl Ticket {
     pub(crate) fn new(start: Tick) -> Self {
-        Self {
-            id: 0,
-            start,
-            sends: 0,
-            outage_clock: 0,
-            token: Token::None,
-            closed_server: false,
-            waiting: None,
-            waited: 0,
-        }
+        Self { id: 0, start, sends: 0, token: Token::None, waiting: None, waited: 0 }
     }
 
-    pub(super) fn waiting(&mut self, now: Tick) -> &mut Waiting {
-        self.waiting.get_or_insert_with(|| Box::new(Waiting { since: now, ..Waiting::default() }))
-    }
-
-    /// Why it last waited for its key, if it still does.
+    /// Why it last waited in the queue, if it still does.
     pub(crate) fn held_by(&self) -> Option<WaitReason> {
-        self.waiting.as_ref()?.reason
+        Some(self.waiting.as_ref()?.reason)
+    }
+
+    /// All the time that it has spent in the queue.
+    pub(super) fn time_queued(&self, now: Tick) -> Nanos {
+        self.waited + self.waiting.as_ref().map_or(0, |waiting| now - waiting.since)
     }
 }
 
@@ -75,10 +60,17 @@ pub(crate) struct Permit {
     pub sent: Now,
     pub timeout: Nanos,
     pub(super) slot: Slot,
-    pub(super) generation: Generation,
-    /// Of the key's pause, and of its scope's.
-    pub(super) probes: [Option<Probe>; 2],
-    pub(super) stamp: Stamp,
-    /// All that its scope had sent, this included.
-    pub(super) total: Load,
+    pub(super) receipt: Receipt,
+}
+
+/// How a scope counted a send.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Receipt {
+    /// Its place among the sends of the scope, and among those of its route.
+    pub number: u64,
+    pub number_in_route: u64,
+    /// How many of the scope's sends had been accepted.
+    pub accepted: u32,
+    pub stamp: Stamp,
+    pub tally: Tally,
 }

@@ -1,16 +1,17 @@
 //! A key's figures, for its user to see.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Key;
-use super::lanes::LaneId;
+use super::scope::Applying;
 use crate::base::step::WaitReason;
-use crate::limits::Load;
-use crate::limits::allowance::FleetHealth;
+use crate::decide::Demand;
+use crate::limits::{Counter, Load};
 use crate::policy::Settings;
 use crate::reply::advertised::Unit;
 
-/// A key's counters and limits at one instant. Where scopes differ, it has the tightest.
+/// A key's counters and limits at one instant. Where origins, scopes or routes differ, it has the tightest.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Usage {
@@ -54,51 +55,85 @@ pub struct Usage {
     pub fleet: Option<FleetHealth>,
 }
 
+/// Whether a key's limits are being shared with its fleet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FleetHealth {
+    /// The store has not answered yet.
+    Joining,
+    /// They are.
+    Shared,
+    /// They are, but the processes don't agree.
+    #[non_exhaustive]
+    Mismatched {
+        /// On what, and what comes of it.
+        cause: &'static str,
+    },
+    /// The store is of no use, so calls go on under the local limits alone.
+    #[non_exhaustive]
+    Down {
+        /// What is wrong.
+        cause: Arc<str>,
+    },
+}
+
 impl Key {
     pub(crate) fn usage(&mut self, policy: &Settings) -> Usage {
-        let now = self.now.tick;
-        let ceiling = &mut self.ceiling;
-        ceiling.month.turn(self.now.unix);
-        let requests = ceiling.rates.iter().filter(|rate| rate.limit.unit == Unit::Requests);
-        let breaker = ceiling.breaker.as_ref().and_then(|breaker| breaker.open_for(now));
+        let (now, one) = (self.now.tick, Load::one(1));
+        let wait = self.limits.wait(one, one, 0, self.now).ok().flatten();
+        let limits = &self.limits;
+        let requests = limits.rates.iter().filter(|rate| rate.limit.unit == Unit::Requests);
+        let paused = self.pauses.values().map(|pause| pause.until().saturating_sub(now)).max();
+        let is_waiting = self.pauses.values().any(|pause| pause.wait(policy, now).is_some());
+        let breakers = self.origins.0.values().filter_map(|origin| origin.breaker.open_for(now));
         let mut usage = Usage {
-            sends: self.tally.sends,
-            retries: self.tally.retries,
-            throttles: self.tally.throttles,
+            sends: self.counts.sends,
+            retries: self.counts.retries,
+            throttles: self.counts.throttles,
             waiting: self.queue.len(),
-            held_by: ceiling.wait(Load::one(1), policy, now).map(|wait| wait.reason),
+            held_by: is_waiting.then_some(WaitReason::Pause).or(wait.map(|wait| wait.reason)),
             room: requests.map(|rate| rate.room(now) as usize).min(),
-            in_flight: ceiling.flights.count() as usize,
-            max_in_flight: ceiling.max_in_flight.map(|most| most as usize),
+            in_flight: limits.flights.count() as usize,
+            max_in_flight: limits.max_in_flight.map(|most| most as usize),
             learned_rate: None,
             learned_in_flight: None,
             advertised_remaining: None,
             outage_for: None,
-            month_count: ceiling.month.count,
-            month_limit: ceiling.quota.map(|quota| quota.per_month),
-            tokens: self.budget.as_mut().map(|budget| budget.tokens(now)),
-            paused_for: None,
-            breaker_open_for: breaker.map(Duration::from_nanos),
+            month_count: limits.month.count,
+            month_limit: limits.quota.map(|quota| quota.per_month),
+            breaker_open_for: breakers.max().map(Duration::from_nanos),
+            tokens: policy.budget.map(|budget| {
+                self.origins.0.values_mut().for_each(|origin| origin.budget.refill(budget, now));
+                let spent = self.origins.0.values().map(|origin| origin.budget.spent());
+                (f64::from(budget.retries) - spent.fold(0.0, f64::max)).max(0.0)
+            }),
+            paused_for: paused.filter(|&left| left > 0).map(Duration::from_nanos),
             keys: 0,
             fleet: None,
         };
-        let mut paused_until = ceiling.pause.until();
-        for (id, scope) in self.scopes.iter() {
-            scope.advance(policy, now);
-            let lesson = scope.learner.lesson().unwrap_or_default();
-            let lane = LaneId { scope: id, ignores_outage: false };
-            let next = lane.demand(Load::one(1), Load::default());
-            let wait = scope.wait(next, &ceiling.flights, policy, now);
-            paused_until = paused_until.max(scope.pause.until());
-            usage.held_by = usage.held_by.or(wait.map(|wait| wait.reason));
-            usage.outage_for =
-                usage.outage_for.max(scope.outage.length(now).map(Duration::from_nanos));
-            tighten(&mut usage.learned_rate, lesson.rate);
-            tighten(&mut usage.learned_in_flight, lesson.cap.map(|cap| cap as usize));
-            tighten(&mut usage.advertised_remaining, scope.advertised.least_left());
+        for (_, scope) in self.scopes.iter() {
+            scope.tidy(policy, now);
+            for hold in &scope.holds {
+                usage.outage_for =
+                    usage.outage_for.max(hold.outage_for(now).map(Duration::from_nanos));
+                tighten(&mut usage.learned_rate, hold.learned().and_then(|it| it.rate));
+                tighten(&mut usage.learned_in_flight, hold.cap().map(|cap| cap as usize));
+            }
+            let share = |counter: &&Counter| counter.left / counter.capacity;
+            let counters = scope.advertised.iter().flat_map(|limits| &limits.counters);
+            let tightest = counters.min_by(|a, b| share(a).total_cmp(&share(b)));
+            tighten(&mut usage.advertised_remaining, tightest.map(|counter| counter.left as u64));
+
+            let holds = (0..scope.holds.len()).map(|index| (Some(index), None));
+            let advertised = (0..scope.advertised.len()).map(|index| (None, Some(index)));
+            let demand = Demand { cost: 1, ..Demand::default() };
+            for (hold, advertised) in advertised.chain(holds) {
+                let applying = Applying { hold, advertised };
+                let wait = scope.wait(applying, &demand, one, &limits.flights, policy, now);
+                usage.held_by = usage.held_by.or(wait.ok().flatten().map(|wait| wait.reason));
+            }
         }
-        usage.paused_for = (paused_until > now).then(|| Duration::from_nanos(paused_until - now));
-        self.shared.iter().for_each(|shared| shared.show(&mut usage, now));
+        self.outside.iter().for_each(|outside| outside.show(&mut usage, now));
         usage
     }
 }

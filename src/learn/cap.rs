@@ -3,9 +3,9 @@
 use crate::base::time::{NEVER, Nanos, Tick};
 
 /// The sends at the cap before one more is tried. It halves each time that the trial succeeds.
-const PATIENCE: u32 = 64;
+const TRIAL_AFTER: u32 = 64;
 /// A cap that the server named changes only with the plan.
-const PATIENCE_IF_TOLD: u32 = 1024;
+const TRIAL_AFTER_IF_STATED: u32 = 1024;
 /// A trial also waits so many times as long as the pause that the last refusal cost.
 const PAUSES: u64 = 12;
 
@@ -14,7 +14,7 @@ pub(super) struct Cap {
     pub most: u32,
     /// What it was last set to. Anything above is on trial.
     proven: u32,
-    patience: u32,
+    trial_after: u32,
     sends: u32,
     next_trial: Tick,
     /// Only a success quicker than this shows that there is room for more.
@@ -29,7 +29,7 @@ impl Cap {
         Self {
             most,
             proven: most,
-            patience: PATIENCE,
+            trial_after: TRIAL_AFTER,
             sends: 0,
             next_trial: 0,
             quick: NEVER,
@@ -44,19 +44,19 @@ impl Cap {
         let most =
             on_trial.map_or(others, |before| others.min(before.proven.max(others - others / 8)));
         let next_trial = now.saturating_add(pause.saturating_mul(PAUSES));
-        let patience = if on_trial.is_some_and(|before| before.proven == most) {
-            2 * PATIENCE
+        let trial_after = if on_trial.is_some_and(|before| before.proven == most) {
+            2 * TRIAL_AFTER
         } else {
-            PATIENCE
+            TRIAL_AFTER
         };
-        Self { next_trial, patience, ..Self::given(most) }
+        Self { next_trial, trial_after, ..Self::given(most) }
     }
 
     /// After a refusal that names the cap. If the key had kept to it, others are using part of it.
-    pub(super) fn told(before: Option<Self>, most: u32) -> Self {
+    pub(super) fn stated(before: Option<Self>, most: u32) -> Self {
         match before.filter(|before| before.most <= most && before.most > 1) {
             Some(before) => Self::given(before.most - before.most.div_ceil(4)),
-            None => Self { patience: PATIENCE_IF_TOLD, ..Self::given(most) },
+            None => Self { trial_after: TRIAL_AFTER_IF_STATED, ..Self::given(most) },
         }
     }
 
@@ -72,16 +72,16 @@ impl Cap {
 
     pub(super) fn note_success(&mut self, took: Nanos) {
         if self.quick != NEVER {
-            self.weight = (self.quick / took.max(1)).min(PATIENCE.into()) as u32;
+            self.weight = (self.quick / took.max(1)).min(TRIAL_AFTER.into()) as u32;
         }
     }
 
     /// Takes a send that waited for this cap.
     pub(super) fn raise(&mut self, now: Tick) {
         self.sends = self.sends.saturating_add(self.weight);
-        if self.sends >= self.patience && now >= self.next_trial {
+        if self.sends >= self.trial_after && now >= self.next_trial {
             self.most = self.most.saturating_add((self.most / 16).max(1));
-            (self.sends, self.patience) = (0, (self.patience / 2).max(4));
+            (self.sends, self.trial_after) = (0, (self.trial_after / 2).max(4));
         }
     }
 }

@@ -1,41 +1,54 @@
 //! The pace: set a little under what the server was seen to take, and raised while it binds.
 
-use super::starts::Sample;
-use crate::base::time::{Nanos, SECOND, Tick, seconds};
+use super::meter::Sample;
+use crate::base::time::{MILLISECOND, Nanos, SECOND, Tick, seconds};
 
 /// The share of the measured rate at which the pace starts.
 const HEADROOM: f64 = 0.95;
-/// The share of a rate that may be too high, up to which the pace climbs quickly.
+/// The share of a rate that may be too high, up to which the pace climbs.
 const CLIMB_TO: f64 = 0.9;
-/// The least and the most by which a climb raises the pace: for each send, and in the time that a
-/// refusal takes to come back.
-const CLIMB_STEP: f64 = 0.03;
-const CLIMB_PER_TRIP: f64 = 0.3;
 /// A climb may be refused far above the limit, which is no more than this times the climb's mean rate.
 const OVERSHOOT: f64 = 1.3;
-/// A round of probing has at most this many sends.
+/// A round of creeping has at most this many sends.
 const ROUND: f64 = 60.0;
-/// After *r* rounds with no refusal, the pace has grown by e^(PROBING × r⁴).
-const PROBING: f64 = 0.008;
+/// After *r* rounds with no refusal, the pace has grown by e^(CREEP × r⁴).
+const CREEP: f64 = 0.008;
 /// Two measurements that differ by less than this share agree.
 const AGREEMENT: f64 = 0.1;
 const SLOWEST: f64 = 1.0 / 600.0;
 const FASTEST: f64 = 1e9;
+/// A send that was late by up to this much doesn't delay the next, so that coarse timers can keep
+/// up a fast pace.
+const CATCH_UP: Nanos = 2 * MILLISECOND;
+
+/// The share by which a climb raises the pace for each send, and the most in one round trip.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Climb(f64, f64);
+
+/// Towards a rate that has been refused.
+const CAREFUL: Climb = Climb(0.03, 0.3);
+/// From a first measurement, which may be that of a bad spell.
+const QUICK: Climb = Climb(0.1, 0.3);
+/// From no measurement at all.
+const SLOW_START: Climb = Climb(0.25, 1.0);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Pace {
     /// Sends a second.
     pub rate: f64,
     pub measured: f64,
-    /// Below this the pace climbs, though not before `climbs_from`. Above it, it probes.
+    /// Below `top` the pace climbs, though not before `climbs_from`. Above it, it creeps.
+    climb: Climb,
     top: f64,
     climbs_from: Tick,
-    /// The sends that the measurement rests on, and those that have bound since.
+    /// The sends that the measurement rests on, and those that have waited for it since.
     evidence: f64,
-    /// A round of probing takes this many sends, and this long.
+    /// A round of creeping takes this many sends, and this long.
     round: (f64, Nanos),
     rounds: f64,
     raised: Tick,
+    /// When the next send may go.
+    next: Tick,
 }
 
 /// What is known when a server takes sends again.
@@ -45,36 +58,44 @@ pub(super) struct Reopening {
     /// Up to the reopening. `None` if the server has accepted nothing.
     pub sample: Option<Sample>,
     /// How long the server counts over, if it counts in windows.
-    pub horizon: Nanos,
+    pub window: Nanos,
     /// How long it may have been open before the client knew.
     pub slack: Nanos,
     /// How long a refusal takes to come back.
     pub trip: Nanos,
+    /// Its hint said when it would reopen.
+    pub is_foretold: bool,
 }
 
 impl Pace {
     /// A pace that was learned elsewhere, or earlier.
     pub(super) fn given(rate: f64, now: Tick) -> Self {
         let rate = rate.clamp(SLOWEST, FASTEST);
-        let round = (ROUND / 4.0, SECOND);
         Self {
             rate,
             measured: rate,
+            climb: CAREFUL,
             top: 0.0,
             climbs_from: now,
-            evidence: ROUND,
-            round,
+            evidence: 1.0,
+            round: (ROUND / 4.0, SECOND),
             rounds: 0.0,
             raised: now,
+            next: now,
         }
+    }
+
+    /// Lets a backlog go gradually: four sends in the first round trip, and twice as many in each next.
+    pub(super) fn slow_start(trip: Nanos, now: Tick) -> Self {
+        let rate = 4.0 / seconds(round_trip(trip).min(SECOND / 3));
+        Self { climb: SLOW_START, top: f64::INFINITY, ..Self::given(rate, now) }
     }
 
     /// The pace after a refusal that came under the pace `before`, if there was one.
     pub(super) fn measured(before: Option<Self>, reopening: Reopening) -> Self {
-        let Reopening { at, sample, horizon, slack, trip } = reopening;
+        let Reopening { at, sample, window, slack, trip, is_foretold } = reopening;
         // With nothing to go by, start as if one send had just been taken.
-        let guess = before
-            .map_or(seconds(trip.saturating_mul(2).max(SECOND / 4)), |before| 2.0 / before.rate);
+        let guess = before.map_or(seconds((2 * trip).max(SECOND / 4)), |before| 2.0 / before.rate);
         let sample = sample.unwrap_or(Sample { accepted: 1.0, seconds: guess });
         let rate = before.map_or(sample.rate(), |before| {
             let least = if sample.accepted < 5.0 { before.rate * 0.6 } else { 0.0 };
@@ -82,69 +103,97 @@ impl Pace {
         });
 
         let at_most = sample.accepted / (sample.seconds - seconds(slack)).max(0.0);
-        let (top, climbs_from) = match before {
+        let (climb, top, climbs_from) = match before {
             // Others may have used the allowance before, so a first measurement is only a floor.
-            None => (f64::INFINITY, at.saturating_add(horizon)),
-            Some(_) if horizon > 0 => (CLIMB_TO * at_most, at),
+            None if is_foretold => (CAREFUL, f64::INFINITY, at.saturating_add(window)),
+            None => (QUICK, f64::INFINITY, at),
+            Some(_) if window > 0 => (CAREFUL, CLIMB_TO * at_most, at),
             // A climb that ends as the last one did has found the rate. A bucket only hid it.
-            Some(before)
-                if before.rate <= before.top
-                    && (rate / before.measured - 1.0).abs() < AGREEMENT =>
-            {
-                (0.0, at)
+            Some(before) if before.is_climbing() && agree(rate, before.measured) => {
+                (CAREFUL, 0.0, at)
             }
             // A small bucket overflows in a pause, and then the measurement is too low.
-            Some(before) => (CLIMB_TO * before.rate.min(OVERSHOOT * at_most), at),
+            Some(before) => (CAREFUL, CLIMB_TO * before.rate.min(OVERSHOOT * at_most), at),
         };
-        Self {
-            rate: (HEADROOM * rate).clamp(SLOWEST, FASTEST),
-            measured: rate,
-            top,
-            climbs_from,
-            evidence: sample.accepted,
-            round: (
-                sample.accepted.clamp(ROUND / 6.0, ROUND),
-                horizon.saturating_add(slack).max(trip.max(slack.min(SECOND)).saturating_mul(4)),
-            ),
-            rounds: 0.0,
-            raised: at,
-        }
+        let round = (
+            sample.accepted.clamp(ROUND / 6.0, ROUND),
+            window.saturating_add(slack).max(4 * trip.max(slack.min(SECOND))),
+        );
+        let (measured, evidence) = (rate, sample.accepted);
+        let start = Self::given(HEADROOM * rate, at);
+        Self { measured, climb, top, climbs_from, evidence, round, ..start }
     }
 
-    /// An outage, or a window that refuses like one: either way a little slower will do.
-    pub(super) fn after_outage(self, now: Tick) -> Self {
-        Self { top: CLIMB_TO * self.rate, round: self.round, ..Self::given(0.7 * self.rate, now) }
+    pub(super) fn is_slow_start(&self) -> bool {
+        self.climb == SLOW_START
     }
 
-    pub(super) fn gap(&self) -> Nanos {
-        (SECOND as f64 / self.rate) as Nanos
+    /// Whether it rests on more than one episode, or on the server's own word.
+    pub(super) fn is_proven(&self) -> bool {
+        self.climb == CAREFUL
     }
 
-    /// Whether it rests on a first measurement that it is about to pass, or has passed its own.
-    pub(super) fn is_venturing(&self) -> bool {
+    fn is_climbing(&self) -> bool {
+        self.rate <= self.top
+    }
+
+    /// Whether it has passed the measured rate, or is about to.
+    pub(super) fn is_above_measured(&self) -> bool {
         self.rate > self.measured || self.top.is_infinite() && self.raised >= self.climbs_from
     }
 
     /// Lets the pace climb until it no longer binds.
     pub(super) fn loosen(&mut self) {
-        self.top = f64::INFINITY;
+        (self.top, self.climbs_from) = (f64::INFINITY, 0);
     }
 
-    /// Takes a send that waited for this pace.
-    pub(super) fn raise(&mut self, trip: Nanos, now: Tick) {
+    fn gap(&self) -> Nanos {
+        (SECOND as f64 / self.rate) as Nanos
+    }
+
+    /// How long until the last of so many sends can go.
+    pub(super) fn wait(&self, sends: u64, now: Tick) -> Nanos {
+        let first = self.next.max(now - CATCH_UP);
+        first.saturating_add(self.gap().saturating_mul(sends - 1)).saturating_sub(now)
+    }
+
+    /// Takes a send, and says whether the pace held it back. Calls that have not `waited` may use the
+    /// turns that went unused, up to as many as the server has been seen to take.
+    pub(super) fn take(&mut self, waited: bool, trip: Nanos, now: Tick) -> bool {
+        let binds = waited && now.saturating_sub(self.next) <= self.gap() / 2 + 5 * CATCH_UP;
+        if binds {
+            self.raise(trip, now);
+        }
+        let unused = if waited { 0 } else { self.gap() * self.evidence.min(ROUND) as u64 };
+        self.next = self.next.max(now - unused.max(CATCH_UP)).saturating_add(self.gap());
+        binds
+    }
+
+    fn raise(&mut self, trip: Nanos, now: Tick) {
         let elapsed = (now - self.raised) as f64;
         self.evidence += 1.0;
         self.raised = now;
         let raised = if self.rate < self.top && now >= self.climbs_from {
-            let step = CLIMB_STEP.max(1.5 / (self.evidence + 3.0));
-            let step = step.min(CLIMB_PER_TRIP * elapsed / trip.max(1) as f64);
+            let Climb(per_send, per_trip) = self.climb;
+            let trip = if self.is_slow_start() { trip.min(SECOND / 3) } else { trip };
+            let step = per_send.max(1.5 / (self.evidence + 3.0));
+            let step = step.min(per_trip * elapsed / round_trip(trip) as f64);
             self.top.min(self.rate * (1.0 + step))
         } else {
             let progress = (1.0 / self.round.0).min(elapsed / self.round.1.max(1) as f64);
             self.rounds += progress;
-            let slope = (4.0 * PROBING * self.rounds.powi(3)).min(CLIMB_STEP * ROUND);
+            let slope = (4.0 * CREEP * self.rounds.powi(3)).min(CAREFUL.0 * ROUND);
             self.rate * (1.0 + slope * progress)
         };
         self.rate = raised.min(FASTEST);
     }
+}
+
+fn agree(rate: f64, other: f64) -> bool {
+    (rate / other - 1.0).abs() < AGREEMENT
+}
+
+/// Timers are too coarse for a shorter one to count.
+fn round_trip(trip: Nanos) -> Nanos {
+    trip.max(5 * CATCH_UP)
 }

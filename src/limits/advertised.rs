@@ -1,136 +1,153 @@
-//! The limits that a server advertises, kept up to date between its replies.
+//! The limits that a server advertises, and which routes each of them holds.
+
+use smallvec::{SmallVec, smallvec};
 
 use super::counter::{Answered, Counter, UNEVEN};
-use super::{Load, Wait, never_fits};
+use super::{Load, MANY_ROUTES, Wait, never_fits};
 use crate::base::step::WaitReason;
 use crate::base::stop::Cause;
-use crate::base::time::{Nanos, SECOND, Tick};
-use crate::decide::Signal;
-use crate::reply::advertised::{Advertised, Unit};
+use crate::base::time::Tick;
+use crate::decide::{Path, Pattern};
+use crate::reply::advertised::Advertised;
 
 const MAX_COUNTERS: usize = 8;
-/// A limit that no reply has repeated for this long, and that is not spent, is forgotten.
-const MEMORY: Nanos = 600 * SECOND;
-/// A call is refused as too large only on news this fresh, so no header can shut a key for good.
-const FRESH: Nanos = 60 * SECOND;
 
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Counters {
-    counters: Vec<Counter>,
+/// The limits that the replies of some routes carry.
+#[derive(Debug)]
+pub(crate) struct AdvertisedLimits {
+    pub id: u32,
+    /// Once there are [`MANY_ROUTES`] this is empty, and the limits hold all that `pattern` fits.
+    routes: SmallVec<[u32; MANY_ROUTES]>,
+    pattern: Pattern,
+    pub counters: Vec<Counter>,
+    /// How many replies have carried them, and the route of the last.
+    pub replies: u32,
+    last_route: u32,
     /// All that has been sent.
-    pub sent: Load,
+    sent: Load,
     /// The latest send, and its cost.
     latest: (Tick, u64),
-    last_refusal: Tick,
-    successes: u8,
 }
 
-impl Counters {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.counters.is_empty()
+/// Which limits a send was counted in, and all that the server will surely have seen with it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Tally {
+    limits: u32,
+    total: Load,
+}
+
+impl AdvertisedLimits {
+    /// For the route of `path`, or with none for every call.
+    pub(crate) fn new(id: u32, path: Option<&Path>) -> Self {
+        Self {
+            id,
+            routes: path.map_or(smallvec![], |path| smallvec![path.route]),
+            pattern: path.map(Pattern::exactly).unwrap_or_default(),
+            counters: Vec::new(),
+            replies: 0,
+            last_route: 0,
+            sent: Load::default(),
+            latest: (0, 0),
+        }
     }
 
-    pub(crate) fn forget(&mut self) {
-        self.counters.clear();
+    pub(crate) fn is_wide(&self) -> bool {
+        self.routes.is_empty()
     }
 
-    /// The limits that are thought to cover every call of the scope.
-    fn binding(&self, now: Tick) -> impl Iterator<Item = &Counter> {
-        self.counters.iter().filter(move |counter| !counter.is_doubted(now))
+    pub(crate) fn covers(&self, path: &Path) -> bool {
+        if self.is_wide() { self.pattern.fits(path) } else { self.routes.contains(&path.route) }
     }
 
-    pub(crate) fn is_spent(&self) -> bool {
-        self.counters.iter().any(|counter| counter.left < 1.0)
+    pub(crate) fn add_route(&mut self, path: &Path) {
+        self.pattern = self.pattern.join(Pattern::exactly(path));
+        if !self.is_wide() && !self.routes.contains(&path.route) {
+            self.routes.push(path.route);
+            if self.routes.len() == MANY_ROUTES {
+                self.routes.clear();
+            }
+        }
     }
 
-    /// Brings every counter up to the present.
+    /// The last route stays, since its replies say what the limits are.
+    pub(crate) fn remove_route(&mut self, path: &Path) {
+        if self.routes.len() > 1 {
+            self.routes.retain(|route| *route != path.route);
+        }
+    }
+
+    /// Whether a reply names only counters that are not among these.
+    pub(crate) fn is_named_otherwise(&self, adverts: &[Advertised]) -> bool {
+        let mut named = adverts.iter().filter(|advert| advert.is_named).peekable();
+        named.peek().is_some() && named.all(|advert| self.counter(advert).is_none())
+    }
+
+    /// Whether a reply to a send on `path` can be about these limits. Routes often have limits that
+    /// look alike, so it must also show that the other routes' sends were counted.
+    pub(crate) fn agree_with(&self, adverts: &[Advertised], path: &Path, send: &Answered) -> bool {
+        let is_member = self.covers(path);
+        let agrees = |advert| self.counter(advert).map(|it| it.agrees(advert, send, is_member));
+        is_member && (self.last_route == path.route || self.routes[..] == [path.route])
+            || adverts.iter().find_map(agrees) == Some(true)
+    }
+
+    fn counter(&self, advert: &Advertised) -> Option<&Counter> {
+        self.counters.iter().find(|counter| counter.id == advert.id)
+    }
+
+    /// Brings every counter up to the present, and forgets those that are out of date.
     pub(crate) fn refill(&mut self, now: Tick) {
         self.counters.retain_mut(|counter| {
             counter.refill(now);
-            let is_spent = counter.left < 1.0 && !counter.is_doubted(now);
-            is_spent || now - counter.heard < MEMORY && counter.has_known_size()
+            counter.is_current(now)
         });
     }
 
-    pub(crate) fn stop(&self, own: Load, now: Tick) -> Option<Cause> {
-        let is_too_small = |counter: &Counter| {
-            counter.is_stated
-                && counter.unit == Unit::Cost
-                && own.cost as f64 > counter.capacity
-                && now - counter.heard < FRESH
-        };
-        self.binding(now).any(is_too_small).then(|| never_fits(WaitReason::Advertised))
+    /// The stop of a call whose `cost` is more than a whole limit.
+    pub(crate) fn stop(&self, cost: u64, now: Tick) -> Option<Cause> {
+        let never_fit = self.counters.iter().any(|counter| counter.never_fits(cost, now));
+        never_fit.then(|| never_fits(WaitReason::Advertised))
     }
 
     /// The wait for the call `own`, as the last of `load`. Where `is_busy`, other sends may overtake
     /// it, and a margin is kept for them.
     pub(crate) fn wait(&self, own: Load, load: Load, is_busy: bool, now: Tick) -> Option<Wait> {
-        let longest = |load| {
-            self.binding(now)
-                .map(|counter| counter.wait(own, load, is_busy, now))
-                .max()
-                .unwrap_or(0)
-        };
-        let wait = Wait::about(longest(load), WaitReason::Advertised)?;
-        Some(Wait { least: longest(own), ..wait })
+        let longest = |load| self.counters.iter().map(|it| it.wait(own, load, is_busy, now)).max();
+        let wait = Wait::about(longest(load)?, WaitReason::Advertised)?;
+        Some(Wait { least: longest(own)?, ..wait })
     }
 
-    /// Returns all that the server will surely have seen when it answers this send.
-    pub(crate) fn take(&mut self, load: Load, now: Tick) -> Load {
+    pub(crate) fn take(&mut self, load: Load, now: Tick) -> Tally {
         let (before, cost) = std::mem::replace(&mut self.latest, (now, load.cost));
         let overtaken = Load { calls: 0, cost: if now - before < UNEVEN { cost } else { 0 } };
         self.sent = self.sent + load;
-        self.counters.iter_mut().for_each(|it| it.left -= load.counted_in(it.unit) as f64);
-        self.sent - overtaken
+        self.counters.iter_mut().for_each(|counter| counter.take(load));
+        Tally { limits: self.id, total: self.sent - overtaken }
     }
 
-    /// Puts right a charge that no reply has yet spoken of.
-    pub(crate) fn correct(&mut self, extra: f64, sent: Tick) {
-        for counter in
-            self.counters.iter_mut().filter(|it| it.unit == Unit::Cost && it.heard < sent)
-        {
-            counter.left = (counter.left - extra).min(counter.capacity);
-        }
-    }
-
-    /// What is left of the tightest limit.
-    pub(crate) fn least_left(&self) -> Option<u64> {
-        let share = |counter: &&Counter| counter.left / counter.capacity;
-        let tightest = self.counters.iter().min_by(|a, b| share(a).total_cmp(&share(b)))?;
-        Some(tightest.left as u64)
-    }
-
-    pub(crate) fn hear(
+    /// Takes a reply. For a send that these limits did not count, `send.since` is the best guess.
+    pub(crate) fn record(
         &mut self,
         adverts: &[Advertised],
-        send: Answered,
-        signal: Signal,
+        path: &Path,
+        mut send: Answered,
+        tally: Tally,
         now: Tick,
     ) {
-        // The send was made before these counters were, if its scope was dropped in between.
-        if send.total.calls > self.sent.calls {
-            return;
-        }
-        if signal == Signal::Throttled {
-            self.last_refusal = now;
+        (self.replies, self.last_route) = (self.replies.saturating_add(1), path.route);
+        if tally.limits == self.id {
+            send.since = self.sent - tally.total;
         }
         for advert in adverts.iter().filter(|advert| Counter::can_follow(advert)) {
-            let is_new = self.counters.iter().all(|counter| counter.id != advert.id);
-            if is_new && self.counters.len() < MAX_COUNTERS {
-                self.counters.push(Counter::new(advert.id, advert.unit, self.successes));
-            }
-            if let Some(counter) = self.counters.iter_mut().find(|counter| counter.id == advert.id)
-            {
-                counter.refill(now);
-                counter.hear(advert, send, self.sent, self.last_refusal, now);
+            if self.counter(advert).is_none() && self.counters.len() < MAX_COUNTERS {
+                self.counters.push(Counter::new(advert));
             }
         }
-        if signal == Signal::Done {
-            self.successes = self.successes.saturating_add(1);
-            for counter in &mut self.counters {
-                counter
-                    .note_success(adverts.iter().find(|advert| advert.id == counter.id), send.sent);
-            }
-        }
+        self.counters.retain_mut(|counter| {
+            counter.refill(now);
+            let advert = adverts.iter().find(|it| it.id == counter.id && Counter::can_follow(it));
+            advert.inspect(|advert| counter.record(advert, &send, self.sent - send.since, now));
+            advert.is_some() || send.is_refused || !counter.is_old_news(now)
+        });
     }
 }

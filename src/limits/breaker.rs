@@ -3,74 +3,62 @@
 use crate::base::time::{Nanos, Tick};
 use crate::policy::BreakerSettings;
 
-/// Counts the breaker's openings and trials. Only replies to sends of the present one count.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Generation(u32);
-
-#[derive(Clone, Debug)]
-pub(crate) struct Breaker {
-    settings: BreakerSettings,
-    state: State,
-    generation: Generation,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum State {
+pub(crate) enum Breaker {
+    /// Replies to sends made before `since` don't count.
     Closed {
         failures: u32,
+        since: Tick,
     },
     Open {
         until: Tick,
     },
     /// One send is out. Its timeout bounds the trial, so a forgotten call can't hold the breaker.
     Trial {
+        sent: Tick,
         until: Tick,
     },
 }
 
-impl Breaker {
-    pub(crate) fn new(settings: BreakerSettings) -> Self {
-        Self { settings, state: State::Closed { failures: 0 }, generation: Generation::default() }
+impl Default for Breaker {
+    fn default() -> Self {
+        Self::Closed { failures: 0, since: 0 }
     }
+}
 
+impl Breaker {
     /// How long it will stop calls, if it does.
     pub(crate) fn open_for(&self, now: Tick) -> Option<Nanos> {
-        match self.state {
-            State::Open { until } | State::Trial { until } if until > now => Some(until - now),
+        match *self {
+            Self::Open { until } | Self::Trial { until, .. } if until > now => Some(until - now),
             _ => None,
         }
     }
 
     /// Records a send that [`open_for`](Self::open_for) has just allowed.
-    pub(crate) fn send(&mut self, timeout: Nanos, now: Tick) -> Generation {
-        if !matches!(self.state, State::Closed { .. }) {
-            self.begin(State::Trial { until: now.saturating_add(timeout) });
-        }
-        self.generation
-    }
-
-    pub(crate) fn settle(&mut self, sent_in: Generation, failed: bool, now: Tick) {
-        if sent_in != self.generation {
-            return;
-        }
-        match self.state {
-            _ if !failed => self.state = State::Closed { failures: 0 },
-            State::Closed { failures } if failures + 1 < self.settings.failures => {
-                self.state = State::Closed { failures: failures + 1 };
-            }
-            _ => self.begin(State::Open { until: now.saturating_add(self.settings.open) }),
+    pub(crate) fn send(&mut self, timeout: Nanos, now: Tick) {
+        if !matches!(self, Self::Closed { .. }) {
+            *self = Self::Trial { sent: now, until: now.saturating_add(timeout) };
         }
     }
 
-    /// Lets the next call through, if the send that will get no reply was the trial.
-    pub(crate) fn abandon(&mut self, sent_in: Generation) {
-        if sent_in == self.generation && matches!(self.state, State::Trial { .. }) {
-            self.state = State::Open { until: 0 };
-        }
+    pub(crate) fn settle(&mut self, sent: Tick, failed: bool, policy: BreakerSettings, now: Tick) {
+        let (failures, since) = match *self {
+            Self::Closed { failures, since } if sent >= since => (failures + 1, since),
+            Self::Trial { sent: trial, .. } if sent == trial => (policy.failures, sent),
+            _ => return,
+        };
+        *self = match failed {
+            false => Self::Closed { failures: 0, since },
+            true if failures < policy.failures => Self::Closed { failures, since },
+            true => Self::Open { until: now.saturating_add(policy.open) },
+        };
     }
 
-    fn begin(&mut self, state: State) {
-        self.state = state;
-        self.generation.0 = self.generation.0.wrapping_add(1);
+    /// Lets the next call through, if the send that says nothing of the server was the trial.
+    pub(crate) fn abandon(&mut self, sent: Tick) {
+        if matches!(*self, Self::Trial { sent: trial, .. } if trial == sent) {
+            *self = Self::Open { until: 0 };
+        }
     }
 }

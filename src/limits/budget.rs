@@ -6,73 +6,52 @@ use crate::policy::BudgetSettings;
 /// Tokens are counted in millionths, so that ten tenths make a whole one.
 const TOKEN: u64 = 1_000_000;
 
-#[derive(Clone, Debug)]
+/// The default is full.
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Budget {
-    settings: BudgetSettings,
-    per_success: u64,
     spent: u64,
     /// Since when the next token has been on its way.
     pub refilling_since: Tick,
 }
 
 impl Budget {
-    pub(crate) fn new(settings: BudgetSettings) -> Self {
-        Self {
-            settings,
-            per_success: millionths(settings.per_success),
-            spent: 0,
-            refilling_since: 0,
-        }
+    pub(crate) fn restored(spent: f64, refilling_since: Tick, policy: BudgetSettings) -> Self {
+        Self { spent: millionths(spent.min(policy.retries.into())), refilling_since }
     }
 
-    pub(crate) fn is_full(&self) -> bool {
-        self.spent == 0
-    }
-
-    pub(crate) fn tokens(&mut self, now: Tick) -> f64 {
-        self.refill(now);
-        (self.capacity() - self.spent) as f64 / TOKEN as f64
-    }
-
-    /// Takes a token for a retry, if there is one.
-    pub(crate) fn take(&mut self, now: Tick) -> bool {
-        self.refill(now);
-        let affordable = self.spent + TOKEN <= self.capacity();
-        if affordable {
-            self.spent += TOKEN;
-        }
-        affordable
-    }
-
-    /// Credits a call that ended done, whose last retry may have taken a token.
-    pub(crate) fn reward(&mut self, took_token: bool) {
-        self.spent = self.spent.saturating_sub(self.per_success + u64::from(took_token) * TOKEN);
-    }
-
-    pub(crate) fn spent_tokens(&self) -> f64 {
+    pub(crate) fn spent(&self) -> f64 {
         self.spent as f64 / TOKEN as f64
     }
 
-    pub(crate) fn set_spent_tokens(&mut self, tokens: f64) {
-        self.spent = millionths(tokens).min(self.capacity());
+    /// Takes a token for a retry, if there is one. It may borrow against the successes of so many
+    /// calls `in_flight`, apart from those that may be retries themselves.
+    pub(crate) fn take(&mut self, in_flight: u32, policy: BudgetSettings, now: Tick) -> bool {
+        self.refill(policy, now);
+        let first_attempts = u64::from(in_flight).saturating_sub(self.spent / TOKEN);
+        let credit = first_attempts * millionths(policy.per_success.min(1.0));
+        let is_affordable = self.spent + TOKEN <= u64::from(policy.retries) * TOKEN + credit;
+        self.spent += u64::from(is_affordable) * TOKEN;
+        is_affordable
     }
 
-    fn capacity(&self) -> u64 {
-        u64::from(self.settings.retries) * TOKEN
+    /// Credits a call that ended done, whose last retry may have taken a token.
+    pub(crate) fn reward(&mut self, took_token: bool, policy: BudgetSettings) {
+        let reward = millionths(policy.per_success) + u64::from(took_token) * TOKEN;
+        self.spent = self.spent.saturating_sub(reward);
     }
 
-    fn refill(&mut self, now: Tick) {
-        if !self.is_full() {
-            let tokens = now.saturating_sub(self.refilling_since) / self.settings.refill;
+    pub(crate) fn refill(&mut self, policy: BudgetSettings, now: Tick) {
+        if self.spent > 0 {
+            let tokens = now.saturating_sub(self.refilling_since) / policy.refill;
             self.spent = self.spent.saturating_sub(tokens.saturating_mul(TOKEN));
-            self.refilling_since += tokens * self.settings.refill;
+            self.refilling_since += tokens * policy.refill;
         }
-        if self.is_full() {
+        if self.spent == 0 {
             self.refilling_since = now;
         }
     }
 }
 
 fn millionths(tokens: f64) -> u64 {
-    (tokens * TOKEN as f64).round() as u64
+    (tokens * TOKEN as f64 + 0.5) as u64
 }

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::Wait;
 use crate::base::step::WaitReason;
 use crate::base::time::{MILLISECOND, NEVER, Nanos, SECOND, Tick};
+use crate::decide::Demand;
 
 /// Ended slots are looked for no more often than this, since that visits every slot.
 const SWEEP: Nanos = 100 * MILLISECOND;
@@ -18,9 +19,23 @@ pub(crate) struct Slot {
     serial: u32,
 }
 
+/// The scope and the route that count a slot among their calls in flight.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Owner {
+    pub scope: u64,
+    pub route: u32,
+}
+
+impl From<&Demand> for Owner {
+    #[inline]
+    fn from(demand: &Demand) -> Self {
+        Self { scope: demand.scope, route: demand.path.route }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 enum Entry {
-    Taken { serial: u32, scope: u64, until: Tick },
+    Taken { serial: u32, owner: Owner, until: Tick },
     Free { next: u32 },
 }
 
@@ -32,7 +47,7 @@ pub(crate) struct Flights {
     taken: u32,
     serial: u32,
     /// No slot ends before this.
-    sweep_at: Tick,
+    pub sweep_at: Tick,
     /// A running mean of the time for which a success holds its slot.
     usual: Option<Nanos>,
 }
@@ -55,10 +70,11 @@ impl Flights {
         self.taken
     }
 
-    pub(crate) fn take(&mut self, scope: u64, until: Tick) -> Slot {
+    #[inline]
+    pub(crate) fn take(&mut self, owner: Owner, until: Tick) -> Slot {
         self.serial = self.serial.wrapping_add(1);
         let slot = Slot { index: self.free, serial: self.serial };
-        let entry = Entry::Taken { serial: slot.serial, scope, until };
+        let entry = Entry::Taken { serial: slot.serial, owner, until };
         match self.entries.get_mut(slot.index as usize) {
             Some(reused @ &mut Entry::Free { next }) => (*reused, self.free) = (entry, next),
             _ => {
@@ -83,6 +99,7 @@ impl Flights {
     }
 
     /// False if the slot has already ended.
+    #[inline]
     pub(crate) fn free(&mut self, slot: Slot) -> bool {
         match self.entries.get_mut(slot.index as usize) {
             Some(entry @ &mut Entry::Taken { serial, .. }) if serial == slot.serial => {
@@ -100,17 +117,17 @@ impl Flights {
         true
     }
 
-    /// Frees the slots that have ended, and names the scope of each.
-    pub(crate) fn sweep(&mut self, now: Tick, mut ended: impl FnMut(u64)) {
+    /// Frees the slots that have ended, and names the owner of each.
+    pub(crate) fn sweep(&mut self, now: Tick, mut ended: impl FnMut(Owner)) {
         if now < self.sweep_at {
             return;
         }
         let mut next = NEVER;
         for index in 0..self.entries.len() {
             match self.entries.get(index) {
-                Some(&Entry::Taken { serial, scope, until }) if until <= now => {
+                Some(&Entry::Taken { serial, owner, until }) if until <= now => {
                     self.free(Slot { index: index as u32, serial });
-                    ended(scope);
+                    ended(owner);
                 }
                 Some(&Entry::Taken { until, .. }) => next = next.min(until),
                 _ => {}

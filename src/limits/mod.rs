@@ -1,37 +1,37 @@
-//! What calls on one key share. Each part is a plain value with no lock of its own, which says how
-//! long a [`Load`] must wait, and takes a send once all of them agree.
+//! The limits that a policy or a server states. Each is a plain value with no lock of its own, which
+//! says how long a [`Load`] must wait, and takes a send once all of them agree.
 
 mod advertised;
-#[allow(dead_code, reason = "only the fleet's driver brings answers")]
-pub(crate) mod allowance;
 mod breaker;
 mod budget;
 mod counter;
 mod flights;
 mod month;
-mod outage;
-mod pacer;
 mod pause;
 mod rate;
 
 use std::iter::Sum;
 use std::ops::{Add, Sub};
 
-pub(crate) use advertised::Counters;
-pub(crate) use breaker::{Breaker, Generation};
+pub(crate) use advertised::{AdvertisedLimits, Tally};
+pub(crate) use breaker::Breaker;
 pub(crate) use budget::Budget;
-pub(crate) use counter::Answered;
-pub(crate) use flights::{Flights, Slot};
+pub(crate) use counter::{Answered, Counter};
+pub(crate) use flights::{Flights, Owner, Slot};
 pub(crate) use month::Month;
-pub(crate) use outage::Outage;
-pub(crate) use pacer::Pacer;
-pub(crate) use pause::{Pause, Probe};
+pub(crate) use pause::Pause;
 pub(crate) use rate::{Rate, Spending};
 
 use crate::base::step::WaitReason;
 use crate::base::stop::{Cause, StopReason};
-use crate::base::time::Nanos;
+use crate::base::time::{MILLISECOND, Nanos};
 use crate::reply::advertised::Unit;
+
+/// Calls on this many different routes are taken to share what they all meet.
+pub(crate) const MANY_ROUTES: usize = 4;
+
+/// What asking a fleet for a send is expected to take.
+pub(crate) const ASKING: Nanos = 50 * MILLISECOND;
 
 /// Some sends, and what they cost together. Sums wrap, so that a difference of totals is right.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -81,13 +81,6 @@ impl Sum for Load {
     }
 }
 
-/// What keeps a call from being sent now.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Blocked {
-    Wait(Wait),
-    Stop(Cause),
-}
-
 /// How long a load must wait, as far as is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Wait {
@@ -115,7 +108,13 @@ impl Wait {
         Some(Self { reason, least: 0, expected: expected.max(1), delay: timeout.max(1) })
     }
 
+    /// Whether it is only for a fleet's answer, which is neither news nor time in the queue.
+    pub(crate) fn is_asking(&self) -> bool {
+        self.reason == WaitReason::Fleet && self.expected <= ASKING
+    }
+
     /// The wait for both. The longer gives its reason, or else the first.
+    #[inline]
     pub(crate) fn both(first: Option<Self>, second: Option<Self>) -> Option<Self> {
         let (Some(a), Some(b)) = (first, second) else { return first.or(second) };
         Some(Self {

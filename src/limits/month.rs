@@ -20,22 +20,26 @@ const REMEMBERED: usize = 2;
 pub(crate) struct Month {
     pub span: Range<i64>,
     pub count: u64,
+    /// The application has set the count, so it is worth keeping even where it stops no call.
+    pub is_set: bool,
     /// The starts of the months that the clock last left, and the counts that it left there.
     pub left_behind: SmallVec<[(i64, u64); REMEMBERED]>,
 }
 
 impl Month {
     pub(crate) fn set(&mut self, count: u64, unix: i64) {
-        *self = Self { span: month_of(unix), count, left_behind: SmallVec::new() };
+        *self = Self { span: month_of(unix), count, ..Self::default() };
     }
 
     /// Moves to the month of `unix`.
+    #[inline]
     pub(crate) fn turn(&mut self, unix: i64) {
         if !(self.span.start.saturating_sub(SLIP)..self.span.end).contains(&unix) {
             self.leave(month_of(unix));
         }
     }
 
+    #[cold]
     fn leave(&mut self, present: Range<i64>) {
         let start = self.span.start;
         if let Some(index) = self.left_behind.iter().position(|left| left.0 == present.start) {
@@ -55,7 +59,7 @@ impl Month {
         } else {
             self.left_behind.retain(|left| left.0 < start);
             self.remember(self.count);
-            self.count = 0;
+            (self.count, self.is_set) = (0, false);
         }
         self.span = present;
     }

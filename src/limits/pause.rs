@@ -1,4 +1,4 @@
-//! The pause that a throttle or a quota reply puts on a scope, or on the whole key.
+//! A time for which the server has asked to be left alone.
 
 use super::Wait;
 use crate::base::step::WaitReason;
@@ -6,17 +6,14 @@ use crate::base::stop::{Cause, StopReason};
 use crate::base::time::{NEVER, Nanos, Tick};
 use crate::policy::Settings;
 
-/// A send that tests whether a long pause still holds. It knows how many pausing replies came before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Probe(u32);
-
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Pause {
     pub throttle_until: Tick,
     pub quota_until: Tick,
     /// The last pausing reply or probe.
     pub last_contact: Tick,
-    pub pausing_replies: u64,
+    /// That was a probe, so no reply has extended the pause since.
+    pub is_probing: bool,
 }
 
 impl Pause {
@@ -43,36 +40,24 @@ impl Pause {
     }
 
     /// A send that is allowed during a pause is a probe.
-    pub(crate) fn send(&mut self, now: Tick) -> Option<Probe> {
-        (now < self.until()).then(|| {
-            self.last_contact = now;
-            Probe(self.pausing_replies as u32)
-        })
-    }
-
-    pub(crate) fn throttle(&mut self, length: Nanos, now: Tick) {
-        self.throttle_until = self.throttle_until.max(now.saturating_add(length));
-        self.note_reply(now);
-    }
-
-    pub(crate) fn spend_quota(&mut self, length: Nanos, now: Tick) {
-        self.quota_until = self.quota_until.max(now.saturating_add(length));
-        self.note_reply(now);
-    }
-
-    fn note_reply(&mut self, now: Tick) {
-        self.last_contact = now;
-        self.pausing_replies = self.pausing_replies.wrapping_add(1);
-    }
-
-    pub(crate) fn probe_done(&mut self, probe: Option<Probe>) {
-        if probe == Some(Probe(self.pausing_replies as u32)) {
-            self.lift();
+    pub(crate) fn send(&mut self, now: Tick) {
+        if now < self.until() {
+            (self.last_contact, self.is_probing) = (now, true);
         }
     }
 
-    pub(crate) fn lift(&mut self) {
-        (self.throttle_until, self.quota_until) = (0, 0);
+    /// Ends the pause, if the send that succeeded was its probe.
+    pub(crate) fn succeed(&mut self, sent: Tick) {
+        if self.is_probing && sent == self.last_contact {
+            *self = Self::default();
+        }
+    }
+
+    /// A later reply never shortens a pause.
+    pub(crate) fn extend(&mut self, length: Nanos, is_quota: bool, now: Tick) {
+        let until = if is_quota { &mut self.quota_until } else { &mut self.throttle_until };
+        *until = now.saturating_add(length).max(*until);
+        (self.last_contact, self.is_probing) = (now, false);
     }
 
     /// Counts time that the monotonic clock slept through. Only the wall clock vouches for it, so a

@@ -82,6 +82,7 @@ impl Rate {
     }
 
     /// How long until the last send of `load` can go, if the others go as soon as they can.
+    #[inline]
     pub(crate) fn wait(&self, load: Load, now: Tick) -> Nanos {
         let RateLimit { amount, span, unit, .. } = self.limit;
         let needed = load.counted_in(unit);
@@ -110,6 +111,7 @@ impl Rate {
         self.spend(load.counted_in(self.limit.unit), now);
     }
 
+    #[inline]
     fn spend(&mut self, amount: u64, now: Tick) {
         let refill = self.limit.burst.map_or(0, |_| self.refill_time(amount));
         match &mut self.spent {
@@ -165,7 +167,12 @@ impl Rate {
 
     /// How much can be taken now.
     pub(crate) fn room(&self, now: Tick) -> u64 {
-        let used = match &self.spent {
+        self.capacity().saturating_sub(self.used(now))
+    }
+
+    /// Rounded up.
+    fn used(&self, now: Tick) -> u64 {
+        match &self.spent {
             Spent::Bucket { full_at, .. } => {
                 let debt = u128::from(full_at.saturating_sub(now)) * u128::from(self.limit.amount);
                 debt.div_ceil(self.limit.span.into()).try_into().unwrap_or(u64::MAX)
@@ -175,13 +182,16 @@ impl Rate {
                     log.partition_point(|&(at, _)| now.saturating_sub(at) >= self.limit.span);
                 log.get(over).map_or(0, |&(_, before)| total.wrapping_sub(before))
             }
-        };
-        self.capacity().saturating_sub(used)
+        }
     }
 
     pub(crate) fn spending(&self, now: Tick) -> Spending {
         let sends = match &self.spent {
-            Spent::Bucket { .. } => vec![(now, self.capacity() - self.room(now))],
+            // Dated so that the part which has refilled already is not lost.
+            Spent::Bucket { full_at, .. } => {
+                let used = self.used(now);
+                vec![(full_at.saturating_sub(self.refill_time(used)).min(now), used)]
+            }
             Spent::Window { log, total } => {
                 let afters = log.iter().skip(1).map(|&(_, before)| before).chain([*total]);
                 let amount =

@@ -1,0 +1,108 @@
+//! The small record that a scope keeps of its latest sends, and of those of its busiest routes.
+//!
+//! It holds no call. It tells a route that works from one that doesn't, and gives a new hold
+//! something to measure.
+
+use crate::base::time::{Nanos, SECOND, Tick};
+use crate::decide::Path;
+use crate::learn::{Evidence, Meter, Refusal};
+
+const MOST_ROUTES: usize = 16;
+/// When one must make room, each of a route's first few sends counts as so much more recent.
+const SENIORITY: Nanos = 10 * SECOND;
+/// A route is well with this much credit. An accepted send adds one, and a refusal takes more away.
+const WELL: u8 = 3;
+const MOST_CREDIT: u8 = 12;
+const PENALTY: u8 = 4;
+
+#[derive(Debug, Default)]
+pub(super) struct Record {
+    pub meter: Meter,
+    pub evidence: Evidence,
+    pub in_flight: u32,
+    /// The path of the last send that was accepted.
+    pub accepted: Option<Path>,
+}
+
+impl Record {
+    #[inline]
+    pub(super) fn send(&mut self, now: Tick) -> u64 {
+        self.in_flight += 1;
+        self.meter.send(now)
+    }
+
+    #[inline]
+    pub(super) fn accept(&mut self, number: u64, path: &Path, sent: Tick) {
+        self.evidence.accept(number, sent);
+        self.accepted = Some(*path);
+    }
+
+    pub(super) fn refuse(&mut self, number: u64, refusal: &Refusal, now: Tick) {
+        // The record may be younger than the send.
+        if number <= self.meter.sends {
+            self.meter.refuse();
+            self.evidence.refuse(number, refusal, now);
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Route {
+    pub id: u32,
+    pub record: Record,
+    credit: u8,
+    /// Whether any of its replies has advertised a limit, once it has had one.
+    pub advertises: Option<bool>,
+}
+
+impl Route {
+    /// A wide hold leaves such a route alone.
+    pub(super) fn is_well(&self) -> bool {
+        self.credit >= WELL
+    }
+
+    /// Once it has been refused, a send that a hold has slowed down says nothing in its favour.
+    pub(super) fn add_credit(&mut self, is_held: bool) {
+        if !is_held || self.record.evidence.at == 0 {
+            self.credit = MOST_CREDIT.min(self.credit + 1);
+        }
+    }
+
+    pub(super) fn take_credit(&mut self, all: bool) {
+        self.credit = if all { 0 } else { self.credit.saturating_sub(PENALTY) };
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Routes(pub Vec<Route>);
+
+impl Routes {
+    #[inline]
+    pub(super) fn get(&self, id: u32) -> Option<&Route> {
+        self.0.iter().find(|route| route.id == id)
+    }
+
+    #[inline]
+    pub(super) fn get_mut(&mut self, id: u32) -> Option<&mut Route> {
+        self.0.iter_mut().find(|route| route.id == id)
+    }
+
+    /// Counts a send, and returns its number in the route.
+    pub(super) fn send(&mut self, id: u32, now: Tick) -> u64 {
+        if let Some(route) = self.get_mut(id) {
+            return route.record.send(now);
+        }
+        let mut route = Route { id, ..Route::default() };
+        let number = route.record.send(now);
+        let standing = |route: &&mut Route| {
+            route.record.meter.last_send + route.record.meter.sends.min(4) * SENIORITY
+        };
+        if self.0.len() < MOST_ROUTES {
+            self.0.reserve_exact(1);
+            self.0.push(route);
+        } else if let Some(least) = self.0.iter_mut().min_by_key(standing) {
+            *least = route;
+        }
+        number
+    }
+}

@@ -1,0 +1,290 @@
+//! What a reply teaches its scope: which calls a hold covers, and which an advertised limit does.
+
+use super::routes::{Record, Route};
+use super::scope::{Scope, covers};
+use super::ticket::Permit;
+use crate::base::time::{Nanos, SECOND, Tick};
+use crate::decide::{Demand, Feedback, Outcome, Path, Pattern};
+use crate::learn::{Coverage, Hold, Learned, Refusal};
+use crate::limits::{AdvertisedLimits, Answered, Counter, Load, MANY_ROUTES};
+use crate::policy::Settings;
+use crate::reply::advertised::{Advertised, Unit};
+
+/// The most holds in a scope, and the most sets of advertised limits. Further routes go without.
+const MOST: usize = 32;
+/// Routes that are refused within this time of each other may have met the same trouble.
+const TOGETHER: Nanos = 10 * SECOND;
+/// So many attempts must be given up on together, to show that a server is swamped.
+const SEVERAL: u32 = 3;
+
+/// A send, and what came of it.
+#[derive(Clone, Copy)]
+pub(crate) struct Settlement<'a> {
+    pub permit: &'a Permit,
+    pub demand: &'a Demand,
+    pub feedback: Feedback,
+    pub advertised: &'a [Advertised],
+}
+
+impl Settlement<'_> {
+    /// Whether its trouble may be that of its route alone.
+    pub(super) fn is_by_route(&self, policy: &Settings) -> bool {
+        policy.by_route && self.demand.path.is_known()
+    }
+}
+
+impl Scope {
+    #[inline(always)]
+    pub(super) fn learn(&mut self, send: &Settlement<'_>, policy: &Settings, now: Tick) {
+        if send.feedback.failure.is_none() && (!send.advertised.is_empty() || self.is_advertising())
+        {
+            self.record_advertised(send, policy, now);
+        }
+        match send.feedback.outcome {
+            Outcome::Accepted => self.accept(send, now),
+            Outcome::Unknown => self.lose(send.permit, &send.demand.path, policy, now),
+            _ => self.refuse(send, policy, now),
+        }
+    }
+
+    fn is_advertising(&self) -> bool {
+        !self.advertised.is_empty()
+    }
+
+    #[inline(always)]
+    fn accept(&mut self, send: &Settlement<'_>, now: Tick) {
+        let (Permit { sent, receipt, .. }, path) = (send.permit, &send.demand.path);
+        let hold = if self.holds.is_empty() { None } else { self.applying(path).hold };
+        self.accepted = (self.accepted.0.wrapping_add(1), now - sent.tick);
+        self.record.accept(receipt.number, path, sent.tick);
+        if let Some(route) = self.routes.get_mut(path.route) {
+            route.record.accept(receipt.number_in_route, path, sent.tick);
+            route.add_credit(hold.is_some());
+            route.advertises.get_or_insert(false);
+        }
+        if let Some(index) = hold {
+            let is_roomy = |it: &Advertised| it.remaining > Some(it.limit.unwrap_or(0.0) / 2.0);
+            let has_room = !send.advertised.is_empty() && send.advertised.iter().all(is_roomy);
+            self.holds[index].accept(receipt.stamp, sent.tick, has_room, now);
+        }
+    }
+
+    pub(super) fn lose(&mut self, permit: &Permit, path: &Path, policy: &Settings, now: Tick) {
+        if let Some(index) = self.applying(path).hold {
+            self.holds[index].lose(permit.receipt.stamp, policy, now);
+        }
+    }
+
+    #[inline(never)]
+    fn refuse(&mut self, send: &Settlement<'_>, policy: &Settings, now: Tick) {
+        let (receipt, path) = (&send.permit.receipt, &send.demand.path);
+        if send.feedback.outcome == Outcome::Swamped && policy.learn.is_some() {
+            self.swamp(send, now);
+        }
+        let Some(refusal) = send.refusal(policy) else { return };
+        self.record.refuse(receipt.number, &refusal, now);
+        if let Some(route) = self.routes.get_mut(path.route) {
+            route.record.refuse(receipt.number_in_route, &refusal, now);
+            route.take_credit(false);
+        }
+        let current = self.applying(path).hold.or_else(|| self.widen_hold(path));
+        let is_settled = |&index: &usize| {
+            self.holds[index].coverage.route.is_none() || !self.holds[index].is_new()
+        };
+        let index = current.filter(is_settled).or_else(|| {
+            let coverage = self.trouble(&refusal, send.is_by_route(policy), now);
+            let coverage = coverage.filter(|it| it.route.is_none() || current.is_none());
+            let Some(index) = coverage.and_then(|it| self.add_hold(it, path)) else {
+                return current;
+            };
+            self.holds[index].begin_episode(&refusal, now);
+            Some(index)
+        });
+        let Some(index) = index else { return };
+        let has_worked = self.has_worked(&self.holds[index], &refusal);
+        self.holds[index].has_worked |= has_worked;
+        self.holds[index].refuse(refusal, policy, now);
+    }
+
+    /// A call that is refused while a gate is shut to its like has met the same trouble.
+    fn widen_hold(&mut self, path: &Path) -> Option<usize> {
+        let is_well = self.routes.get(path.route).is_some_and(Route::is_well);
+        let is_like = |hold: &Hold| hold.coverage.route.map_or(!is_well, |id| id == path.route);
+        let index = self.holds.iter().position(|hold| hold.is_shut() && is_like(hold))?;
+        let pattern = &mut self.holds[index].coverage.pattern;
+        *pattern = pattern.join(Pattern::exactly(path));
+        Some(index)
+    }
+
+    /// The calls that the evidence says to hold, if any.
+    fn trouble(&self, refusal: &Refusal, by_route: bool, now: Tick) -> Option<Coverage> {
+        let is_shown = |it: &Record| refusal.stated_cap.is_some() || it.evidence.is_enough(refusal);
+        if !by_route {
+            return is_shown(&self.record).then(Coverage::default);
+        }
+        let is_held =
+            |id| self.holds.iter().any(|it| it.coverage.route == Some(id) && !it.is_new());
+        let troubled = self.routes.0.iter().filter(|route| {
+            !route.is_well() && now - route.record.evidence.at < TOGETHER && !is_held(route.id)
+        });
+        if is_shown(&self.record) && troubled.clone().count() >= MANY_ROUTES {
+            let patterns = troubled.map(|route| route.record.evidence.pattern);
+            let pattern = patterns.fold(Pattern::exactly(&refusal.path), Pattern::join);
+            return Some(Coverage { route: None, pattern });
+        }
+        let route = self.routes.get(refusal.path.route).filter(|route| is_shown(&route.record))?;
+        Some(Coverage { route: Some(route.id), pattern: route.record.evidence.pattern })
+    }
+
+    /// Returns its index, unless it can't be added.
+    fn add_hold(&mut self, coverage: Coverage, path: &Path) -> Option<usize> {
+        self.routes.get_mut(path.route).into_iter().for_each(|route| route.take_credit(true));
+        if self.holds.len() >= MOST || self.holds.iter().any(|it| it.coverage == coverage) {
+            return None;
+        }
+        let route = coverage.route.and_then(|id| self.routes.get(id));
+        let Record { meter, evidence, .. } = route.map_or(&self.record, |route| &route.record);
+        self.last_id += 1;
+        let hold = Hold::new(self.last_id, coverage, meter.clone(), evidence);
+        if coverage.route.is_none() {
+            // These routes only showed the same trouble a moment sooner.
+            self.holds.retain(|hold| hold.coverage.route.is_none() || !hold.is_new());
+        }
+        let index = if coverage.route.is_some() { 0 } else { self.holds.len() };
+        self.holds.insert(index, hold);
+        Some(index)
+    }
+
+    /// Whether a call that the hold covers has been accepted. Against refusals, so has one that is
+    /// still out when a later probe has come back.
+    fn has_worked(&self, hold: &Hold, refusal: &Refusal) -> bool {
+        let is_covered = |path: Path| covers(hold, &path, self.routes.get(path.route));
+        let records = self.routes.0.iter().map(|route| &route.record).chain([&self.record]);
+        let is_still_out = refusal.outcome == Outcome::Refused
+            && refusal.send.hold == hold.id
+            && refusal.send.others > 0
+            && self.in_flight_under(hold) > 0;
+        is_still_out || records.filter_map(|record| record.accepted).any(is_covered)
+    }
+
+    /// Sets a cap, if the server finished others while it gave up on several. A quick failure has not queued.
+    fn swamp(&mut self, send: &Settlement<'_>, now: Tick) {
+        let (took, receipt) = (now - send.permit.sent.tick, &send.permit.receipt);
+        let ((accepted, success_took), (count, last)) = (self.accepted, self.swamped);
+        if took <= success_took {
+            return;
+        }
+        self.swamped = (if now - last < took { count.saturating_add(1) } else { 1 }, now);
+        let (finished, path) = (accepted.wrapping_sub(receipt.accepted), &send.demand.path);
+        if self.swamped.0 >= SEVERAL
+            && finished > 0
+            && (finished / 2).max(1) <= receipt.stamp.others
+            && let Some(index) =
+                self.applying(path).hold.or_else(|| self.add_hold(Coverage::default(), path))
+        {
+            self.holds[index].swamp(finished, took, now);
+        }
+    }
+
+    /// Starts from what was learned elsewhere, or earlier.
+    pub(crate) fn adopt(&mut self, learned: &Learned, now: Tick) {
+        if let Some(index) = self.add_hold(learned.coverage, &Path::default()) {
+            self.holds[index].adopt(learned, now);
+        }
+    }
+
+    #[inline(never)]
+    fn record_advertised(&mut self, send: &Settlement<'_>, policy: &Settings, now: Tick) {
+        let (Settlement { permit, feedback, advertised, .. }, path) = (*send, &send.demand.path);
+        let (own, is_refused) =
+            (Load::one(send.demand.cost), feedback.outcome != Outcome::Accepted);
+        let mut answered = Answered {
+            number: permit.receipt.number,
+            sent: permit.sent.tick,
+            own,
+            since: Load::default(),
+            others: 0,
+            is_refused,
+            hint: feedback.hint.filter(|_| is_refused),
+        };
+        let index = match advertised.iter().any(Counter::can_follow) {
+            true => self.limits_for(send, &answered, policy),
+            false => self.applying(path).advertised,
+        };
+        let Some(index) = index else { return };
+        let (record, is_wide) = (self.record_for(index, path), self.advertised[index].is_wide());
+        let number = if is_wide { answered.number } else { permit.receipt.number_in_route };
+        let calls = record.meter.sends.saturating_sub(number);
+        answered.since = Load { calls, cost: calls.wrapping_mul(own.cost) };
+        answered.others = record.in_flight;
+        self.advertised[index].record(advertised, path, answered, permit.receipt.tally, now);
+    }
+
+    /// Finds or makes the advertised limits that a reply speaks of, and puts its route under them.
+    fn limits_for(
+        &mut self,
+        send: &Settlement<'_>,
+        answered: &Answered,
+        policy: &Settings,
+    ) -> Option<usize> {
+        let (path, by_route) = (&send.demand.path, send.is_by_route(policy));
+        self.routes.get_mut(path.route).into_iter().for_each(|it| it.advertises = Some(true));
+        let agree = |limits: &AdvertisedLimits| match by_route {
+            true => limits.agree_with(send.advertised, path, answered),
+            false if path.is_known() => !limits.is_named_otherwise(send.advertised),
+            false => limits.covers(path),
+        };
+        let current = self.advertised.iter().position(|limits| limits.covers(path));
+        if current.is_some_and(|index| agree(&self.advertised[index])) {
+            return current;
+        }
+        let other = self.advertised.iter().position(agree);
+        current.into_iter().for_each(|index| self.advertised[index].remove_route(path));
+        if let Some(index) = other {
+            self.advertised[index].add_route(path);
+            return other;
+        }
+        (self.advertised.len() < MOST).then(|| {
+            self.last_id += 1;
+            let is_own = by_route || path.is_known() && self.is_advertising();
+            let index = if is_own { 0 } else { self.advertised.len() };
+            self.advertised
+                .insert(index, AdvertisedLimits::new(self.last_id, is_own.then_some(path)));
+            index
+        })
+    }
+
+    /// Whether a reply names another counter than the one that most of the scope's replies do.
+    pub(super) fn names_other_counter(&self, adverts: &[Advertised]) -> bool {
+        let usual = self.advertised.iter().max_by_key(|limits| limits.replies);
+        usual.is_some_and(|usual| usual.is_named_otherwise(adverts))
+    }
+}
+
+impl Settlement<'_> {
+    /// `None` if the policy infers nothing from such a reply.
+    fn refusal(&self, policy: &Settings) -> Option<Refusal> {
+        let Feedback { outcome, hint, failure, .. } = self.feedback;
+        // A breaker is there to fail fast.
+        let holds_outages = policy.outage.is_some() && policy.breaker.is_none();
+        let outcome = match outcome {
+            Outcome::Refused => policy.learn.map(|_| outcome)?,
+            _ if !holds_outages => return None,
+            Outcome::Overloaded if policy.learn.is_some() => outcome,
+            _ => Outcome::Down,
+        };
+        let is_refused = outcome == Outcome::Refused;
+        let caps = self.advertised.iter().filter(|it| is_refused && it.unit == Unit::InFlight);
+        Some(Refusal {
+            outcome,
+            send: self.permit.receipt.stamp,
+            sent: self.permit.sent.tick,
+            path: self.demand.path,
+            is_response: failure.is_none(),
+            // An outage is not to be prolonged by a hint that no call would wait out.
+            hint: hint.map(|hint| if is_refused { hint } else { hint.min(policy.max_wait) }),
+            pauses_scope: is_refused && !self.is_by_route(policy),
+            stated_cap: caps.filter_map(|advert| advert.limit).map(|limit| limit as u32).min(),
+        })
+    }
+}

@@ -1,0 +1,135 @@
+//! The gate of a hold: shut while the server refuses or is down, and opened by a probe.
+
+use super::Refusal;
+use crate::base::step::WaitReason;
+use crate::base::time::{NEVER, Nanos, SECOND, Tick};
+use crate::decide::Outcome;
+use crate::limits::Wait;
+use crate::policy::Settings;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum State {
+    #[default]
+    Open,
+    /// The next send, from then on, is a probe.
+    Shut { until: Tick },
+    /// A probe is out. Against refusals it counts as accepted by then; in an outage it has timed out.
+    Probing { until: Tick },
+    /// Patience has run out, and calls go on as in a plain loop until one is accepted.
+    GivenUp,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Gate {
+    pub state: State,
+    /// When it was shut.
+    pub since: Tick,
+    /// The server seems to be down, so only an answer opens the gate.
+    pub is_outage: bool,
+    /// How many probes there have been since it was shut, and the number of the last.
+    pub probes: u32,
+    pub probe: u64,
+    gives_up: Tick,
+}
+
+impl Gate {
+    pub(super) fn is_shut(&self) -> bool {
+        matches!(self.state, State::Shut { .. } | State::Probing { .. })
+    }
+
+    pub(super) fn advance(&mut self, now: Tick) {
+        self.state = match self.state {
+            _ if self.is_outage && self.is_shut() && now >= self.gives_up => State::GivenUp,
+            State::Probing { until } if now >= until && self.is_outage => State::Shut { until },
+            State::Probing { until } if now >= until => State::Open,
+            state => state,
+        };
+    }
+
+    /// The wait for the last of so many sends.
+    pub(super) fn wait(&self, sends: u64, now: Tick) -> Option<Wait> {
+        let (reason, ends) = match self.is_outage {
+            true => (WaitReason::Outage, self.gives_up),
+            false => (WaitReason::Learned, NEVER),
+        };
+        let (State::Shut { until } | State::Probing { until }) = self.state else { return None };
+        let left = until.min(ends).saturating_sub(now);
+        match self.state {
+            State::Shut { .. } if sends == 1 => Wait::about(left, reason),
+            State::Shut { .. } => Wait::for_reply(left.max(SECOND), ends - now, reason),
+            _ => Wait::for_reply(left.min(SECOND), left, reason),
+        }
+    }
+
+    /// Whether its time came long ago with no call waiting, so that there is no crowd to hold.
+    pub(super) fn is_deserted(&self, now: Tick) -> bool {
+        let State::Shut { until } = self.state else { return false };
+        now.saturating_sub(until) > until.saturating_sub(self.since).max(SECOND)
+    }
+
+    /// Records a probe, whose refusal would come back within `time`.
+    pub(super) fn send_probe(&mut self, number: u64, time: Nanos, now: Tick) {
+        (self.probes, self.probe) = (self.probes.saturating_add(1), number);
+        self.state = State::Probing { until: now.saturating_add(time) };
+    }
+
+    /// Keeps it shut after a refusal, or gives up. The server has been shut for a `window` before,
+    /// and `has_worked` if it has ever accepted a call like this one.
+    pub(super) fn refuse(
+        &mut self,
+        refusal: &Refusal,
+        window: Nanos,
+        has_worked: bool,
+        policy: &Settings,
+        now: Tick,
+    ) {
+        let is_probe = self.probes > 0 && refusal.send.number == self.probe;
+        self.gives_up = self.since.saturating_add(patience(refusal, has_worked, policy));
+        if is_probe && now >= self.gives_up {
+            self.state = State::GivenUp;
+            return;
+        }
+        let hint = refusal.hint.filter(|&hint| hint <= policy.max_wait).unwrap_or(0);
+        let spacing = self.spacing(window, hint > 0, policy, now);
+        let next = now.saturating_add(spacing).min(self.gives_up).max(now + hint);
+        self.state = match self.state {
+            State::Shut { until } => State::Shut { until: until.max(next) },
+            State::Probing { .. } if !is_probe => self.state,
+            _ => State::Shut { until: next },
+        };
+    }
+
+    /// Takes the end of a send that brought no news, in case it was the probe of an outage.
+    pub(super) fn lose(&mut self, number: u64, policy: &Settings, now: Tick) {
+        if self.is_outage && self.is_shut() && self.probes > 0 && number == self.probe {
+            self.state = State::Shut { until: now + self.spacing(0, false, policy, now) };
+        }
+    }
+
+    /// The time between probes grows with the time for which the server has been shut, now or before.
+    fn spacing(&self, window: Nanos, has_hint: bool, policy: &Settings, now: Tick) -> Nanos {
+        let (backoff, shut) = (policy.backoff, now - self.since);
+        let least = |retry| backoff.least(backoff.before_retry(retry)).max(SECOND / 10);
+        match self.is_outage {
+            true => (shut / 4).min(backoff.max).max(least(1)),
+            false if has_hint => (shut / 8).max(least(self.probes + 1)),
+            false => {
+                (shut / 8).max(least(self.probes + 1)).max((window / 16) << self.probes.min(2))
+            }
+        }
+    }
+}
+
+/// How long a gate stays shut. A server that has never taken such a call gets as long as one
+/// call's own retries would give it.
+fn patience(refusal: &Refusal, has_worked: bool, policy: &Settings) -> Nanos {
+    let longest = match refusal.outcome {
+        Outcome::Refused => policy.max_wait,
+        _ => policy.outage.map_or(0, |outage| outage.hold),
+    };
+    if has_worked || policy.patient && refusal.is_response {
+        return longest;
+    }
+    let wait = |retry| policy.backoff.before_retry(retry).max(refusal.hint.unwrap_or(0));
+    (1..policy.max_attempts.min(32)).map(wait).fold(0, Nanos::saturating_add).min(longest)
+}

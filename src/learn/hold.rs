@@ -1,0 +1,320 @@
+//! A hold: a gate, and the pace and cap that its episodes have taught.
+
+use super::cap::Cap;
+use super::episode::{Episode, Limits};
+use super::evidence::Evidence;
+use super::gate::{Gate, State};
+use super::meter::Meter;
+use super::pace::Pace;
+use super::{Coverage, Learned, Refusal, Stamp};
+use crate::base::step::WaitReason;
+use crate::base::stop::Cause;
+use crate::base::time::{Nanos, SECOND, Tick};
+use crate::decide::Outcome;
+use crate::limits::{Flights, Pause, Wait};
+use crate::policy::Settings;
+
+/// New limits may still be too high, until so many sends have passed under them.
+const PROOF: u64 = 5;
+/// After so many refusals, each at a lower pace than the last, slowing down is seen to be no help.
+const FUTILE: u32 = 3;
+/// A hold that has proved nothing is dropped once it has held no call for this long.
+const LINGER: Nanos = 10 * SECOND;
+/// Room in an advertised limit overrules a pace that has not been refused for this long.
+const OVERRULE: Nanos = 30 * SECOND;
+
+#[derive(Debug)]
+pub(crate) struct Hold {
+    pub id: u32,
+    pub coverage: Coverage,
+    /// The server has accepted a call that it covers.
+    pub has_worked: bool,
+    gate: Gate,
+    /// A hint that is too long to wait out.
+    long_hint: Pause,
+    limits: Limits,
+    /// The latest episode, and what its replies were.
+    episode: Option<(Episode, Outcome)>,
+    meter: Meter,
+    /// Of the sends since the gate last opened.
+    evidence: Evidence,
+    /// The most in flight since then.
+    peak: u32,
+    /// The paces at which the first and the lowest of some falling episodes began, and their number.
+    fall: (f64, f64, u32),
+    /// Some refusals come whatever the pace, so one alone shuts no gate.
+    is_noisy: bool,
+    /// How long a refusal takes to come back, at most.
+    trip: Nanos,
+    /// When it last met a refusal, or held a call.
+    used: Tick,
+}
+
+impl Hold {
+    /// `meter` has counted the sends so far, of which `evidence` has those that were refused.
+    pub(crate) fn new(id: u32, coverage: Coverage, meter: Meter, evidence: &Evidence) -> Self {
+        Self {
+            id,
+            coverage,
+            has_worked: false,
+            gate: Gate::default(),
+            long_hint: Pause::default(),
+            limits: Limits::default(),
+            episode: None,
+            meter,
+            evidence: Evidence::default(),
+            peak: u32::MAX,
+            fall: (0.0, 0.0, 0),
+            is_noisy: evidence.shows_noise(),
+            trip: 0,
+            used: evidence.at,
+        }
+    }
+
+    pub(crate) fn adopt(&mut self, learned: &Learned, now: Tick) {
+        self.limits.pace = learned.rate.map(|rate| Pace::given(rate, now));
+        self.limits.cap = learned.cap.map(Cap::given);
+        (self.used, self.has_worked) = (learned.at, true);
+    }
+
+    pub(crate) fn learned(&self) -> Option<Learned> {
+        let rate = self.limits.pace.filter(|pace| !pace.is_slow_start()).map(|pace| pace.rate);
+        let (cap, coverage, at) = (self.cap(), self.coverage, self.used);
+        (rate.is_some() || cap.is_some()).then_some(Learned { coverage, rate, cap, at })
+    }
+
+    pub(crate) fn cap(&self) -> Option<u32> {
+        Some(self.limits.cap?.most)
+    }
+
+    pub(crate) fn has_given_up(&self) -> bool {
+        self.gate.state == State::GivenUp
+    }
+
+    pub(crate) fn is_shut(&self) -> bool {
+        self.gate.is_shut()
+    }
+
+    /// Whether the gate has never opened.
+    pub(crate) fn is_new(&self) -> bool {
+        self.is_shut() && self.gate.probe == 0
+    }
+
+    pub(crate) fn outage_for(&self, now: Tick) -> Option<Nanos> {
+        (self.gate.is_outage && self.gate.state != State::Open).then(|| now - self.gate.since)
+    }
+
+    /// Brings it up to the present. False if the trouble has passed, so that it can be dropped.
+    pub(crate) fn advance(&mut self, policy: &Settings, now: Tick) -> bool {
+        self.gate.advance(now);
+        let is_proven = self.limits.pace.is_some_and(|pace| pace.is_proven() && !self.is_noisy);
+        let forget = policy.learn.map_or(60 * LINGER, |learn| learn.forget);
+        let (since, memory) = match self.gate.state {
+            State::Shut { until } | State::Probing { until } => (until, forget),
+            State::Open if !is_proven && self.cap().is_none() => (self.used, LINGER.min(forget)),
+            State::Open | State::GivenUp => (self.used, forget),
+        };
+        let turn = self.limits.pace.map_or(0, |pace| pace.wait(1, since));
+        now.saturating_sub(since.max(self.long_hint.until())) <= memory.saturating_add(turn)
+    }
+
+    pub(crate) fn stop(&self, policy: &Settings, now: Tick) -> Option<Cause> {
+        self.long_hint.stop(policy, now)
+    }
+
+    /// The wait for the last of so many sends.
+    pub(crate) fn wait(
+        &self,
+        sends: u64,
+        in_flight: u32,
+        flights: &Flights,
+        policy: &Settings,
+        now: Tick,
+    ) -> Option<Wait> {
+        let mut wait = Wait::both(self.gate.wait(sends, now), self.long_hint.wait(policy, now));
+        if self.has_given_up() {
+            return wait;
+        }
+        // The gate alone spaces the probes.
+        if let Some(pace) = self.limits.pace.filter(|_| !self.is_shut() || sends > 1) {
+            let is_recovering = self.gate.is_outage && pace.is_slow_start();
+            let reason = if is_recovering { WaitReason::Outage } else { WaitReason::Learned };
+            wait = Wait::both(wait, Wait::about(pace.wait(sends, now), reason));
+        }
+        let slots = u64::from(in_flight) + sends;
+        Wait::both(
+            wait,
+            self.cap().and_then(|it| flights.wait(slots, it, WaitReason::Learned, now)),
+        )
+    }
+
+    /// If the next send is likelier than most to be refused: how many probes came before it, if it
+    /// is one.
+    pub(crate) fn risk(&self) -> Option<Option<u32>> {
+        let is_above_measured = match self.limits.cap {
+            Some(cap) => cap.is_on_trial(),
+            None => self.limits.pace.is_some_and(|pace| pace.is_above_measured()),
+        };
+        match self.gate.state {
+            State::Shut { .. } => Some(Some(self.gate.probes)),
+            State::GivenUp => None,
+            _ => (is_above_measured || self.meter.sends < self.gate.probe + PROOF).then_some(None),
+        }
+    }
+
+    /// Takes a send that [`wait`](Self::wait) has allowed, and completes its stamp.
+    pub(crate) fn send(&mut self, stamp: &mut Stamp, timeout: Nanos, now: Tick) {
+        let mark = self.meter.mark(now);
+        let is_stated = self.episode.is_some_and(|(episode, _)| episode.names_cap());
+        if !stamp.waited && !is_stated && self.gate.is_deserted(now) {
+            self.gate.state = State::Open;
+        }
+        self.long_hint.send(now);
+        if let (State::Shut { .. }, Some((episode, _))) = (self.gate.state, &self.episode) {
+            let time = if self.gate.is_outage { timeout } else { self.trip + self.trip / 4 };
+            if !self.gate.is_outage {
+                self.limits = episode.limits_after(mark, &self.meter, self.trip);
+                self.limits.pace.iter_mut().filter(|_| self.is_noisy).for_each(Pace::loosen);
+            }
+            // A probe starts no burst.
+            self.meter.last_send = now;
+            self.gate.send_probe(self.meter.sends + 1, time, now);
+            (self.evidence, self.peak, self.used) = (Evidence::default(), 0, now);
+        } else if self.limits.window > 0 {
+            self.limits.anchor(mark);
+        }
+        let waited = stamp.waited && !self.is_shut();
+        if self.limits.pace.as_mut().is_some_and(|pace| pace.take(waited, self.trip, now)) {
+            self.used = now;
+        }
+        if let Some(cap) =
+            self.limits.cap.as_mut().filter(|it| waited && stamp.others + 1 >= it.most)
+        {
+            cap.raise(now);
+            self.used = now;
+        }
+        (stamp.hold, stamp.number) = (self.id, self.meter.send(now));
+        // A call in flight need not be at the server, so a few too many may get through.
+        stamp.is_peak = stamp.others + (stamp.others / 4).min(2) >= self.peak;
+        self.peak = self.peak.max(stamp.others + 1);
+    }
+
+    /// Takes an accepted send, whose reply may say that an advertised limit `has_room`.
+    pub(crate) fn accept(&mut self, send: Stamp, sent: Tick, has_room: bool, now: Tick) {
+        let number = self.number_of(send);
+        self.has_worked = true;
+        self.evidence.accept(number, sent);
+        self.long_hint.succeed(sent);
+        self.limits.cap.iter_mut().for_each(|cap| cap.note_success(now - sent));
+        let may_be_limit = matches!(self.episode, Some((_, Outcome::Overloaded)));
+        match self.gate.state {
+            // It takes some calls and fails others, so it is not down: it has a limit.
+            State::Shut { .. } if may_be_limit => self.gate.is_outage = false,
+            State::Shut { .. } | State::Probing { .. } if self.gate.is_outage => self.recover(now),
+            State::Probing { .. } if number == self.gate.probe => self.gate.state = State::Open,
+            State::GivenUp => {
+                self.limits.pace = None;
+                self.recover(now);
+            }
+            State::Open if has_room && now - self.gate.since > OVERRULE => {
+                self.limits.pace.iter_mut().for_each(Pace::loosen);
+            }
+            _ => {}
+        }
+    }
+
+    fn recover(&mut self, now: Tick) {
+        if !self.limits.pace.is_some_and(|pace| pace.is_proven()) {
+            self.limits.start_slowly(self.meter.mark(now), self.trip);
+        }
+        (self.gate.state, self.gate.probe) = (State::Open, self.meter.sends);
+        (self.episode, self.evidence, self.used) = (None, Evidence::default(), now);
+    }
+
+    /// Takes the end of a send that brought no news of the server.
+    pub(crate) fn lose(&mut self, send: Stamp, policy: &Settings, now: Tick) {
+        self.gate.lose(self.number_of(send), policy, now);
+    }
+
+    /// Takes a send that was refused or failed.
+    pub(crate) fn refuse(&mut self, mut refusal: Refusal, policy: &Settings, now: Tick) {
+        let number = self.number_of(refusal.send);
+        refusal.send.number = number;
+        self.meter.refuse();
+        (self.trip, self.used) = ((now - refusal.sent).max(self.trip - self.trip / 8), now);
+        match self.gate.state {
+            State::GivenUp => return,
+            State::Open if number < self.gate.probe => return,
+            // The probe was refused after all, so the episode goes on.
+            State::Open if number == self.gate.probe && self.episode.is_some() => {}
+            State::Open => match self.is_new_episode(&refusal, now) {
+                true => self.begin_episode(&refusal, now),
+                false => return,
+            },
+            State::Shut { .. } | State::Probing { .. } => {}
+        }
+        let Some((episode, _)) = &mut self.episode else { return };
+        episode.add(&refusal);
+        self.gate.refuse(&refusal, episode.window(), self.has_worked, policy, now);
+        if let Some(hint) = refusal.hint.filter(|&hint| hint > policy.max_wait)
+            && refusal.outcome == Outcome::Refused
+        {
+            self.long_hint.extend(hint, false, now);
+        }
+    }
+
+    /// One refusal is enough where a limit that its like has taught held the send back.
+    fn is_new_episode(&mut self, refusal: &Refusal, now: Tick) -> bool {
+        self.evidence.refuse(refusal.send.number, refusal, now);
+        let is_like = self.episode.is_none_or(|(_, outcome)| outcome == refusal.outcome);
+        let is_at_limit = refusal.may_be_limit() && is_like && refusal.send.waited;
+        let is_expected = is_at_limit && self.learned().is_some() && !self.is_noisy;
+        refusal.stated_cap.is_some()
+            || self.evidence.is_enough(refusal)
+            || is_expected && self.slowing_helps(now)
+    }
+
+    /// A real limit is found in a step or two. Where ever lower paces are refused, the first is restored.
+    fn slowing_helps(&mut self, now: Tick) -> bool {
+        let Some(pace) = &mut self.limits.pace else { return true };
+        let (first, lowest, count) = self.fall;
+        self.fall = match pace.rate {
+            rate if rate < 0.92 * lowest => (first, rate, count + 1),
+            rate if rate < first && count > 0 && rate < 1.2 * lowest => self.fall,
+            rate => (rate, rate, 0),
+        };
+        if self.fall.2 > FUTILE {
+            *pace = Pace::given(first, now);
+            pace.loosen();
+            (self.is_noisy, self.fall) = (true, (0.0, 0.0, 0));
+        }
+        !self.is_noisy
+    }
+
+    /// Shuts the gate. Follow it with [`refuse`](Self::refuse).
+    pub(crate) fn begin_episode(&mut self, refusal: &Refusal, now: Tick) {
+        let had_limit = self.learned().is_some()
+            && matches!(self.episode, Some((_, outcome)) if outcome == refusal.outcome);
+        self.gate.is_outage = match refusal.outcome {
+            Outcome::Refused => false,
+            outcome => outcome != Outcome::Overloaded || !had_limit,
+        };
+        (self.gate.state, self.gate.since, self.gate.probes) = (State::Shut { until: now }, now, 0);
+        self.episode = Some((Episode::new(self.limits, self.peak, *refusal), refusal.outcome));
+    }
+
+    /// Lowers the cap, for a server that `finished` so many calls while it failed to finish one that
+    /// it had for `took`.
+    pub(crate) fn swamp(&mut self, finished: u32, took: Nanos, now: Tick) {
+        let cap = Cap::swamped(finished, took);
+        if self.limits.cap.is_none_or(|old| cap.most < old.most) {
+            self.limits.cap = Some(cap);
+        }
+        self.used = now;
+    }
+
+    /// A send that was made before the hold comes before all of its own.
+    fn number_of(&self, send: Stamp) -> u64 {
+        if send.hold == self.id { send.number } else { 0 }
+    }
+}
