@@ -123,7 +123,8 @@ impl Retrier {
             return Cow::Borrowed(self);
         }
         let mut labelled = self.labelled();
-        let Labelled { keys, limits, made, .. } = &mut *labelled;
+        let labelled = &mut *labelled;
+        let Labelled { keys, limits, made, .. } = labelled;
         let key = keys.entry(label).or_insert_with(|| {
             let seed = self.lock().draw(0, u64::MAX);
             let key = Self::with_label(self.policy().clone(), seed, label);
@@ -132,6 +133,8 @@ impl Retrier {
             limits
                 .iter()
                 .for_each(|limits| key.lock().set_limits(limits.settings(), self.settings()));
+            #[cfg(feature = "fleet")]
+            labelled.on_new_key.iter().for_each(|visit| visit(&key));
             key
         });
         let key = key.clone();

@@ -58,7 +58,7 @@ pub struct Driver {
     retrier: Retrier,
     hook: Option<Hook>,
     #[cfg(feature = "fleet")]
-    member: Option<Arc<fleet::Member>>,
+    fleet: Option<Arc<fleet::Fleet>>,
 }
 
 impl Driver {
@@ -86,7 +86,7 @@ impl Driver {
     }
 
     /// The key's counters and limits at present. In a fleet it asks the store for the month's
-    /// count and the pause, and blocks for up to half a second.
+    /// count and the pause, and blocks for up to the store's timeout.
     pub fn usage(&self) -> Usage {
         #[cfg(feature = "fleet")]
         self.catch_up_with_fleet();
@@ -105,14 +105,14 @@ impl Driver {
     }
 
     /// Sets this month's count, from the API's own usage figures for instance. In a fleet it sets
-    /// the store's too, and blocks for up to half a second.
+    /// the store's too, and blocks for up to the store's timeout.
     pub fn set_month_count(&self, count: u64) {
         self.retrier.set_month_count(count, tokio_now());
         #[cfg(feature = "fleet")]
         self.catch_up_with_fleet();
     }
 
-    /// Ends the key's pause. In a fleet it ends the store's too, and blocks for up to half a second.
+    /// Ends the key's pause. In a fleet it ends the store's too, and blocks for up to the store's timeout.
     pub fn lift_pause(&self) {
         self.retrier.lift_pause();
         #[cfg(feature = "fleet")]
@@ -155,7 +155,7 @@ impl From<Retrier> for Driver {
             retrier,
             hook: None,
             #[cfg(feature = "fleet")]
-            member: None,
+            fleet: None,
         }
     }
 }

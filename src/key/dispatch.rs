@@ -6,13 +6,13 @@ use crate::base::stop::{Cause, StopReason};
 use crate::base::table::mix;
 use crate::base::time::Tick;
 use crate::decide::Demand;
-use crate::limits::{Load, Wait};
+use crate::limits::{Load, Pause, Wait};
 use crate::policy::Settings;
 
 /// What a call must wait for.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Turn {
-    pub lane: LaneId,
+pub(crate) struct Turn {
+    pub(super) lane: LaneId,
     /// What holds only its lane, and what holds the whole key.
     pub in_lane: Option<Wait>,
     pub in_key: Option<Wait>,
@@ -20,8 +20,26 @@ pub(super) struct Turn {
 
 impl Turn {
     #[inline]
-    pub(super) fn wait(&self) -> Option<Wait> {
+    pub(crate) fn wait(&self) -> Option<Wait> {
         Wait::both(self.in_key, self.in_lane)
+    }
+
+    /// Adds the wait for the pause with this `id`, and says whether there is one; or stops the call.
+    pub(crate) fn check_pause(
+        &mut self,
+        id: u64,
+        pause: &Pause,
+        policy: &Settings,
+        now: Tick,
+    ) -> Result<bool, Cause> {
+        pause.stop(policy, now).map_or(Ok(()), Err)?;
+        let Some(wait) = pause.wait(policy, now) else { return Ok(false) };
+        let part = if id == 0 { &mut self.in_key } else { &mut self.in_lane };
+        *part = Wait::both(*part, Some(wait));
+        if id != 0 && id != self.lane.0 {
+            self.lane.1 = id;
+        }
+        Ok(true)
     }
 }
 
@@ -59,10 +77,8 @@ impl Key {
             let wait = scope.wait(applying, demand, load, &self.limits.flights, policy, now)?;
             turn.in_lane = Wait::both(turn.in_lane, wait);
         }
-        if let Some(outside) = &mut self.outside {
-            turn.in_lane =
-                Wait::both(turn.in_lane, outside.wait_in_lane(demand, started, policy, now)?);
-            turn.in_key = Wait::both(turn.in_key, outside.wait(load, turn.wait().is_some(), now));
+        if let Some(outside) = &self.outside {
+            outside.check(demand, started, load, &mut turn, policy, self.now)?;
         }
         Ok(turn)
     }
@@ -86,13 +102,8 @@ impl Key {
         policy: &Settings,
     ) -> Result<(), Cause> {
         for id in pause_ids(demand) {
-            let Some(pause) = self.pauses.get(&id) else { continue };
-            pause.stop(policy, self.now.tick).map_or(Ok(()), Err)?;
-            let Some(wait) = pause.wait(policy, self.now.tick) else { continue };
-            let part = if id == 0 { &mut turn.in_key } else { &mut turn.in_lane };
-            *part = Wait::both(*part, Some(wait));
-            if id != 0 && id != demand.scope {
-                turn.lane.1 = id;
+            if let Some(pause) = self.pauses.get(&id) {
+                turn.check_pause(id, pause, policy, self.now.tick)?;
             }
         }
         Ok(())

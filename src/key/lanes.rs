@@ -124,6 +124,12 @@ impl Lanes {
         self.get(id).is_some_and(|lane| lane.held_until.is_none())
     }
 
+    /// How many calls are in line in each open lane.
+    #[cfg(feature = "fleet")]
+    pub(super) fn open_lengths(&self) -> impl Iterator<Item = u64> {
+        self.open.iter().map(|(_, id)| self.lanes[id].load.calls)
+    }
+
     /// The first call of any open lane.
     pub(super) fn first(&self) -> Option<Place> {
         Some(self.open.first()?.0)

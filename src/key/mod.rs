@@ -7,6 +7,8 @@
 mod admit;
 mod clocks;
 mod dispatch;
+#[cfg(feature = "fleet")]
+pub(crate) mod fleet;
 mod lanes;
 mod limits;
 mod origins;
@@ -24,6 +26,7 @@ use std::mem;
 use std::task::Waker;
 
 pub(crate) use admit::Blocked;
+pub(crate) use dispatch::Turn;
 use limits::KeyLimits;
 use origins::Origins;
 use outside::{Event, Outside};
@@ -157,8 +160,8 @@ impl Key {
     }
 
     #[inline]
-    fn tell_outside(&mut self, event: Event<'_>) {
-        if let Some(outside) = &mut self.outside {
+    pub(crate) fn tell_outside(&self, event: Event<'_>) {
+        if let Some(outside) = &self.outside {
             outside.record(event, self.now);
         }
     }

@@ -1,33 +1,31 @@
 //! The hook for a limit that is kept outside the key, as a fleet's is.
 
-use std::any::Any;
 use std::fmt::Debug;
 
-use super::Usage;
+use super::{Turn, Usage};
 use crate::base::stop::Cause;
 use crate::base::time::{Now, Tick};
 use crate::decide::{Demand, Feedback};
-use crate::limits::{Load, Pause, Wait};
+use crate::limits::{Load, Pause};
 use crate::policy::Settings;
 
 /// Its methods run under the key's lock, so they do no IO.
-pub(crate) trait Outside: Any + Debug + Send {
-    /// The wait for a call that `started` then, which blocks no other lane; or why it stops.
-    fn wait_in_lane(
-        &mut self,
+pub(crate) trait Outside: Debug + Send {
+    /// Adds its waits to the `turn` of a call that `started` then and is the last of `load`, or stops it.
+    fn check(
+        &self,
         demand: &Demand,
         started: Tick,
+        load: Load,
+        turn: &mut Turn,
         policy: &Settings,
-        now: Tick,
-    ) -> Result<Option<Wait>, Cause>;
+        now: Now,
+    ) -> Result<(), Cause>;
 
-    /// The wait for the last of `load`, which one of the key's own limits may be holding as well.
-    fn wait(&mut self, load: Load, is_held: bool, now: Tick) -> Option<Wait>;
-
-    fn record(&mut self, event: Event<'_>, now: Now);
+    fn record(&self, event: Event<'_>, now: Now);
 
     /// Puts its own figures in place of the key's.
-    fn show(&self, usage: &mut Usage, now: Tick);
+    fn show(&self, usage: &mut Usage, now: Now);
 }
 
 /// What has happened on the key.
@@ -48,4 +46,10 @@ pub(crate) enum Event<'a> {
         actual: u64,
     },
     MonthSet(u64),
+    /// The hook has been put in, and the key has counted so many sends this month.
+    Joined {
+        month_count: u64,
+    },
+    /// The user is about to ask where things stand.
+    Refresh,
 }

@@ -64,7 +64,7 @@ impl Key {
         };
         let pause = self.pauses.entry(id).or_default();
         pause.extend(length, is_quota, self.now.tick);
-        if let Some(outside) = &mut self.outside {
+        if let Some(outside) = &self.outside {
             outside.record(Event::Paused(id, pause), self.now);
         }
     }

@@ -133,7 +133,7 @@ impl Key {
                 usage.held_by = usage.held_by.or(wait.ok().flatten().map(|wait| wait.reason));
             }
         }
-        self.outside.iter().for_each(|outside| outside.show(&mut usage, now));
+        self.outside.iter().for_each(|outside| outside.show(&mut usage, self.now));
         usage
     }
 }

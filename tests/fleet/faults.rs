@@ -1,22 +1,20 @@
 //! Stores that are down, slow or damaged, and passwords.
 
 use std::net::TcpListener;
-use std::thread;
 use std::time::Duration;
 
 use crate::server::{Server, distant};
 use redial::driver::{Driver, FleetError};
-use redial::{FleetHealth, StopReason};
+use redial::{CallOptions, FleetHealth, StopReason};
+use redis::Commands;
 
-use crate::stalls::apart_from_stalls;
-use crate::{LOG, Member, SENDS, STATE, wait_until};
+use crate::{LOG, Member, SENDS, STATE, TWO_AN_HOUR, wait_until};
 
 #[test]
 fn a_store_that_never_answers_leaves_the_local_limits() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let member = Member::new(&format!("redis://{}", silent.local_addr().unwrap()), "{}");
-    (0..60).for_each(|_| member.succeed().unwrap());
-    assert_eq!(member.succeed().unwrap_err().reason(), StopReason::Deadline);
+    let member = Member::new(&format!("redis://{}", silent.local_addr().unwrap()), TWO_AN_HOUR);
+    assert_eq!(member.count_successes(CallOptions::new()), 2);
     assert_eq!(member.said(), ["only the local limits hold: the store is too slow"]);
 }
 
@@ -30,7 +28,7 @@ fn a_store_that_comes_back_empty_gets_the_count_and_the_sends_it_missed() {
     member.succeed().unwrap();
     assert!(member.said()[0].contains("can't be reached"));
 
-    let _server = Server::start_on(port).unwrap();
+    let _server = Server::start_on(port, &[]).unwrap();
     wait_until(|| member.succeed().is_ok() && member.said().last().unwrap().contains("hold again"));
     let usage = member.driver.usage();
     assert_eq!(usage.month_count, 500 + usage.sends);
@@ -53,7 +51,7 @@ fn a_connection_that_the_store_closed_is_replaced_quietly() {
 fn a_damaged_or_newer_entry_is_reported_and_left_alone() {
     let server = Server::start();
     for (command, cause) in [
-        (&["XADD", LOG, "*", "version", "3", "other", "{}"][..], "newer version 3"),
+        (&["XADD", LOG, "*", "version", "4", "other", "{}"][..], "newer version 4"),
         (&["XADD", LOG, "*", "version", "2", "start", r#"{"lim"#], "damaged"),
         (&["XADD", LOG, "*", "a", "b"], "damaged"),
         (&["SET", LOG, "no stream"], "wrong type"),
@@ -107,11 +105,41 @@ fn a_cluster_is_refused_at_the_start() {
 }
 
 #[test]
-fn tls_that_the_build_lacks_is_refused_at_the_start() {
-    assert!(matches!(
-        Driver::default().fleet("rediss://127.0.0.1", "crawler"),
-        Err(FleetError::Url)
-    ));
+fn a_store_that_restarts_from_an_older_snapshot_gets_the_month_back() {
+    const POLICY: &str = r#"{"rate_limit": null, "quota": {"per_month": 200, "enforce": true}}"#;
+    let file = format!("redial-{}.rdb", std::process::id());
+    let folder = std::env::temp_dir();
+    let options = ["--dir", folder.to_str().unwrap(), "--dbfilename", &file];
+    let server = Server::start_with(&options);
+    let (port, veteran) = (server.port, Member::new(&server.url(), POLICY));
+    (0..90).for_each(|_| veteran.succeed().unwrap());
+    redis::cmd("SAVE").exec(&mut server.connect()).unwrap();
+    (0..60).for_each(|_| veteran.succeed().unwrap());
+    assert_eq!(veteran.driver.usage().month_count, 150);
+
+    drop(server);
+    let server = Server::start_on(port, &options).unwrap();
+    wait_until(|| server.connect().exists(LOG).unwrap_or(false));
+    std::fs::remove_file(folder.join(&file)).unwrap();
+    let newcomer = Member::new(&server.url(), POLICY);
+    (0..20).for_each(|_| newcomer.succeed().unwrap());
+    assert!(newcomer.driver.usage().month_count <= 110);
+
+    assert_eq!(veteran.count_successes(CallOptions::new()), 30);
+    assert!(matches!(&veteran.said()[..], [said] if said.contains("lost")), "{:?}", veteran.said());
+    assert_eq!(newcomer.succeed().unwrap_err().reason(), StopReason::QuotaExhausted);
+}
+
+#[test]
+fn the_last_known_count_is_enforced_while_the_store_is_down() {
+    const POLICY: &str = r#"{"quota": {"per_month": 100, "enforce": true}}"#;
+    let server = Server::start();
+    Member::new(&server.url(), POLICY).driver.set_month_count(97);
+    let member = Member::new(&server.url(), POLICY);
+    member.succeed().unwrap();
+    assert_eq!(member.driver.usage().month_count, 98);
+    drop(server);
+    assert_eq!(member.count_successes(CallOptions::new()), 2);
 }
 
 #[test]
@@ -120,7 +148,7 @@ fn a_store_that_hangs_is_given_up_on_at_the_first_reply_that_is_late() {
     let pause = redis::cmd("CLIENT").arg("PAUSE").arg(600_000).arg("WRITE").clone();
     pause.exec(&mut server.connect()).unwrap();
     // Their hundreds of commands go in one round trip. Waiting for each would take minutes.
-    let url = distant(&server, Duration::from_millis(200));
+    let url = distant(&server, Duration::from_millis(200)).replace("=30000", "=500");
     let members: Vec<_> =
         (0..200).map(|n| Member::named(&url, &n.to_string(), r#"{"extends": "http"}"#)).collect();
     wait_until(|| members[0].succeed().is_ok() && !members[0].said().is_empty());
@@ -158,14 +186,16 @@ fn a_wrong_password_is_refused_at_the_start_and_none_is_repeated() {
         .query(&mut server.connect())
         .unwrap();
     let url = |user, options| format!("redis://{user}127.0.0.1:{}{options}", server.port);
-    for options in ["", "?protocol=resp3"] {
+    for options in ["?timeout_ms=30000", "?timeout_ms=30000&protocol=resp3"] {
         let member = Member::new(&url(":right-secret@", options), "{}");
         member.succeed().unwrap();
         assert_eq!(member.said(), [""; 0]);
         assert!(!format!("{:?} {:?}", member.driver, member.driver.usage()).contains("secret"));
-        for wrong in
-            [url(":wrong-secret@", options), url("", options), url(":right-secret@", "/99")]
-        {
+        for wrong in [
+            url(":wrong-secret@", options),
+            url("", options),
+            url(":right-secret@", "/99?timeout_ms=30000"),
+        ] {
             let error = Driver::default().fleet(&wrong, "crawler").unwrap_err();
             assert!(matches!(error, FleetError::Refused { .. }), "{error}");
             assert!(!format!("{error} {error:?}").contains("secret"));
@@ -175,8 +205,12 @@ fn a_wrong_password_is_refused_at_the_start_and_none_is_repeated() {
         "http://:secret@127.0.0.1",
         "redis://:secret@127.0.0.1/secret",
         "redis://127.0.0.1?protocol=secret",
+        "redis://127.0.0.1?timeout_ms=secret",
+        "redis://127.0.0.1?timeout_ms=0",
+        "rediss://:secret@127.0.0.1",
     ] {
         let error = Driver::default().fleet(url, "crawler").unwrap_err();
+        assert!(matches!(error, FleetError::Url), "{url}");
         assert!(!format!("{error} {error:?}").contains("secret"));
     }
     assert!(Driver::default().fleet(&server.url(), "").unwrap_err().to_string().contains("name"));
@@ -190,29 +224,9 @@ fn a_pause_and_a_count_that_the_store_missed_reach_it_unasked() {
     member.driver.set_month_count(9_000);
     member.call(Ok((429, "86400"))).unwrap_err();
 
-    let server = Server::start_on(port).unwrap();
+    let server = Server::start_on(port, &[]).unwrap();
     let other = Member::new(&server.url(), "{}");
     wait_until(|| other.driver.usage().paused_for.is_some());
     assert_eq!(other.driver.usage().month_count, 9_001);
     assert_eq!(other.succeed().unwrap_err().reason(), StopReason::WaitTooLong);
-}
-
-#[test]
-fn distant_members_that_all_ask_at_once_keep_the_limit() {
-    apart_from_stalls(|| {
-        let server = Server::start();
-        let members = [(); 12].map(|()| {
-            Member::new(
-                &distant(&server, Duration::from_millis(10)),
-                r#"{"rate_limit": {"per_ms": 3600000}}"#,
-            )
-        });
-        thread::scope(|scope| {
-            for member in &members {
-                scope.spawn(|| while member.succeed().is_ok() {});
-            }
-        });
-        assert_eq!(members.iter().map(|member| member.driver.usage().sends).sum::<u64>(), 60);
-        assert!(members.iter().all(|member| member.said().is_empty()));
-    });
 }

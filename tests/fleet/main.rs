@@ -1,12 +1,9 @@
 //! Fleets against a real store.
 
-mod child;
-mod crowds;
 mod faults;
 mod processes;
 mod server;
 mod sharing;
-mod stalls;
 mod versions;
 
 use std::sync::{Arc, Mutex};
@@ -15,6 +12,7 @@ use std::time::Duration;
 use redial::driver::{Driver, Event, Failed};
 use redial::{CallOptions, Failure, Policy, Stop};
 
+const TWO_AN_HOUR: &str = r#"{"rate_limit": {"requests": 2, "per_ms": 3600000, "margin": 0}}"#;
 const LOG: &str = "redial:crawler:log";
 /// The keys of the store's first version.
 const STATE: &str = "redial:crawler:state";
@@ -35,9 +33,6 @@ impl Member {
         let said = Arc::<Mutex<Vec<_>>>::default();
         let log = said.clone();
         let driver = Driver::new(Policy::from_json(policy).unwrap()).on_event(move |event| {
-            if matches!(event, Event::FleetDown { cause, .. } if cause.contains("too slow")) {
-                stalls::note();
-            }
             if matches!(
                 event,
                 Event::FleetDown { .. } | Event::FleetUp | Event::FleetMismatch { .. }
@@ -58,7 +53,7 @@ impl Member {
         options: CallOptions,
         reply: Result<(u16, &str), Failure>,
     ) -> Result<(), Stop> {
-        let options = options.max_attempts(1).deadline(Duration::from_secs(30));
+        let options = options.max_attempts(1).deadline(Duration::from_secs(50));
         let send = |_| match reply {
             Ok((status, hint)) => Ok((status, [("Retry-After", hint)], "")),
             Err(failure) => Err(Failed { failure, error: () }),

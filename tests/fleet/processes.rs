@@ -1,196 +1,140 @@
-//! Real processes on one name, against a mock that enforces a sliding window.
+//! Real processes on one name: several at once, and ones that are signalled, killed or forked.
 
+use std::env;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use redial::CallOptions;
+use redial::driver::Failed;
 
 use crate::server::{Server, distant};
-use redial_mock::Mock;
-use redis::Commands;
-use serde_json::json;
+use crate::{Member, wait_until};
 
-use crate::stalls::apart_from_stalls;
-use crate::{LOG, Member, wait_until};
+const TEN_IN_200_MS: &str = r#"{"rate_limit": {"requests": 10, "per_ms": 200, "margin": 0}}"#;
 
-const REQUESTS: usize = 40;
-const SPAN_MS: f64 = 1_600.0;
-const POLICY: &str =
-    r#"{"max_attempts": 20, "rate_limit": {"requests": 40, "per_ms": 1000, "margin": 0.6}}"#;
-const CALLS_EACH: usize = 60;
-
-struct Process(Option<Child>);
+/// This program, running one of the `child_` functions. It is killed when dropped.
+struct Process(Child);
 
 impl Process {
-    fn start(mode: &str, calls: usize, mock: &Mock, store: Option<&str>) -> Self {
-        Self::under(POLICY, mode, calls, mock, store)
+    fn start(function: &str, url: &str, policy: &str) -> Self {
+        let mut command = Command::new(env::current_exe().unwrap());
+        command.args(["--ignored", "--nocapture", "--exact", &format!("processes::{function}")]);
+        Self(command.env("URL", url).env("POLICY", policy).stdout(Stdio::null()).spawn().unwrap())
     }
 
-    fn under(policy: &str, mode: &str, calls: usize, mock: &Mock, store: Option<&str>) -> Self {
-        let mut command = Command::new(std::env::current_exe().unwrap());
-        let orders =
-            format!("{mode}\n{calls}\n{}/run/api\n{policy}\n{}", mock.url(), store.unwrap_or(""));
-        command.args(["child::main", "--ignored", "--nocapture"]).env("ORDERS", orders);
-        Self(Some(command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()))
-    }
-
-    /// What its hook heard.
-    fn finish(mut self) -> String {
-        let output = self.0.take().unwrap().wait_with_output().unwrap();
-        let heard = String::from_utf8(output.stderr).unwrap();
-        assert!(output.status.success(), "{heard}");
-        heard
+    fn finish(mut self) {
+        assert!(self.0.wait().unwrap().success());
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        if let Some(mut child) = self.0.take() {
-            child.kill().unwrap();
-            child.wait().unwrap();
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+fn join_as_child() -> Member {
+    Member::new(&env::var("URL").unwrap(), &env::var("POLICY").unwrap())
+}
+
+fn month_count(server: &Server, policy: &str) -> u64 {
+    Member::new(&server.url(), policy).driver.usage().month_count
+}
+
+#[test]
+#[ignore = "other tests start this as a process"]
+fn child_makes_40_calls_on_threads() {
+    let member = join_as_child();
+    thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| (0..5).for_each(|_| member.succeed().unwrap()));
         }
-    }
-}
-
-fn fleet(calls: usize, store: Option<&str>) -> (Mock, Vec<Process>) {
-    let mock = Mock::start();
-    mock.limit("api", REQUESTS, Duration::from_secs(1));
-    let processes = ["blocking", "async", "blocking", "async"]
-        .map(|mode| Process::start(mode, calls, &mock, store));
-    (mock, processes.into())
-}
-
-fn refusals(mock: &Mock) -> usize {
-    mock.arrivals("api").iter().filter(|arrival| arrival.status == Some(429)).count()
-}
-
-#[track_caller]
-fn assert_all_done_at_the_limit(mock: &Mock, processes: Vec<Process>) {
-    for process in processes {
-        let heard = process.finish();
-        assert_eq!(heard.matches("end: done").count(), CALLS_EACH, "{heard}");
-    }
-    assert_eq!(refusals(mock), 0);
-    let arrivals = mock.arrivals("api");
-    let least = (arrivals.len().div_ceil(REQUESTS) - 1) as f64 * SPAN_MS;
-    let used = least / (arrivals[arrivals.len() - 1].at_ms - arrivals[0].at_ms) as f64;
-    // A busy machine spreads the first wave out, and every later one follows it.
-    assert!(used >= 0.6, "the fleet used {used} of what the policy allows");
-}
-
-#[test]
-fn four_processes_finish_with_no_429_near_the_limit() {
-    apart_from_stalls(|| {
-        let server = Server::start();
-        let (mock, processes) = fleet(CALLS_EACH, Some(&server.url()));
-        assert_all_done_at_the_limit(&mock, processes);
-        assert_eq!(mock.arrivals("api").len(), 4 * CALLS_EACH);
     });
+    assert_eq!(member.said(), [""; 0]);
 }
 
 #[test]
-fn without_a_fleet_they_earn_429s() {
-    let (mock, processes) = fleet(CALLS_EACH, None);
-    processes.into_iter().for_each(|process| drop(process.finish()));
-    assert!(refusals(&mock) > 0);
+#[ignore = "other tests start this as a process"]
+fn child_makes_40_calls_on_tokio() {
+    let member = join_as_child();
+    let call = |_| {
+        let driver = member.driver.clone();
+        let send = |_| async { Ok::<_, Failed<()>>((200, (), "")) };
+        async move { driver.run_async(CallOptions::new(), send).await.is_ok() }
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let calls = async { (0..40).map(call).collect::<tokio::task::JoinSet<_>>().join_all().await };
+    assert_eq!((runtime.block_on(calls), member.said()), (vec![true; 40], vec![]));
 }
 
 #[test]
-fn a_process_that_is_killed_holds_nothing() {
-    apart_from_stalls(|| {
-        let server = Server::start();
-        let (mock, mut processes) = fleet(CALLS_EACH, Some(&server.url()));
-        wait_until(|| mock.arrivals("api").len() >= REQUESTS);
-        // None can have finished: it has more calls than one span allows.
-        drop(processes.pop());
-        assert_all_done_at_the_limit(&mock, processes);
-    });
+fn four_processes_keep_one_limit() {
+    let (server, started) = (Server::start(), Instant::now());
+    let start = |function| Process::start(function, &server.url(), TEN_IN_200_MS);
+    let (threads, tokio) = ("child_makes_40_calls_on_threads", "child_makes_40_calls_on_tokio");
+    [threads, tokio, threads, tokio].map(start).into_iter().for_each(Process::finish);
+    // Each alone would take 0.6 s.
+    assert!(started.elapsed() >= Duration::from_secs(3));
+    assert_eq!(month_count(&server, TEN_IN_200_MS), 160);
+}
+
+#[test]
+fn a_process_that_is_killed_loses_its_turn() {
+    const ONE_IN_200_MS: &str = r#"{"rate_limit": {"requests": 1, "per_ms": 200}}"#;
+    let server = Server::start();
+    // Its turn lapses after four of its timeouts. Until then it leaves the survivor nothing.
+    let url = format!("redis://127.0.0.1:{}", server.port);
+    let doomed = Process::start("child_makes_40_calls_on_tokio", &url, ONE_IN_200_MS);
+    let survivor = Member::new(&server.url(), ONE_IN_200_MS);
+    wait_until(|| survivor.driver.usage().month_count >= 2);
+    drop(doomed);
+    (0..5).for_each(|_| survivor.succeed().unwrap());
+    assert!(survivor.said().is_empty());
 }
 
 #[test]
 fn a_signal_neither_ends_the_sharing_nor_counts_a_send_twice() {
-    const POLICY: &str = r#"{"rate_limit": {"requests": 8, "per_ms": 200}}"#;
-    apart_from_stalls(|| {
-        let (server, mock) = (Server::start(), Mock::start());
-        mock.script("api", json!([{"status": 200}]));
-        let store = distant(&server, Duration::from_millis(40));
-        let process = Process::under(POLICY, "blocking", 80, &mock, Some(&store));
-        let id = process.0.as_ref().unwrap().id();
-        for sends in [8, 16, 24, 32, 40] {
-            wait_until(|| mock.arrivals("api").len() >= sends);
-            let script = format!("kill -STOP {id}; sleep 0.01; kill -CONT {id}");
-            assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
-        }
-        let heard = process.finish();
-        assert!(!heard.contains("only the local limits hold"), "{heard}");
-        assert_eq!(Member::new(&server.url(), POLICY).driver.usage().month_count, 80);
-    });
-}
-
-#[test]
-fn every_call_ends_and_sharing_resumes_when_the_store_is_killed_and_restarted() {
-    const CALLS: usize = 120;
     let server = Server::start();
-    let (mock, processes) = fleet(CALLS, Some(&server.url()));
-    wait_until(|| mock.arrivals("api").len() >= REQUESTS);
-    let port = server.port;
-    drop(server);
-    wait_until(|| refusals(&mock) > 0);
-    let server = Server::start_on(port).unwrap();
-    wait_until(|| server.connect().exists(LOG).unwrap());
-
-    let outputs = std::thread::scope(|scope| {
-        // Read side by side, since a full pipe would stall a process.
-        let readers: Vec<_> =
-            processes.into_iter().map(|process| scope.spawn(|| process.finish())).collect();
-        readers.into_iter().map(|reader| reader.join().unwrap()).collect::<Vec<_>>()
-    });
-    assert!(outputs.iter().all(|heard| heard.matches("end: ").count() == CALLS));
-    let told = |heard: &String| {
-        heard
-            .split_once("only the local limits hold")
-            .is_some_and(|(_, later)| later.contains("hold again"))
-    };
-    assert!(outputs.iter().any(told));
-}
-
-#[test]
-fn one_process_s_429_pauses_the_others() {
-    let (server, mock) = (Server::start(), Mock::start());
-    mock.script(
-        "api",
-        json!([{"status": 429, "headers": [["Retry-After", "100"]]}, {"status": 200}]),
-    );
-    let throttled = Process::start("blocking", 1, &mock, Some(&server.url()));
-    let watcher = Member::new(&server.url(), POLICY);
-    wait_until(|| watcher.driver.usage().paused_for.is_some());
-    drop(throttled);
-
-    for mode in ["blocking", "async"] {
-        let mut other = Process::start(mode, 1, &mock, Some(&server.url()));
-        let mut first_line = String::new();
-        let mut heard = std::io::BufReader::new(other.0.as_mut().unwrap().stderr.as_mut().unwrap());
-        std::io::BufRead::read_line(&mut heard, &mut first_line).unwrap();
-        assert!(
-            first_line.contains("attempt 1 waits") && first_line.contains("(pause)"),
-            "{first_line}"
-        );
+    let url = distant(&server, Duration::from_millis(40));
+    let mut process = Process::start("child_makes_40_calls_on_threads", &url, TEN_IN_200_MS);
+    let script = format!("kill -STOP {0}; sleep 0.01; kill -CONT {0}; sleep 0.2", process.0.id());
+    while process.0.try_wait().unwrap().is_none() {
+        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
     }
-    assert_eq!(mock.arrivals("api").len(), 1);
+    process.finish();
+    assert_eq!(month_count(&server, TEN_IN_200_MS), 40);
 }
 
 #[test]
-fn eight_processes_20_ms_from_the_store_use_a_limit_of_200_a_second() {
-    apart_from_stalls(|| {
-        const POLICY: &str = r#"{"extends": "http", "rate_limit": {"requests": 200, "per_ms": 1000, "margin": 0.5}}"#;
-        let (server, mock) = (Server::start(), Mock::start());
-        mock.limit("api", 200, Duration::from_secs(1));
-        let store = distant(&server, Duration::from_millis(20));
-        let start = |mode| Process::under(POLICY, mode, 100, &mock, Some(&store));
-        for process in ["blocking", "async"].repeat(4).into_iter().map(start).collect::<Vec<_>>() {
-            assert_eq!(process.finish().matches("end: done").count(), 100);
-        }
-        let arrivals = mock.arrivals("api");
-        assert_eq!((arrivals.len(), refusals(&mock)), (800, 0));
-        // The limit allows 4.5 s. At one write for each round trip it would take 30.
-        assert!(arrivals[799].at_ms - arrivals[0].at_ms < 12_000);
-    });
+#[ignore = "other tests start this as a process"]
+#[allow(unsafe_code)]
+fn child_forks() {
+    unsafe extern "C" {
+        fn fork() -> i32;
+        fn wait(status: &mut i32) -> i32;
+    }
+    let parent = join_as_child();
+    parent.succeed().unwrap();
+    assert_eq!(parent.driver.usage().month_count, 1);
+    // SAFETY: the other threads are idle, so they hold no lock that the child needs.
+    if unsafe { fork() } == 0 {
+        let own = join_as_child();
+        let shares = own.succeed().is_ok() && own.driver.usage().month_count == 2;
+        let is_told = parent.succeed().is_ok() && parent.said().concat().contains("fork");
+        drop(parent);
+        std::process::exit(i32::from(!(shares && is_told)));
+    }
+    let mut status = -1;
+    // SAFETY: the signature is the C library's.
+    unsafe { wait(&mut status) };
+    assert_eq!((status, parent.driver.usage().month_count), (0, 2));
+}
+
+#[test]
+fn a_forked_child_joins_afresh_and_an_inherited_driver_says_that_it_does_not_share() {
+    let server = Server::start();
+    Process::start("child_forks", &server.url(), "{}").finish();
+    assert_eq!(month_count(&server, "{}"), 2);
 }

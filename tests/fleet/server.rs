@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-/// Keeps nothing on disk, and is killed when dropped.
+/// It saves nothing by itself, and is killed when dropped.
 pub struct Server {
     pub port: u16,
     process: Child,
@@ -21,14 +21,10 @@ impl Server {
     pub fn start_with(options: &[&str]) -> Self {
         // Another process can take a free port before the server does.
         let free_port = || TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        (0..5).find_map(|_| Self::spawn(free_port(), options)).expect("the store did not start")
+        (0..5).find_map(|_| Self::start_on(free_port(), options)).expect("the store did not start")
     }
 
-    pub fn start_on(port: u16) -> Option<Self> {
-        Self::spawn(port, &[])
-    }
-
-    fn spawn(port: u16, more: &[&str]) -> Option<Self> {
+    pub fn start_on(port: u16, more: &[&str]) -> Option<Self> {
         // Trying to spawn a missing program would signal this process, and interrupt other tests' reads.
         let path = env::var_os("PATH").unwrap_or_default();
         let find = |name| env::split_paths(&path).map(|dir| dir.join(name)).find(|it| it.is_file());
@@ -53,7 +49,7 @@ impl Server {
     }
 
     pub fn url(&self) -> String {
-        format!("redis://127.0.0.1:{}", self.port)
+        url(self.port)
     }
 
     pub fn connect(&self) -> redis::Connection {
@@ -68,10 +64,15 @@ impl Drop for Server {
     }
 }
 
+/// Its timeout is so long that a busy machine is not taken for a failed store.
+pub fn url(port: u16) -> String {
+    format!("redis://127.0.0.1:{port}?timeout_ms=30000")
+}
+
 /// The URL of a proxy that adds `round_trip` to each exchange with the store, half each way.
 pub fn distant(server: &Server, round_trip: Duration) -> String {
     let (listener, port) = (TcpListener::bind("127.0.0.1:0").unwrap(), server.port);
-    let url = format!("redis://{}", listener.local_addr().unwrap());
+    let url = url(listener.local_addr().unwrap().port());
     thread::spawn(move || -> io::Result<()> {
         for near in listener.incoming() {
             let (near, far) = (near?, TcpStream::connect(("127.0.0.1", port))?);

@@ -2,15 +2,12 @@
 
 use std::time::Duration;
 
-use crate::server::Server;
+use crate::server::{Server, distant};
 use redial::driver::{Driver, Failed, now};
 use redial::{CallOptions, Failure, FleetHealth, Policy, Retrier, Step, StopReason, WaitReason};
 use redis::Commands;
 
-use crate::stalls::apart_from_stalls;
-use crate::{LOG, Member, wait_until};
-
-const TWO_AN_HOUR: &str = r#"{"rate_limit": {"requests": 2, "per_ms": 3600000, "margin": 0}}"#;
+use crate::{LOG, Member, TWO_AN_HOUR, wait_until};
 
 #[test]
 fn the_rate_limit_is_shared_by_name() {
@@ -64,23 +61,21 @@ fn a_long_pause_stops_every_member_until_it_is_lifted_or_probed() {
 
 #[test]
 fn the_log_stays_short_and_expires_after_its_month() {
-    apart_from_stalls(|| {
-        const POLICY: &str = r#"{"rate_limit": [{"requests": 1000, "per_ms": 3600000}, {"requests": 1, "per_ms": 3600000, "burst": 905}]}"#;
-        let server = Server::start();
-        let [idle, busy] = [(); 2].map(|()| Member::new(&server.url(), POLICY));
-        idle.succeed().unwrap();
-        (0..900).for_each(|_| busy.succeed().unwrap());
-        assert!(server.connect().exists::<_, bool>(LOG).unwrap());
-        assert!(redis::cmd("XLEN").arg(LOG).query::<usize>(&mut server.connect()).unwrap() < 500);
+    const POLICY: &str = r#"{"rate_limit": [{"requests": 1000, "per_ms": 3600000}, {"requests": 1, "per_ms": 3600000, "burst": 905}]}"#;
+    let server = Server::start();
+    let [idle, busy] = [(); 2].map(|()| Member::new(&server.url(), POLICY));
+    idle.succeed().unwrap();
+    (0..900).for_each(|_| busy.succeed().unwrap());
+    assert!(server.connect().exists::<_, bool>(LOG).unwrap());
+    assert!(redis::cmd("XLEN").arg(LOG).query::<usize>(&mut server.connect()).unwrap() < 500);
 
-        // One that fell behind the log's start, and a newcomer, both go on from a summary.
-        idle.succeed().unwrap();
-        let newcomer = Member::new(&server.url(), POLICY);
-        assert_eq!(newcomer.count_successes(CallOptions::new()), 3);
-        assert_eq!((newcomer.driver.usage().month_count, idle.said()), (905, vec![]));
-        let lifetime = Duration::from_millis(server.connect().pttl(LOG).unwrap());
-        assert!((86_000..33 * 86_400).contains(&lifetime.as_secs()));
-    });
+    // One that fell behind the log's start, and a newcomer, both go on from a summary.
+    idle.succeed().unwrap();
+    let newcomer = Member::new(&server.url(), POLICY);
+    assert_eq!(newcomer.count_successes(CallOptions::new()), 3);
+    assert_eq!((newcomer.driver.usage().month_count, idle.said()), (905, vec![]));
+    let lifetime = Duration::from_millis(server.connect().pttl(LOG).unwrap());
+    assert!((86_000..33 * 86_400).contains(&lifetime.as_secs()));
 }
 
 #[test]
@@ -200,4 +195,52 @@ fn a_newcomer_starts_from_what_another_has_learned_until_that_ages_out() {
     };
     assert_eq!(newcomer_s_cap(), Some(2));
     wait_until(|| newcomer_s_cap().is_none());
+}
+
+#[test]
+fn distant_members_that_all_ask_at_once_keep_the_limit() {
+    const POLICY: &str = r#"{"rate_limit": {"requests": 60, "per_ms": 3600000}}"#;
+    let server = Server::start();
+    let members =
+        [(); 12].map(|()| Member::new(&distant(&server, Duration::from_millis(10)), POLICY));
+    let sends = || members.iter().map(|member| member.driver.usage().sends).sum::<u64>();
+    wait_until(|| {
+        std::thread::scope(|scope| {
+            for member in &members {
+                scope.spawn(|| member.count_successes(CallOptions::new()));
+            }
+        });
+        // A grant that a busy machine lets expire comes back after the others have given up.
+        sends() >= 60
+    });
+    assert_eq!(sends(), 60);
+    assert!(members.iter().all(|member| member.said().is_empty()));
+}
+
+#[test]
+fn a_grant_that_is_not_used_in_time_is_void_and_goes_back() {
+    let server = Server::start();
+    let [dawdler, other] = [(); 2].map(|()| Member::new(&server.url(), TWO_AN_HOUR));
+    let mut call = dawdler.driver.retrier().call(CallOptions::new(), now());
+    assert!(matches!(call.poll(now()), Step::Wait { .. }));
+    call.wake_with(std::task::Waker::noop());
+    assert_eq!(dawdler.driver.usage().month_count, 0);
+    wait_until(|| other.succeed().is_ok() && other.driver.usage().sends == 2);
+    assert!(!matches!(call.poll(now()), Step::Send { .. }));
+}
+
+#[test]
+fn a_thousand_names_share_one_connection() {
+    let server = Server::start();
+    let members: Vec<_> =
+        (0..1000).map(|name| Member::named(&server.url(), &name.to_string(), "{}")).collect();
+    members.iter().for_each(|member| member.succeed().unwrap());
+    assert!(members.iter().all(|it| it.driver.usage().month_count == 1 && it.said().is_empty()));
+
+    let mut store = server.connect();
+    let mut clients =
+        || redis::cmd("CLIENT").arg("LIST").query::<String>(&mut store).unwrap().lines().count();
+    assert_eq!(clients(), 2);
+    drop(members);
+    wait_until(|| clients() == 1);
 }

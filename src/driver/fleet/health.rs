@@ -1,46 +1,57 @@
 //! Changes in a fleet's health, kept until a call's thread can tell the hook.
 
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::FleetHealth;
-use crate::driver::Event;
 
 /// A driver that makes no calls is told only the latest so many.
 const MOST_UNTOLD: usize = 16;
 
 /// Of one driver's keys together, so that a fault is told once however many meet it.
 #[derive(Default)]
-pub(in crate::driver) struct Changes(Mutex<State>);
+pub(super) struct Changes(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// The fault that lasts, and the key that has it, unless all do.
-    fault: Option<(FleetHealth, Option<u64>)>,
-    mismatches: Vec<FleetHealth>,
-    untold: Vec<FleetHealth>,
+    members_down: BTreeSet<u64>,
+    /// The faults that have been told since the store was last well.
+    faults: Vec<FleetHealth>,
+    has_told_mismatch: bool,
+    untold: VecDeque<FleetHealth>,
 }
 
 impl Changes {
-    pub(super) fn note_fault(&self, down: FleetHealth, key: Option<u64>) {
+    /// Takes note of a member's new health.
+    pub(super) fn record(&self, member: u64, health: &FleetHealth) {
         let mut state = self.state();
-        if state.fault.as_ref().is_none_or(|(known, _)| *known != down) {
-            state.fault = Some((down.clone(), key));
-            state.tell(down);
+        if let FleetHealth::Down { .. } = health {
+            state.members_down.insert(member);
+            if !state.faults.contains(health) {
+                state.faults.push(health.clone());
+                state.tell(health.clone());
+            }
+            return;
         }
-    }
-
-    pub(super) fn note_answer(&self, health: &FleetHealth, key: u64) {
-        let mut state = self.state();
-        if state.fault.take_if(|(_, faulty)| faulty.is_none_or(|faulty| faulty == key)).is_some() {
+        state.members_down.remove(&member);
+        if state.members_down.is_empty() && !std::mem::take(&mut state.faults).is_empty() {
             state.tell(FleetHealth::Shared);
         }
-        if *health != FleetHealth::Shared && !state.mismatches.contains(health) {
-            state.mismatches.push(health.clone());
+        if *health != FleetHealth::Shared && !std::mem::replace(&mut state.has_told_mismatch, true)
+        {
             state.tell(health.clone());
         }
     }
 
-    pub(super) fn take(&self) -> Vec<FleetHealth> {
+    pub(super) fn forget(&self, member: u64) {
+        self.state().members_down.remove(&member);
+    }
+
+    pub(super) fn tell(&self, change: FleetHealth) {
+        self.state().tell(change);
+    }
+
+    pub(super) fn take(&self) -> VecDeque<FleetHealth> {
         std::mem::take(&mut self.state().untold)
     }
 
@@ -52,16 +63,8 @@ impl Changes {
 impl State {
     fn tell(&mut self, change: FleetHealth) {
         if self.untold.len() == MOST_UNTOLD {
-            self.untold.remove(0);
+            self.untold.pop_front();
         }
-        self.untold.push(change);
-    }
-}
-
-pub(super) fn event(change: &FleetHealth) -> Event<'_> {
-    match change {
-        FleetHealth::Down { cause } => Event::FleetDown { cause },
-        FleetHealth::Mismatched { cause } => Event::FleetMismatch { cause },
-        FleetHealth::Joining | FleetHealth::Shared => Event::FleetUp,
+        self.untold.push_back(change);
     }
 }

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::post::Limit;
 use crate::base::time::{MILLISECOND, Nanos, SECOND, Tick};
-use crate::key::report::Limit;
 use crate::limits::{Load, Rate, Spending};
 use crate::policy::{Quota, RateLimit};
 use crate::reply::advertised::Unit;
@@ -91,7 +91,7 @@ impl Limits {
             limit: kept.limit,
             stated_by: kept.stated.0,
             stated_ns: kept.stated.1,
-            spent: kept.rate.as_ref().map(|rate| exact_spending(rate, now)).unwrap_or_default(),
+            spent: kept.rate.as_ref().map(|rate| live_spending(rate, now)).unwrap_or_default(),
         };
         self.0.iter().map(save).collect()
     }
@@ -131,18 +131,8 @@ impl Kept {
     }
 }
 
-/// Sends that bring a new limit to just where this one is, so that all ledgers still agree.
-fn exact_spending(rate: &Rate, now: Tick) -> Vec<(Tick, u64)> {
-    let mut sends = rate.spending(now).sends;
-    if rate.limit.burst.is_none() {
-        sends.retain(|&(at, _)| now.saturating_sub(at) < rate.limit.span);
-        return sends;
-    }
-    // One send that emptied the bucket, at the time that has it full when this one will be.
-    let all = Load { calls: rate.capacity(), cost: rate.capacity() };
-    let mut emptied = Rate::new(rate.limit);
-    emptied.take(all, now);
-    let full_at = now.saturating_add(rate.wait(all, now));
-    let emptied_at = full_at.checked_sub(emptied.wait(all, now));
-    emptied_at.map_or(sends, |at| vec![(at, rate.capacity())])
+fn live_spending(rate: &Rate, now: Tick) -> Vec<(Tick, u64)> {
+    let Spending { mut sends, is_bucket, span, .. } = rate.spending(now);
+    sends.retain(|&(at, _)| is_bucket || now.saturating_sub(at) < span);
+    sends
 }

@@ -1,126 +1,182 @@
-//! From keys to the one thread that a process has for each store.
+//! Ties each of a driver's keys to its member and to the worker. A key is locked before its member.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::{self, Sender};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
-use std::task::{Wake, Waker};
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
+use redis::{Pipeline, Value};
+
+use super::error::{Fault, FleetError};
+use super::exchange::Exchange;
+use super::format;
 use super::health::Changes;
+use super::member::Member;
 use super::replica::Replica;
-use super::store::Store;
-use super::worker::{Errand, Worker};
-use super::{FleetError, TIMEOUT};
-use crate::client::share::{Fleet, WeakRetrier};
-use crate::driver::{now, seed};
-use crate::{Now, Retrier};
-
-/// The thread ends when the last key that has this is dropped.
-type Link = Arc<Sender<Errand>>;
-
-/// By URL and process id, since a forked child has no threads.
-type Links = Vec<((String, u32), Weak<Sender<Errand>>)>;
-
-/// One driver's name in one store.
-pub(super) struct Name {
-    text: String,
-    link: Link,
-    pub changes: Changes,
-    /// How many of its keys' errands are under way.
-    pub errands: AtomicUsize,
-    own_seat: OnceLock<Weak<Seat>>,
-}
-
-/// One key's place in its fleet.
-pub(super) struct Seat {
-    pub id: u64,
-    pub name: Arc<Name>,
-    pub key: WeakRetrier,
-    /// Only the thread locks it.
-    pub replica: Mutex<Replica>,
-}
+use super::worker::{Progress, Task, Worker};
+use crate::base::stop::Cause;
+use crate::base::time::{Now, Tick, nanos};
+use crate::decide::Demand;
+use crate::driver::clock::{now, seed};
+use crate::key::Turn;
+use crate::key::fleet::Backlog;
+use crate::key::outside::{Event, Outside};
+use crate::limits::Load;
+use crate::policy::Settings;
+use crate::{FleetHealth, Retrier, Usage};
 
 /// What a driver holds of its fleet.
-pub(in crate::driver) struct Member {
-    name: Arc<Name>,
-    /// Keeps the key until the last of its news has gone.
-    _key: Retrier,
+pub(in crate::driver) struct Fleet(Arc<Shared>);
+
+struct Shared {
+    name: String,
+    worker: Arc<Worker>,
+    changes: Arc<Changes>,
 }
 
-impl Member {
+impl Fleet {
     pub(super) fn join(retrier: &Retrier, url: &str, name: &str) -> Result<Self, FleetError> {
-        let (link, changes, own_seat) = (link(url, name)?, Changes::default(), OnceLock::new());
-        let name = Arc::new(Name { text: name.into(), link, changes, errands: 0.into(), own_seat });
-        retrier.join(name.clone());
-        Ok(Self { name, _key: retrier.clone() })
+        let worker = Worker::for_store(url, &format::key(name, &[]))?;
+        let shared = Arc::new(Shared { name: name.into(), worker, changes: Arc::default() });
+        join_key(&shared, retrier, Vec::new());
+        Ok(Self(shared))
     }
 
-    pub(super) fn changes(&self) -> &Changes {
-        &self.name.changes
+    pub(super) fn take_changes(&self) -> VecDeque<FleetHealth> {
+        self.0.changes.take()
     }
 
-    pub(super) fn catch_up(&self) {
-        let (done, wait) = mpsc::channel();
-        if let Some(seat) = self.name.own_seat.get().and_then(Weak::upgrade) {
-            seat.send_errand(Some(done));
-            // It ends when the errand is dropped.
-            let _ = wait.recv_timeout(TIMEOUT);
-        }
+    pub(super) fn flush(&self) {
+        self.0.worker.flush();
     }
 }
 
 /// A program that ends on a refusal must still pause the others.
-impl Drop for Member {
+impl Drop for Fleet {
     fn drop(&mut self) {
-        if self.name.errands.load(Ordering::SeqCst) > 0 {
-            self.catch_up();
+        self.flush();
+    }
+}
+
+/// A key is known by the hashes of the labels that lead to it.
+fn join_key(shared: &Arc<Shared>, retrier: &Retrier, labels: Vec<u64>) {
+    let (replica, timeout) = (Replica::new(&shared.name, &labels), nanos(shared.worker.timeout));
+    let member = Member::new(seed(), replica, timeout, shared.changes.clone());
+    let link = Arc::new(Link {
+        retrier: Box::new(retrier.downgrade()),
+        exchange: Mutex::new(Exchange::new(member, timeout)),
+        worker: shared.worker.clone(),
+        is_queued: AtomicBool::new(false),
+    });
+    retrier.lock_at(now()).join(Box::new(link));
+    let shared = shared.clone();
+    retrier.for_each_key(move |key| join_key(&shared, key, [&labels[..], &[key.label()]].concat()));
+}
+
+struct Link {
+    /// The key holds its link, so the link must not hold the key.
+    retrier: Box<dyn Fn() -> Option<Retrier> + Send + Sync>,
+    exchange: Mutex<Exchange>,
+    worker: Arc<Worker>,
+    /// It is in the worker's inbox.
+    is_queued: AtomicBool,
+}
+
+impl Link {
+    fn lock(&self) -> MutexGuard<'_, Exchange> {
+        self.exchange.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn post_if_wanted(self: &Arc<Self>, member: &mut Member) {
+        if member.wants_to_post()
+            && !self.is_queued.swap(true, Ordering::SeqCst)
+            && let Err(fault) = self.worker.run(self.clone())
+        {
+            member.fail(&fault);
         }
     }
 }
 
-impl Fleet for Name {
-    fn bell(self: Arc<Self>, key: WeakRetrier, labels: &[u64]) -> Waker {
-        let id = seed();
-        let replica = Mutex::new(Replica::new(id, &self.text, labels));
-        let seat = Arc::new(Seat { id, name: self.clone(), key, replica });
-        // The driver's own key joins first.
-        self.own_seat.get_or_init(|| Arc::downgrade(&seat));
-        seat.into()
+impl Outside for Arc<Link> {
+    fn check(
+        &self,
+        demand: &Demand,
+        started: Tick,
+        load: Load,
+        turn: &mut Turn,
+        policy: &Settings,
+        now: Now,
+    ) -> Result<(), Cause> {
+        let member = &mut self.lock().member;
+        member.check(demand, started, load, turn, policy, now)?;
+        self.post_if_wanted(member);
+        Ok(())
     }
 
-    fn now(&self) -> Now {
-        now()
+    fn record(&self, event: Event<'_>, now: Now) {
+        let member = &mut self.lock().member;
+        member.record(event, now);
+        self.post_if_wanted(member);
+    }
+
+    fn show(&self, usage: &mut Usage, now: Now) {
+        self.lock().member.show(usage, now);
     }
 }
 
-impl Seat {
-    fn send_errand(self: Arc<Self>, waiter: Option<Sender<()>>) {
-        let link = self.name.link.clone();
-        if let Some(errand) = Errand::new(self, waiter) {
-            // If the thread is gone, calls go on once they have lost patience.
-            drop(link.send(errand));
+impl Task for Link {
+    fn request(&self, commands: &mut Pipeline) {
+        let Some(retrier) = (self.retrier)() else {
+            return self.lock().request(commands, None, Backlog::default(), now());
+        };
+        let mut key = retrier.lock_at(now());
+        let (backlog, now) = (key.backlog(retrier.settings()), key.now());
+        self.is_queued.store(false, Ordering::SeqCst);
+        self.lock().request(commands, Some((&mut key, retrier.settings())), backlog, now);
+    }
+
+    fn take_replies(&self, replies: Vec<Value>, store_time: Tick) -> Result<Progress, Fault> {
+        let retrier = (self.retrier)();
+        // The key's clock is ahead of the system's where a test has paused tokio's.
+        let mut key = retrier.as_ref().map(|retrier| (retrier.lock_at(now()), retrier.settings()));
+        let came = key.as_ref().map_or_else(now, |(key, _)| key.now()).tick;
+        let mut exchange = self.lock();
+        if !exchange.take_replies(replies, store_time, came)? {
+            return Ok(Progress::NeedsAnotherTrip);
+        }
+        let Some((key, policy)) = &mut key else {
+            let holds_grant = exchange.next_post(Load::default(), came) == Some(came);
+            return Ok(if holds_grant {
+                Progress::NeedsAnotherTrip
+            } else {
+                Progress::Done { again_in: None }
+            });
+        };
+        let Member { lessons, replica, .. } = &mut exchange.member;
+        lessons.adopt(&replica.ledger, key, policy);
+        let pauses_have_ended = exchange.take_lifts();
+        drop(exchange);
+        let offered = key.resume(pauses_have_ended, policy);
+        let next = self.lock().next_post(offered, came);
+        Ok(Progress::Done {
+            again_in: next.map(|at| Duration::from_nanos(at.saturating_sub(came))),
+        })
+    }
+
+    fn fail(&self, fault: &Fault) {
+        let mut exchange = self.lock();
+        exchange.member.replica.forget_place();
+        exchange.member.fail(fault);
+        drop(exchange);
+        if let Some(retrier) = (self.retrier)() {
+            retrier.lock_at(now()).resume(true, retrier.settings());
         }
     }
 }
 
-impl Wake for Seat {
-    fn wake(self: Arc<Self>) {
-        self.send_errand(None);
+impl fmt::Debug for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Link").finish_non_exhaustive()
     }
-}
-
-fn link(url: &str, name: &str) -> Result<Link, FleetError> {
-    static LINKS: Mutex<Links> = Mutex::new(Vec::new());
-    let address = (url.to_owned(), std::process::id());
-    let mut links = LINKS.lock().unwrap_or_else(PoisonError::into_inner);
-    links.retain(|(_, link)| link.strong_count() > 0);
-    if let Some(link) = links.iter().filter(|it| it.0 == address).find_map(|it| it.1.upgrade()) {
-        return Ok(link);
-    }
-    let store = Store::open(url, name)?;
-    let (errands, inbox) = mpsc::channel();
-    let thread = std::thread::Builder::new().name("redial-fleet".into());
-    thread.spawn(move || Worker::new(store).serve(&inbox)).map_err(FleetError::Thread)?;
-    let link = Arc::new(errands);
-    links.push((address, Arc::downgrade(&link)));
-    Ok(link)
 }

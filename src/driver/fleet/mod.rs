@@ -1,65 +1,41 @@
 //! Shares a key's limits among processes, through a log in Valkey or Redis.
 //!
-//! A process appends its key's report to the log, and reads all that has been appended since it last
-//! looked, in one round trip. Each replays the log into a [`ledger`] made of the core's own limits, and
+//! A member posts its key's news and wants to the log, and reads all that has been posted since it last
+//! looked, in one round trip. Each replays the log into a `ledger` made of the core's own limits, and
 //! so all agree on who was granted what. Nothing is locked or raced for, and the store runs no rule.
+//!
+//! A key's calls meet the fleet in `member`. `exchange` makes that member's posts and takes the answers,
+//! and the `worker` carries them to the `store`.
 
-mod earlier;
+mod error;
+mod exchange;
+mod format;
+mod grant;
 mod health;
 mod ledger;
+mod lessons;
 mod limits;
 mod link;
-mod log;
+mod member;
+mod outbox;
+mod post;
 mod replica;
 mod store;
 #[cfg(test)]
 mod tests;
 mod turns;
+mod version1;
 mod worker;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::Driver;
-pub(super) use link::Member;
+pub use error::FleetError;
+use error::MAX_NAME;
+pub(super) use link::Fleet;
 
-/// The longest that the store may take over anything.
-const TIMEOUT: Duration = Duration::from_millis(500);
-const MAX_NAME: usize = 256;
-
-/// Why [`Driver::fleet`] refused. It never repeats the URL, which may hold a password.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum FleetError {
-    /// The URL is not one that the `redis` crate can open.
-    #[error(
-        "the fleet's URL is not of the form redis://[user:password@]host[:port][/db] \
-         (rediss:// needs a TLS feature of the redis crate)"
-    )]
-    Url,
-    /// The name is empty or too long.
-    #[error("the fleet's name must have 1 to {MAX_NAME} bytes")]
-    Name,
-    /// The system would not start the fleet's thread.
-    #[error("the fleet's thread could not start")]
-    Thread(#[source] std::io::Error),
-    /// The store turned down the password, the user, the database or a command.
-    #[error("the fleet's store refused ({code}); check the URL's user, password and database")]
-    #[non_exhaustive]
-    Refused {
-        /// The kind of refusal, such as `NOAUTH`.
-        code: String,
-    },
-    /// The store is part of a cluster, or is a sentinel.
-    #[error("the fleet's store is a cluster or a sentinel; give the URL of a single primary")]
-    Cluster,
-    /// The URL is `rediss://`, and rustls has no cryptography to use.
-    #[error(
-        "the fleet's TLS has no provider; turn on one of rustls's features ring and aws-lc-rs, \
-         or install a default CryptoProvider first"
-    )]
-    Tls,
-}
+use super::{Driver, Event, now};
+use crate::FleetHealth;
+use crate::key::outside;
 
 impl Driver {
     /// Shares the key's rate limits, pauses and monthly count with every process that gives the same
@@ -67,8 +43,8 @@ impl Driver {
     /// has the details.
     ///
     /// The first driver to give a URL connects, and blocks until the store answers or proves too
-    /// slow. While the store is down, calls go on under the local limits, and the hook hears
-    /// [`Event::FleetDown`](super::Event::FleetDown). The name is stored, so don't use the API key.
+    /// slow, which takes 500 ms unless the URL ends in `?timeout_ms=N`. While the store is down, calls go on under the local limits, and the hook hears
+    /// [`Event::FleetDown`]. The name is stored, so don't use the API key.
     ///
     /// # Errors
     /// If the URL or the name is invalid, or if the store answers and will never be of use.
@@ -84,22 +60,27 @@ impl Driver {
         if !(1..=MAX_NAME).contains(&name.len()) {
             return Err(FleetError::Name);
         }
-        self.member = Some(Arc::new(Member::join(&self.retrier, url, name)?));
+        self.fleet = Some(Arc::new(Fleet::join(&self.retrier, url, name)?));
         Ok(self)
-    }
-
-    /// Waits until the store has heard the key's news and said where the fleet stands.
-    pub(super) fn catch_up_with_fleet(&self) {
-        if let Some(member) = &self.member {
-            member.catch_up();
-            self.report_fleet_changes();
-        }
     }
 
     /// Tells the hook what has changed in the fleet, for a loop of your own. It never blocks.
     pub fn report_fleet_changes(&self) {
-        for change in self.member.iter().flat_map(|member| member.changes().take()) {
-            self.emit(&health::event(&change));
+        for change in self.fleet.iter().flat_map(|fleet| fleet.take_changes()) {
+            self.emit(&match &change {
+                FleetHealth::Down { cause } => Event::FleetDown { cause },
+                FleetHealth::Mismatched { cause } => Event::FleetMismatch { cause },
+                FleetHealth::Joining | FleetHealth::Shared => Event::FleetUp,
+            });
+        }
+    }
+
+    /// Waits until the store has heard the key's news and said where the fleet stands.
+    pub(super) fn catch_up_with_fleet(&self) {
+        if let Some(fleet) = &self.fleet {
+            self.retrier.lock_at(now()).tell_outside(outside::Event::Refresh);
+            fleet.flush();
+            self.report_fleet_changes();
         }
     }
 }

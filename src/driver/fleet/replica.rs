@@ -5,96 +5,71 @@ use std::mem;
 
 use redis::{Pipeline, Value};
 
-use super::earlier::{self, Earlier};
+use super::error::Fault;
+use super::format::{self, Entry, Id, Kind};
 use super::ledger::{Ledger, Verdict};
-use super::log::{self, Entry, Id, Kind, Post};
-use super::store::{Fault, read};
-use crate::base::time::{MILLISECOND, Nanos, SECOND, Tick};
-use crate::key::report::Report;
-use crate::key::shared::Answer;
+use super::post::{Limit, Post};
+use super::store::read;
+use super::version1;
+use crate::base::time::{MILLISECOND, SECOND, Tick};
 
 /// A summary is due after so many bytes of posts, or as many as the last summary had.
 const SUMMARY_AFTER: usize = 16 << 10;
 /// Entries that are kept before a summary, so that a process a little behind need not start afresh.
 const SLACK: usize = 128;
-/// For how many reports a refund can still find its charge.
-const CHARGES: usize = 4096;
 
 pub(super) struct Replica {
-    member: u64,
-    posts: u64,
-    log_key: String,
-    /// Version 1 had no labelled keys.
-    earlier_keys: Option<[String; 2]>,
-    state: State,
     /// It outlasts a log that the store loses.
-    ledger: Option<Ledger>,
-    /// The entries that the log is known to hold.
+    pub ledger: Ledger,
+    /// What the ledger would be, if the store had not lost some of the month's sends. It is kept until
+    /// its count has been posted.
+    pub before_loss: Option<Ledger>,
+    key: String,
+    /// Until the first reading. Version 1 had no labelled keys.
+    version1_keys: Option<[String; 2]>,
+    state: State,
+    /// The entries that the log is known to hold. With none, the next post reads the whole log.
     ids: VecDeque<Id>,
-    /// The size of the last summary, and of the posts since.
-    bytes: (usize, usize),
-    /// The entries that a summary has made needless come before this one.
+    summary_bytes: usize,
+    post_bytes_since_summary: usize,
+    /// The last entry that the latest summary covers, until those before it have been deleted.
     summarized: Option<Id>,
-    /// Version 1's entry, if the ledger doesn't know it.
-    earlier: Option<Earlier>,
-    /// The month's count in a log that has been lost.
-    lost_count: Option<u64>,
-    /// When cost was reported: on this process's clock, and on the fleet's.
-    charges: VecDeque<(Tick, Tick)>,
 }
 
+#[derive(PartialEq)]
 enum State {
+    /// Nothing is written before the log is known to be sound.
     Unread,
-    /// The log has nothing to start from. These are the ages of version 1's sends, at that time.
-    Unstarted(Vec<Nanos>, Tick),
+    /// The log has nothing to start from.
+    Unstarted,
     Following,
     /// The store's clock has stepped back, and the log's would stand still until it caught up.
     Frozen,
 }
 
-/// A report that is in the log, or on its way.
-pub(super) struct Posted {
-    pub report: Report,
-    pub asked: Tick,
-    id: Option<Id>,
-}
-
-pub(super) enum Outcome {
-    Answered(Answer),
-    /// It takes another round trip.
-    Unfinished,
-    /// The post is not among the entries. It `counted` if a summary has taken it in.
-    Missed {
-        counted: bool,
-    },
-}
-
 impl Replica {
-    pub(super) fn new(member: u64, name: &str, labels: &[u64]) -> Self {
+    pub(super) fn new(name: &str, labels: &[u64]) -> Self {
         Self {
-            member,
-            posts: 0,
-            log_key: log::key(name, labels),
-            earlier_keys: labels.is_empty().then(|| earlier::keys(name)),
+            ledger: Ledger::default(),
+            before_loss: None,
+            key: format::key(name, labels),
+            version1_keys: labels.is_empty().then(|| version1::keys(name)),
             state: State::Unread,
-            ledger: None,
             ids: VecDeque::new(),
-            bytes: (0, 0),
+            summary_bytes: 0,
+            post_bytes_since_summary: 0,
             summarized: None,
-            earlier: None,
-            lost_count: None,
-            charges: VecDeque::new(),
         }
     }
 
-    /// Whether the whole log must be [read](Self::ask_to_read) before a [post](Self::ask_to_post).
+    /// Whether the log must be [read](Self::ask_to_read) before a [post](Self::ask_to_post).
     pub(super) fn is_unread(&self) -> bool {
-        matches!(self.state, State::Unread)
+        self.state == State::Unread
     }
 
-    /// Whether it has something to post even if its key has not.
-    pub(super) fn has_business(&self) -> bool {
-        matches!(self.state, State::Frozen) || self.earlier.is_some() || self.lost_count.is_some()
+    /// Whether it needs a post to mend the log.
+    pub(super) fn is_frozen(&self) -> bool {
+        self.state == State::Frozen
     }
 
     pub(super) fn forget_place(&mut self) {
@@ -102,184 +77,131 @@ impl Replica {
     }
 
     pub(super) fn ask_to_read(&self, commands: &mut Pipeline) {
-        commands.cmd("XRANGE").arg(&self.log_key).arg("-").arg("+");
-        if let Some([state, sends]) = &self.earlier_keys {
+        commands.cmd("XRANGE").arg(&self.key).arg("-").arg("+");
+        if let Some([state, sends]) = &self.version1_keys {
             commands.get(state).lrange(sends, 0, -1);
         }
     }
 
+    /// If there is no log yet, version 1's sends are counted against the member's `limits`.
     pub(super) fn take_reading(
         &mut self,
         replies: Vec<Value>,
-        posted: Option<&Posted>,
+        member: u64,
+        limits: &[Limit],
         store_time: Tick,
-        now: Tick,
-    ) -> Result<Outcome, Fault> {
+    ) -> Result<(), Fault> {
         let mut replies = replies.into_iter();
-        let entries = log::entries(replies.next())?;
-        if let Some(outcome) = self.replay_all(&entries, posted, now)? {
-            return Ok(outcome);
+        self.rebuild(&format::entries(replies.next())?, None)?;
+        if self.state == State::Unstarted && self.version1_keys.is_some() {
+            let (state, sends) = version1::parse(replies.next(), replies.next(), store_time)?;
+            self.ledger = Ledger::first(member, limits, state, &sends, store_time);
         }
-        let mut ages = Vec::new();
-        if self.ledger.is_none() && self.earlier_keys.is_some() {
-            let state = earlier::state(replies.next(), store_time)?;
-            ages = earlier::ages_of_sends(replies.next(), state.map_or(store_time, |it| it.1))?;
-            self.earlier = state.map(|(earlier, _)| earlier);
-        }
-        self.state = State::Unstarted(ages, store_time);
-        Ok(Outcome::Missed { counted: false })
+        self.version1_keys = None;
+        Ok(())
     }
 
-    /// Asks to append a report, and to read what has come before it.
-    pub(super) fn ask_to_post(
-        &mut self,
-        commands: &mut Pipeline,
-        mut report: Report,
-        asked: Tick,
-    ) -> Posted {
-        let from = match mem::replace(&mut self.state, State::Following) {
-            State::Unstarted(ages, at) => {
-                let own = (self.member, &report.limits[..]);
-                self.ledger
-                    .get_or_insert_with(|| Ledger::first(own, self.earlier.take(), ages, at));
-                self.ask_to_start(commands)
-            }
-            State::Frozen => self.ask_to_start(commands.del(&self.log_key)),
-            State::Unread | State::Following => self.ask_to_tidy(commands),
-        };
-        report.news.count_floor = report.news.count_floor.max(self.lost_count.take().unwrap_or(0));
-        for (sent, _) in &mut report.news.refunds {
-            let charge = self.charges.get(self.charges.partition_point(|it| it.0 < *sent));
-            *sent = charge.map_or(0, |&(_, there)| there);
+    /// Asks to append a post, and to read what has come before it.
+    pub(super) fn ask_to_post(&mut self, commands: &mut Pipeline, post: &Post) {
+        match mem::replace(&mut self.state, State::Following) {
+            State::Unstarted => self.ask_to_start(commands),
+            State::Frozen => self.ask_to_start(commands.del(&self.key)),
+            State::Unread | State::Following => self.ask_to_compact(commands, post.member),
         }
-        self.posts += 1;
-        let (member, number) = (self.member, self.posts);
-        let post = Post { member, number, report, earlier: self.earlier.take() };
-        log::append(commands, &self.log_key, Kind::Post, &post);
-        let lifetime = self.ledger.as_ref().map_or(0, Ledger::lifetime);
-        commands.pexpire(&self.log_key, (lifetime / MILLISECOND) as i64);
-        commands.cmd("XRANGE").arg(&self.log_key).arg(from).arg("+");
-        if let Some([state, _]) = &self.earlier_keys {
-            commands.get(state);
-        }
-        Posted { report: post.report, asked, id: None }
+        format::append(commands, &self.key, Kind::Post, post);
+        commands.pexpire(&self.key, (self.ledger.lifetime() / MILLISECOND) as i64);
+        let from = self.ids.back().map_or("-".into(), Id::to_string);
+        commands.cmd("XRANGE").arg(&self.key).arg(from).arg("+");
     }
 
-    /// Returns where to read from.
-    fn ask_to_start(&mut self, commands: &mut Pipeline) -> String {
-        log::append(commands, &self.log_key, Kind::Start, &self.ledger.as_ref().map(Ledger::save));
+    fn ask_to_start(&mut self, commands: &mut Pipeline) {
+        format::append(commands, &self.key, Kind::Start, &self.ledger.save());
         self.ids.clear();
-        "-".into()
     }
 
-    /// Entries go only once their summary has been seen in the log. Returns where to read from.
-    fn ask_to_tidy(&mut self, commands: &mut Pipeline) -> String {
+    fn ask_to_compact(&mut self, commands: &mut Pipeline, member: u64) {
+        if self.ids.is_empty() {
+            return;
+        }
+        // Entries go only once their summary has been seen in the log.
         if let Some(summarized) = self.summarized.take() {
             let needless = self.ids.partition_point(|&id| id < summarized).saturating_sub(SLACK);
             if needless > 0 {
                 let ids: Vec<_> = self.ids.drain(..needless).map(|id| id.to_string()).collect();
-                commands.cmd("XDEL").arg(&self.log_key).arg(ids);
+                commands.cmd("XDEL").arg(&self.key).arg(ids);
             }
         }
         // Members differ in how soon, so that they don't all write one at once.
-        let due = self.bytes.0.max(SUMMARY_AFTER) / 64 * (64 + self.member as usize % 64);
-        if self.bytes.1 > due {
-            log::append(
-                commands,
-                &self.log_key,
-                Kind::Summary,
-                &self.ledger.as_ref().map(Ledger::save),
-            );
+        let due = self.summary_bytes.max(SUMMARY_AFTER) / 64 * (64 + member as usize % 64);
+        if self.post_bytes_since_summary > due {
+            format::append(commands, &self.key, Kind::Summary, &self.ledger.save());
         }
-        self.ids.back().map_or("-".into(), Id::to_string)
     }
 
+    /// The verdict on the post, or `None` if it must be made again.
     pub(super) fn take_posting(
         &mut self,
         mut replies: Vec<Value>,
-        posted: &mut Posted,
         store_time: Tick,
-        now: Tick,
-    ) -> Result<Outcome, Fault> {
-        let earlier = self.earlier_keys.as_ref().and_then(|_| replies.pop());
+    ) -> Result<Option<Verdict>, Fault> {
         let (range, _expiry, id) = (replies.pop(), replies.pop(), replies.pop());
-        let id = Id::parse(&read::<String>(id)?)?;
-        posted.id = Some(id);
-        let entries = log::entries(range)?;
-        let outcome = match (self.ids.back(), entries.split_first()) {
-            (None, _) => self.replay_all(&entries, Some(posted), now)?,
-            (Some(&last), Some((first, new))) if first.id == last => {
-                Some(self.replay(new, Some(posted), now)?)
+        let own = Id::parse(&read::<String>(id)?)?;
+        let entries = format::entries(range)?;
+        let verdict = match (self.ids.back(), entries.split_first()) {
+            (None, _) => self.rebuild(&entries, Some(own))?,
+            (Some(&last), Some((first, new))) if first.id == last => self.replay(new, Some(own))?,
+            // It has fallen behind the log's start, or the store has lost entries.
+            _ => {
+                self.ids.clear();
+                None
             }
-            // It has fallen behind the log's start, or the store has lost the log.
-            _ => None,
         };
-        let (Some(outcome), Some(ledger)) = (outcome, &self.ledger) else {
-            self.state = State::Unread;
-            return Ok(Outcome::Unfinished);
-        };
-        if store_time + SECOND < id.time() {
+        if verdict.is_some() && store_time + SECOND < own.time() {
             self.state = State::Frozen;
         }
-        // Now that the log has started, damage to version 1's entry harms nobody.
-        let earlier = earlier::state(earlier, store_time).unwrap_or_default();
-        self.earlier = earlier.map(|(earlier, _)| earlier).filter(|it| !ledger.knows(it));
-        Ok(outcome)
+        Ok(verdict)
     }
 
-    /// Makes the ledger afresh from a whole log. `None` if that has nothing to start from.
-    fn replay_all(
-        &mut self,
-        entries: &[Entry],
-        posted: Option<&Posted>,
-        now: Tick,
-    ) -> Result<Option<Outcome>, Fault> {
-        let Some((ledger, index)) = starting_point(entries)? else { return Ok(None) };
-        if let Some(lost) = self.ledger.take().filter(|old| old.start() != ledger.start()) {
-            let (was, is) = (lost.month(), ledger.month());
-            self.lost_count =
-                Some(was.count).filter(|&count| was.span == is.span && count > is.count);
-        }
+    /// Makes the ledger afresh from a whole log, if that has something to start from.
+    fn rebuild(&mut self, entries: &[Entry], own: Option<Id>) -> Result<Option<Verdict>, Fault> {
+        let Some((ledger, index)) = starting_point(entries)? else {
+            self.state = State::Unstarted;
+            return Ok(None);
+        };
+        let replaced = mem::replace(&mut self.ledger, ledger);
+        let known = self.before_loss.take().unwrap_or(replaced);
         self.ids = entries[..=index].iter().map(|entry| entry.id).collect();
-        (self.ledger, self.state) = (Some(ledger), State::Following);
-        (self.bytes, self.summarized) = ((0, 0), None);
-        self.replay(&entries[index + 1..], posted, now).map(Some)
+        (self.state, self.summarized) = (State::Following, None);
+        (self.summary_bytes, self.post_bytes_since_summary) = (0, 0);
+        let verdict = self.replay(&entries[index + 1..], own)?;
+        self.before_loss = keep_if_ahead(known, entries, &self.ledger)?;
+        // A grant that was made on too low a count is void.
+        Ok(verdict.filter(|_| self.before_loss.is_none()))
     }
 
-    fn replay(
-        &mut self,
-        entries: &[Entry],
-        posted: Option<&Posted>,
-        now: Tick,
-    ) -> Result<Outcome, Fault> {
-        let ledger = self.ledger.get_or_insert_default();
-        let own = posted.and_then(|posted| posted.id);
-        let mut verdict: Option<Verdict> = None;
+    fn replay(&mut self, entries: &[Entry], own: Option<Id>) -> Result<Option<Verdict>, Fault> {
+        let mut own_verdict = None;
         for entry in entries {
             self.ids.push_back(entry.id);
             match entry.kind {
                 Kind::Post => {
-                    self.bytes.1 += entry.json.len();
-                    let judged = ledger.take(entry.id, &entry.parse()?);
-                    verdict = verdict.or((own == Some(entry.id)).then_some(judged));
+                    self.post_bytes_since_summary += entry.json.len();
+                    let post = entry.parse()?;
+                    let verdict = self.ledger.take(entry.id, &post);
+                    if let Some(known) = &mut self.before_loss {
+                        known.take(entry.id, &post);
+                    }
+                    own_verdict = own_verdict.or((own == Some(entry.id)).then_some(verdict));
                 }
                 Kind::Summary => {
-                    self.bytes = (entry.json.len(), 0);
-                    self.summarized = Some(Ledger::restore(entry.parse()?).after());
-                    ledger.pass(entry.id);
+                    (self.summary_bytes, self.post_bytes_since_summary) = (entry.json.len(), 0);
+                    self.summarized = Some(Ledger::restore(entry.parse()?).last_entry());
+                    self.ledger.drop_expired();
                 }
-                Kind::Start => ledger.pass(entry.id),
+                Kind::Start => {}
             }
         }
-        let (Some(verdict), Some(posted)) = (verdict, posted) else {
-            let taken_in = ledger.start()..=ledger.after();
-            return Ok(Outcome::Missed { counted: own.is_some_and(|id| taken_in.contains(&id)) });
-        };
-        if posted.report.news.sent.cost > 0 {
-            self.charges.drain(..self.charges.len().saturating_sub(CHARGES));
-            self.charges.push_back((posted.asked, verdict.at));
-        }
-        Ok(Outcome::Answered(ledger.answer(verdict, posted.asked, now)))
+        Ok(own_verdict)
     }
 }
 
@@ -287,7 +209,7 @@ impl Replica {
 fn starting_point(entries: &[Entry]) -> Result<Option<(Ledger, usize)>, Fault> {
     for summary in entries.iter().filter(|entry| entry.kind == Kind::Summary) {
         let ledger = Ledger::restore(summary.parse()?);
-        if let Ok(index) = entries.binary_search_by_key(&ledger.after(), |entry| entry.id) {
+        if let Ok(index) = entries.binary_search_by_key(&ledger.last_entry(), |entry| entry.id) {
             return Ok(Some((ledger, index)));
         }
     }
@@ -297,4 +219,26 @@ fn starting_point(entries: &[Entry]) -> Result<Option<(Ledger, usize)>, Fault> {
     let mut ledger = Ledger::restore(entries[index].parse()?);
     ledger.start_at(entries[index].id);
     Ok(Some((ledger, index)))
+}
+
+/// A store that restarts, empty or from an older snapshot, lacks posts that this process has seen.
+/// Returns the ledger that it knew, with all that has been posted since, if that has a higher count.
+fn keep_if_ahead(
+    mut known: Ledger,
+    entries: &[Entry],
+    rebuilt: &Ledger,
+) -> Result<Option<Ledger>, Fault> {
+    if known.month.count == 0 {
+        return Ok(None);
+    }
+    let start = entries.iter().position(|entry| entry.kind == Kind::Start).unwrap_or(0);
+    for entry in &entries[start..] {
+        if entry.kind == Kind::Post && entry.id > known.last_entry() {
+            known.take(entry.id, &entry.parse()?);
+        }
+    }
+    let is_lost = known.posts_taken() > rebuilt.posts_taken()
+        && known.month.span == rebuilt.month.span
+        && known.month.count > rebuilt.month.count;
+    Ok(is_lost.then_some(known))
 }

@@ -1,81 +1,32 @@
-//! The connection to Valkey or Redis, and what can go wrong with it.
+//! The connection to Valkey or Redis.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::time::{Duration, Instant};
 
-use redis::{Client, Connection, Pipeline, RedisError, Value};
+use redis::{Client, Connection, Pipeline, Value};
 
-use super::{FleetError, TIMEOUT};
+use super::error::{Fault, FleetError};
 use crate::base::text::Printable;
 
+const DEFAULT_TIMEOUT: Duration = Duration::from_millis(500);
 /// How long a store that failed is left alone.
-pub(super) const REST: Duration = Duration::from_secs(1);
-
-/// None of these repeats the store's own words, which can echo a command, and so a password.
-#[derive(Clone, Debug, thiserror::Error)]
-pub(super) enum Fault {
-    #[error("the store is too slow")]
-    TooSlow,
-    #[error("the store can't be reached: {0}")]
-    Disconnected(String),
-    #[error("the store is busy: {}", Printable(.0))]
-    Busy(String),
-    #[error("the store refused: {}", Printable(.0))]
-    Refused(String),
-    #[error("{}", FleetError::Tls)]
-    NoTlsProvider,
-    #[error("the store keeps losing the fleet's log")]
-    Forgetful,
-    #[error("the store's entry is damaged, and is left as it is: {}", Printable(.0))]
-    Damaged(String),
-    #[error("the store's entry has the newer version {0}, and is left as it is; upgrade redial")]
-    Newer(u64),
-}
-
-impl Fault {
-    pub(super) fn damaged(cause: impl ToString) -> Self {
-        Self::Damaged(cause.to_string())
-    }
-}
-
-impl From<RedisError> for Fault {
-    fn from(error: RedisError) -> Self {
-        match error.code() {
-            _ if error.is_timeout() => Self::TooSlow,
-            _ if error.is_io_error() => Self::Disconnected(error.to_string()),
-            _ if error.to_string().contains("max number of clients") => {
-                Self::Busy("too many clients".into())
-            }
-            Some("WRONGTYPE") => Self::damaged("a key holds the wrong type"),
-            Some(code @ ("LOADING" | "BUSY" | "MASTERDOWN" | "TRYAGAIN")) => {
-                Self::Busy(code.into())
-            }
-            code => Self::Refused(code.unwrap_or(error.category()).into()),
-        }
-    }
-}
+pub(super) const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 pub(super) struct Store {
+    /// The longest that connecting, or any one reply, may take.
+    pub timeout: Duration,
     client: Client,
     connection: Option<Connection>,
-    resting: Option<(Instant, Fault)>,
+    last_failure: Option<(Instant, Fault)>,
 }
 
 impl Store {
-    /// Fails only on what waiting won't mend.
-    pub(super) fn open(url: &str, name: &str) -> Result<Self, FleetError> {
+    /// Connects, and checks that `key` may be read. Fails only on what waiting won't mend.
+    pub(super) fn open(url: &str, key: &str) -> Result<Self, FleetError> {
         let client = Client::open(url).map_err(|_| FleetError::Url)?;
-        let mut store = Self { client, connection: None, resting: None };
-        let mut commands = redis::pipe();
-        commands.cmd("INFO").arg("server").cmd("XLEN").arg(super::log::key(name, &[]));
-        let checked = store.query(&commands).and_then(|replies| {
-            let mut replies = replies.into_iter();
-            // Some hosts forbid INFO.
-            let info: String = read(replies.next()).unwrap_or_default();
-            let is_single = !info.contains("_mode:cluster") && !info.contains("_mode:sentinel");
-            if is_single { read::<u64>(replies.next()).map(|_| true) } else { Ok(false) }
-        });
-        match checked {
+        let timeout = timeout_in(url).ok_or(FleetError::Url)?;
+        let mut store = Self { timeout, client, connection: None, last_failure: None };
+        match store.is_single_server(key) {
             Ok(false) => Err(FleetError::Cluster),
             Err(Fault::Refused(code)) => {
                 Err(FleetError::Refused { code: Printable(&code).to_string() })
@@ -85,9 +36,21 @@ impl Store {
         }
     }
 
+    fn is_single_server(&mut self, key: &str) -> Result<bool, Fault> {
+        let replies = self.query(redis::pipe().cmd("INFO").arg("server").cmd("XLEN").arg(key))?;
+        let mut replies = replies.into_iter();
+        // Some hosts forbid INFO.
+        let info: String = read(replies.next()).unwrap_or_default();
+        if info.contains("_mode:cluster") || info.contains("_mode:sentinel") {
+            return Ok(false);
+        }
+        read::<u64>(replies.next()).map(|_| true)
+    }
+
     /// One round trip. A command that fails leaves its error among the replies.
     pub(super) fn query(&mut self, commands: &Pipeline) -> Result<Vec<Value>, Fault> {
-        if let Some((_, fault)) = self.resting.as_ref().filter(|(until, _)| Instant::now() < *until)
+        if let Some((at, fault)) = &self.last_failure
+            && at.elapsed() < RETRY_AFTER
         {
             return Err(fault.clone());
         }
@@ -96,7 +59,7 @@ impl Store {
             Err(Fault::Disconnected(_)) => self.query_once(commands),
             replies => replies,
         };
-        replies.inspect_err(|fault| self.resting = Some((Instant::now() + REST, fault.clone())))
+        replies.inspect_err(|fault| self.last_failure = Some((Instant::now(), fault.clone())))
     }
 
     /// After any error the connection is dropped, since replies may be left unread on it.
@@ -115,11 +78,20 @@ impl Store {
 
     fn connect(&self) -> Result<Connection, Fault> {
         // rustls panics if it has no provider, and the redis crate offers no way to ask first.
-        let connect = AssertUnwindSafe(|| self.client.get_connection_with_timeout(TIMEOUT));
+        let connect = AssertUnwindSafe(|| self.client.get_connection_with_timeout(self.timeout));
         let connection = panic::catch_unwind(connect).map_err(|_| Fault::NoTlsProvider)??;
-        connection.set_read_timeout(Some(TIMEOUT))?;
-        connection.set_write_timeout(Some(TIMEOUT))?;
+        connection.set_read_timeout(Some(self.timeout))?;
+        connection.set_write_timeout(Some(self.timeout))?;
         Ok(connection)
+    }
+}
+
+fn timeout_in(url: &str) -> Option<Duration> {
+    match redis::parse_redis_url(url)?.query_pairs().find(|(name, _)| name == "timeout_ms") {
+        Some((_, ms)) => {
+            ms.parse().ok().filter(|ms| (1..=60_000).contains(ms)).map(Duration::from_millis)
+        }
+        None => Some(DEFAULT_TIMEOUT),
     }
 }
 

@@ -2,10 +2,10 @@
 
 use quickcheck::{Gen, QuickCheck};
 
-use super::ledger::Ledger;
-use super::log::{Id, Post};
-use crate::base::time::{MILLISECOND, SECOND};
-use crate::key::report::{Limit, News, Report, Want};
+use super::format::Id;
+use super::ledger::{Ledger, Verdict};
+use super::post::{Limit, News, Post, Report, Want, default_lapse};
+use crate::base::time::SECOND;
 use crate::limits::Load;
 
 const START_MS: u64 = 1_773_576_000_000;
@@ -14,6 +14,12 @@ const LIMITS: [Limit; 3] = [
     Limit::Rate { amount: 7, span_ns: SECOND, burst: Some(12), counts_cost: false },
     Limit::Rate { amount: 300, span_ns: 3 * SECOND, burst: None, counts_cost: true },
 ];
+
+fn post(ledger: &mut Ledger, at_ms: u64, member: u64, report: Report) -> Verdict {
+    let number = ledger.posts_taken() + 1;
+    let post = Post { member, number, lapse_ns: default_lapse(), report, version1: None };
+    ledger.take(Id::parse(&format!("{at_ms}-{number}")).unwrap(), &post)
+}
 
 /// Milliseconds since the last post, the member, how many sends it wants, their cost, and how many
 /// of its last grant it has made.
@@ -24,7 +30,7 @@ type Move = (u8, u8, u8, u8, u8);
 fn play(moves: &[Move], mut after_each: impl FnMut(&mut Ledger)) -> Vec<(u64, u64)> {
     let (mut ledger, mut now) = (Ledger::default(), START_MS);
     let (mut grants, mut sends) = ([(0, 0, 0); 4], Vec::new());
-    for (number, &(gap, member, wanted, cost, used)) in moves.iter().enumerate() {
+    for &(gap, member, wanted, cost, used) in moves {
         now += u64::from(gap);
         let (member, cost) = (usize::from(member) % grants.len(), u64::from(cost % 40));
         let (granted_at, granted, each) = grants[member];
@@ -38,9 +44,8 @@ fn play(moves: &[Move], mut after_each: impl FnMut(&mut Ledger)) -> Vec<(u64, u6
             news: News { sent: Load { calls, cost: calls * each }, ..News::default() },
             ..Report::default()
         };
-        let post = Post { member: member as u64, number: number as u64 + 1, report, earlier: None };
-        let verdict = ledger.take(Id::parse(&format!("{now}-{number}")).unwrap(), &post);
-        grants[member] = (now, ledger.answer(verdict, 0, MILLISECOND).grant.calls, cost);
+        let verdict = post(&mut ledger, now, member as u64, report);
+        grants[member] = (now, verdict.grant.calls, cost);
         after_each(&mut ledger);
     }
     sends
@@ -77,6 +82,27 @@ fn a_ledger_made_from_a_summary_grants_the_same() {
 }
 
 #[test]
+fn the_farthest_member_gets_its_share() {
+    for limit in &LIMITS[..2] {
+        let (mut ledger, round_trips_ms) = (Ledger::default(), [1, 1, 1, 80]);
+        let (mut granted, mut sends) = ([Load::default(); 4], [0; 4]);
+        for ms in 0..20_000 {
+            for member in (0..4).filter(|&member| ms % round_trips_ms[member] == 0) {
+                let report = Report {
+                    limits: vec![*limit],
+                    want: Some(Want { first: Load::one(0), more: 15, cost_each: 0 }),
+                    news: News { sent: granted[member], ..News::default() },
+                    ..Report::default()
+                };
+                granted[member] = post(&mut ledger, START_MS + ms, member as u64, report).grant;
+                sends[member] += granted[member].calls;
+            }
+        }
+        assert!(sends[3] >= 30 && sends[3] * 5 >= sends.iter().sum(), "{limit:?}: {sends:?}");
+    }
+}
+
+#[test]
 fn absurd_numbers_in_a_log_break_nothing() {
     fn property(posts: Vec<[u64; 8]>) -> bool {
         let mut ledger = Ledger::default();
@@ -93,8 +119,8 @@ fn absurd_numbers_in_a_log_break_nothing() {
                 number % 3
             );
             let id = Id::parse(&format!("{}-0", START_MS + 700 * number as u64)).unwrap();
-            let verdict = ledger.take(id, &serde_json::from_str(&json).unwrap());
-            ledger.answer(verdict, 0, SECOND);
+            ledger.take(id, &serde_json::from_str(&json).unwrap());
+            ledger.drop_expired();
             ledger = Ledger::restore(ledger.save());
         }
         ledger.lifetime() <= 367 * 86_400 * SECOND

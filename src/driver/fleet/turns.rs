@@ -2,12 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::time::{Nanos, SECOND, Tick};
-use crate::key::report::Want;
+use super::post::{Post, Want, default_lapse};
+use crate::base::time::{Nanos, Tick};
 use crate::limits::Load;
-
-/// A process that is silent this long loses its place, and is taken to have sent what it held.
-pub(super) const LAPSE: Nanos = 2 * SECOND;
 
 /// The processes that hold a grant or want one, in the order of their coming.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -17,6 +14,8 @@ pub(super) struct Turns(Vec<Place>);
 struct Place {
     member: u64,
     heard_ns: Tick,
+    #[serde(default = "default_lapse")]
+    lapse_ns: Nanos,
     held: Load,
     want: Option<Want>,
     /// The round of its next send.
@@ -26,26 +25,24 @@ struct Place {
 impl Turns {
     /// Takes out the next process to have lapsed. Returns what it held, and when it lapsed.
     pub(super) fn next_lapse(&mut self, now: Tick) -> Option<(Load, Tick)> {
-        let (index, place) = self.0.iter().enumerate().min_by_key(|(_, place)| place.heard_ns)?;
-        let lapsed = place.heard_ns.saturating_add(LAPSE);
+        let lapses = self.0.iter().map(|place| place.heard_ns.saturating_add(place.lapse_ns));
+        let (lapsed, index) = lapses.zip(0..).min()?;
         (lapsed <= now).then(|| (self.0.remove(index).held, lapsed))
     }
 
     /// One that was not waiting joins at the back of the present round, with no credit for the past.
-    pub(super) fn hear(&mut self, member: u64, held: Load, want: Option<Want>, now: Tick) {
-        match self
-            .0
-            .iter_mut()
-            .find(|it| it.member == member && it.want.is_some() && want.is_some())
-        {
-            Some(place) => *place = Place { heard_ns: now, held, want, ..*place },
-            None => {
-                self.0.retain(|place| place.member != member);
-                let round = self.waiting().map(|(place, _)| place.round).min().unwrap_or(0);
-                if want.is_some() || held != Load::default() {
-                    self.0.push(Place { member, heard_ns: now, held, want, round });
-                }
-            }
+    pub(super) fn record(&mut self, post: &Post, now: Tick) {
+        let (member, held, want) = (post.member, post.report.holding, post.report.want);
+        let place = Place { member, heard_ns: now, lapse_ns: post.lapse_ns, held, want, round: 0 };
+        let still_waits = |old: &&mut Place| old.member == member && old.want.and(want).is_some();
+        if let Some(old) = self.0.iter_mut().find(still_waits) {
+            *old = Place { round: old.round, ..place };
+            return;
+        }
+        self.0.retain(|old| old.member != member);
+        if want.is_some() || held != Load::default() {
+            let round = self.waiting().map(|(place, _)| place.round).min().unwrap_or(0);
+            self.0.push(Place { round, ..place });
         }
     }
 

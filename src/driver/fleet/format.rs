@@ -6,12 +6,13 @@ use redis::{Pipeline, Value};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::earlier::Earlier;
-use super::store::{Fault, read};
+use super::error::Fault;
+use super::store::read;
 use crate::base::time::{MILLISECOND, Tick};
-use crate::key::report::{Report, is_default};
 
-const VERSION: u64 = 2;
+const VERSION: u64 = 3;
+/// The first version that was a log. Its entries read as today's do.
+const FIRST_LOG_VERSION: u64 = 2;
 /// The year 2200: no sound entry has a later time.
 pub(super) const LAST_TIME: Tick = 7_258_118_400_000 * MILLISECOND;
 
@@ -63,19 +64,6 @@ impl Kind {
     }
 }
 
-/// One process's report.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Post {
-    pub member: u64,
-    /// Counts the member's posts from 1, so that one which is sent twice can be told.
-    #[serde(default)]
-    pub number: u64,
-    pub report: Report,
-    /// What processes of the store's first version have done meanwhile.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub earlier: Option<Earlier>,
-}
-
 pub(super) struct Entry {
     pub id: Id,
     pub kind: Kind,
@@ -101,7 +89,7 @@ pub(super) fn entries(reply: Option<Value>) -> Result<Vec<Entry>, Fault> {
             fields.get(1).filter(|_| fields[0] == "version").and_then(|it| it.parse().ok());
         match (version, <[String; 4]>::try_from(fields)) {
             (Some(version), _) if version > VERSION => Err(Fault::Newer(version)),
-            (Some(VERSION), Ok([_, _, field, json])) => {
+            (Some(FIRST_LOG_VERSION..), Ok([_, _, field, json])) => {
                 let mut kinds = [Kind::Start, Kind::Summary, Kind::Post].into_iter();
                 let kind = kinds.find(|kind| kind.field() == field);
                 let kind = kind.ok_or_else(|| Fault::damaged("it is of no known kind"))?;

@@ -1,24 +1,15 @@
-//! Version 1 of the store, which is read and never written.
+//! Version 1 of the store, which is read when a name has no log yet, and is never written.
 
 use redis::Value;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::log::LAST_TIME;
-use super::store::{Fault, read};
+use super::error::Fault;
+use super::format::LAST_TIME;
+use super::post::{PauseLeft, Version1};
+use super::store::read;
 use crate::base::text::json_text;
 use crate::base::time::{MILLISECOND, Nanos, Tick};
-use crate::key::report::PauseLeft;
 use crate::key::saved::SavedMonth;
-
-/// What version 1's entry says, at the time of reading.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Earlier {
-    /// When it was written, on a clock of its own.
-    pub written_us: u64,
-    pub month_count: u64,
-    pub pausing_replies: u64,
-    pub pause: PauseLeft,
-}
 
 #[derive(Deserialize)]
 struct Versioned {
@@ -40,18 +31,31 @@ struct Pause {
     pausing_replies: u64,
 }
 
-/// The keys of the entry and of the list of sends.
+/// The keys of the state and of the list of sends.
 pub(super) fn keys(name: &str) -> [String; 2] {
     ["state", "sends"].map(|part| format!("redial:{name}:{part}"))
 }
 
-/// Also returns the present on version 1's clock.
-pub(super) fn state(
-    reply: Option<Value>,
+/// The state as it is at `store_time`, and the age of each send, oldest first.
+pub(super) fn parse(
+    state: Option<Value>,
+    sends: Option<Value>,
     store_time: Tick,
-) -> Result<Option<(Earlier, Tick)>, Fault> {
-    let Some(file) = read::<Option<Vec<u8>>>(reply)? else { return Ok(None) };
-    let json = json_text(&file).map_err(Fault::damaged)?;
+) -> Result<(Version1, Vec<Nanos>), Fault> {
+    let (state, now) = match read::<Option<Vec<u8>>>(state)? {
+        Some(file) => parse_state(&file, store_time)?,
+        None => (Version1::default(), store_time),
+    };
+    let age = |sent| read(Some(sent)).map(|sent| now.saturating_sub(from_micros(sent)));
+    let ages: Result<Vec<_>, _> = read::<Vec<Value>>(sends)?.into_iter().map(age).collect();
+    let mut ages = ages.map_err(|_| Fault::damaged("one of the sends is not a time"))?;
+    ages.sort_unstable_by(|a, b| b.cmp(a));
+    Ok((state, ages))
+}
+
+/// Also returns the present on version 1's clock.
+fn parse_state(file: &[u8], store_time: Tick) -> Result<(Version1, Tick), Fault> {
+    let json = json_text(file).map_err(Fault::damaged)?;
     let State { clock_us, skew_us, month, pause } =
         match serde_json::from_slice::<Versioned>(json).map_err(Fault::damaged)?.version {
             0 => return Err(Fault::damaged("there is no version 0")),
@@ -66,24 +70,12 @@ pub(super) fn state(
     month.turn(store_time as i64);
     let left = |until: u64| until.saturating_mul(MILLISECOND).saturating_sub(now);
     let (throttle_ns, quota_ns) = (left(pause.throttle_until_ms), left(pause.quota_until_ms));
-    let earlier = Earlier {
-        written_us: clock_us,
+    let state = Version1 {
         month_count: month.count,
         pausing_replies: pause.pausing_replies,
         pause: PauseLeft { scope: 0, throttle_ns, quota_ns },
     };
-    Ok(Some((earlier, now)))
-}
-
-/// How long before `now` each send was made.
-pub(super) fn ages_of_sends(reply: Option<Value>, now: Tick) -> Result<Vec<Nanos>, Fault> {
-    let age = |sent| {
-        let sent = read(Some(sent));
-        let sent = sent
-            .map_err(|_| Fault::damaged("the list of sends holds something that is not a time"))?;
-        Ok(now.saturating_sub(from_micros(sent)))
-    };
-    read::<Vec<Value>>(reply)?.into_iter().map(age).collect()
+    Ok((state, now))
 }
 
 fn from_micros(micros: u64) -> Nanos {

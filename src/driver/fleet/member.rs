@@ -1,0 +1,263 @@
+//! What a fleet means for one key's calls. All of it runs under the key's lock, and does no IO.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::error::Fault;
+use super::grant::Grant;
+use super::health::Changes;
+use super::lessons::Lessons;
+use super::outbox::Outbox;
+use super::replica::Replica;
+use crate::base::calendar::month_of;
+use crate::base::failure::Failure;
+use crate::base::step::WaitReason;
+use crate::base::stop::Cause;
+use crate::base::time::{Nanos, Now, Tick};
+use crate::decide::{Demand, Feedback};
+use crate::key::outside::Event;
+use crate::key::{Turn, pause_ids};
+use crate::limits::{ASKING, Load, Month, Pause, Wait, never_fits};
+use crate::policy::{Action, Settings};
+use crate::{FleetHealth, Usage};
+
+pub(super) struct Member {
+    pub id: u64,
+    pub replica: Replica,
+    pub outbox: Outbox,
+    pub grant: Grant,
+    pub lessons: Lessons,
+    pub changes: Arc<Changes>,
+    /// It is to post, even with no news and no call waiting.
+    pub wants_refresh: bool,
+    /// Since when a call has waited for an answer.
+    pub asking_since: Option<Tick>,
+    /// A call is waiting out one of the fleet's pauses, which another member may lift.
+    pub is_watching: bool,
+    health: FleetHealth,
+    /// Calls go on without an answer that takes this long, even if no fault is reported.
+    patience: Nanos,
+    /// When this member's probe of a pause was sent, by the pause's id.
+    probes: BTreeMap<u64, Tick>,
+}
+
+impl Member {
+    pub(super) fn new(id: u64, replica: Replica, timeout: Nanos, changes: Arc<Changes>) -> Self {
+        Self {
+            id,
+            replica,
+            outbox: Outbox::default(),
+            grant: Grant::default(),
+            lessons: Lessons::default(),
+            changes,
+            wants_refresh: true,
+            asking_since: None,
+            is_watching: false,
+            health: FleetHealth::Joining,
+            patience: 3 * timeout,
+            probes: BTreeMap::new(),
+        }
+    }
+
+    /// While the store is down, only a timer or the user has it tried again.
+    pub(super) fn wants_to_post(&self) -> bool {
+        self.wants_refresh
+            || !self.is_down() && (self.asking_since.is_some() || self.outbox.has_unposted())
+    }
+
+    pub(super) fn set_health(&mut self, health: FleetHealth) {
+        if self.health != health {
+            self.changes.record(self.id, &health);
+            self.health = health;
+        }
+    }
+
+    /// Calls go on without the store until it answers again.
+    pub(super) fn fail(&mut self, fault: &Fault) {
+        self.grant.keep_only(Load::default(), 0);
+        (self.asking_since, self.wants_refresh) = (None, false);
+        self.set_health(FleetHealth::Down { cause: fault.to_string().into() });
+    }
+
+    pub(super) fn check(
+        &mut self,
+        demand: &Demand,
+        started: Tick,
+        load: Load,
+        turn: &mut Turn,
+        policy: &Settings,
+        now: Now,
+    ) -> Result<(), Cause> {
+        if self.asking_since.is_some_and(|since| now.tick >= since + self.patience) {
+            self.fail(&Fault::TooSlow);
+        }
+        if self.is_down() {
+            // The count can only have grown since it was last known.
+            return self.month_stop(now).map_or(Ok(()), Err);
+        }
+        let mut paused = *turn;
+        let wait = match self.check_ledger(demand, &mut paused, policy, now) {
+            Ok(false) => self.wait_for_grant(demand, load, turn.wait().is_some(), now.tick),
+            // Another member may have lifted the cause since the last answer.
+            _ if !self.grant.is_current(started, now.tick) => Some(self.ask(now.tick)),
+            Err(cause) => return Err(cause),
+            Ok(true) => {
+                self.wants_refresh |= !mem::replace(&mut self.is_watching, true);
+                *turn = paused;
+                None
+            }
+        };
+        turn.in_key = Wait::both(turn.in_key, wait);
+        Ok(())
+    }
+
+    /// Why the ledger stops a call; or else whether it has added any pause to the call's turn.
+    fn check_ledger(
+        &self,
+        demand: &Demand,
+        turn: &mut Turn,
+        policy: &Settings,
+        now: Now,
+    ) -> Result<bool, Cause> {
+        self.month_stop(now).map_or(Ok(()), Err)?;
+        let largest = self.replica.ledger.limits.largest_cost();
+        if largest.is_some_and(|largest| Load::one(demand.cost).cost > largest) {
+            return Err(never_fits(WaitReason::Fleet));
+        }
+        let mut is_paused = false;
+        for id in pause_ids(demand) {
+            if let Some((pause, fleet_time)) = self.pause(id, now.tick) {
+                is_paused |= turn.check_pause(id, &pause, policy, fleet_time)?;
+            }
+        }
+        Ok(is_paused)
+    }
+
+    /// The store is asked for a grant only if nothing else holds the call.
+    fn wait_for_grant(
+        &mut self,
+        demand: &Demand,
+        load: Load,
+        is_held: bool,
+        now: Tick,
+    ) -> Option<Wait> {
+        if self.grant.lacking(load, now) == Load::default() {
+            return None;
+        }
+        self.lessons.note_waiting(demand.scope);
+        match self.grant.wait_in_line(load, now) {
+            Some(wait) if is_held => Some(Wait { delay: 1, ..wait }),
+            // The next answer wakes the call. This only finds out that none is coming.
+            Some(wait) => Some(Wait { delay: wait.delay + self.patience, ..wait }),
+            None => (!is_held).then(|| self.ask(now)),
+        }
+    }
+
+    fn ask(&mut self, now: Tick) -> Wait {
+        let delay = *self.asking_since.get_or_insert(now) + self.patience - now;
+        Wait { reason: WaitReason::Fleet, least: 0, expected: ASKING, delay }
+    }
+
+    /// A pause that the fleet is under, and the fleet's time.
+    fn pause(&self, id: u64, now: Tick) -> Option<(Pause, Tick)> {
+        let (mut pause, time) =
+            (self.replica.ledger.pauses.get(&id)?.clone(), self.grant.fleet_time(now)?);
+        if let Some(&sent) = self.probes.get(&id) {
+            pause.last_contact = pause.last_contact.max(time.saturating_sub(now - sent));
+        }
+        (pause.until() > time && !self.outbox.is_lifting_pauses()).then_some((pause, time))
+    }
+
+    /// The fleet's month with this member's news, and the store's time.
+    fn month(&self, now: Now) -> Option<(Month, i64)> {
+        let ledger = self.replica.before_loss.as_ref().unwrap_or(&self.replica.ledger);
+        let (mut month, time) =
+            (ledger.month.clone(), ledger.store_time(self.grant.fleet_time(now.tick)?));
+        month.turn(time);
+        month.count = self.outbox.count_after(month.count, now);
+        Some((month, time))
+    }
+
+    fn month_stop(&self, now: Now) -> Option<Cause> {
+        let quota = self.replica.ledger.limits.quota()?;
+        self.month(now).and_then(|(month, time)| month.stop(Some(quota), time))
+    }
+
+    fn is_down(&self) -> bool {
+        matches!(self.health, FleetHealth::Down { .. })
+    }
+
+    pub(super) fn record(&mut self, event: Event<'_>, now: Now) {
+        match event {
+            Event::Sent(demand) => self.record_send(demand, now),
+            Event::Settled { demand, sent, feedback } => {
+                self.record_reply(demand, sent, feedback, now)
+            }
+            Event::Paused(id, pause) => self.outbox.pause(id, pause),
+            Event::PausesLifted => self.outbox.lift_pauses(),
+            Event::CostCorrected { .. } if self.is_down() => {}
+            Event::CostCorrected { sent, charged, actual } => {
+                let news = self.outbox.news(now);
+                match actual.checked_sub(charged) {
+                    Some(cost) => news.sent = news.sent + Load { calls: 0, cost },
+                    None => news.refunds.push((sent, charged - actual)),
+                }
+            }
+            Event::MonthSet(count) => {
+                let news = self.outbox.news(now);
+                (news.count, news.count_floor, news.counted) = (Some(count), 0, 0);
+            }
+            // It may be the fleet's own count, restored, so it is not added to that.
+            Event::Joined { month_count } => self.outbox.news(now).count_floor = month_count,
+            Event::Refresh => self.wants_refresh = true,
+        }
+    }
+
+    fn record_send(&mut self, demand: &Demand, now: Now) {
+        let granted = self.grant.take(Load::one(demand.cost), now.tick);
+        let news = self.outbox.news(now);
+        (news.sent, news.counted) = (news.sent + granted, news.counted + 1);
+        for id in pause_ids(demand) {
+            if !self.is_down() && self.pause(id, now.tick).is_some() {
+                self.probes.insert(id, now.tick);
+                self.outbox.news(now).probes.push((id, None));
+            }
+        }
+    }
+
+    fn record_reply(&mut self, demand: &Demand, sent: Now, feedback: &Feedback, now: Now) {
+        let never_left = matches!(feedback.failure, Some(Failure::NotSent | Failure::Permanent));
+        if never_left && month_of(now.unix).contains(&sent.unix) {
+            self.outbox.news(now).counted -= 1;
+        }
+        for id in pause_ids(demand) {
+            if self.probes.get(&id) == Some(&sent.tick) {
+                self.probes.remove(&id);
+                let success = (feedback.action == Action::Done).then_some((id, Some(1)));
+                self.outbox.news(now).probes.extend(success);
+            }
+        }
+        if !self.is_down() {
+            self.lessons.note_reply(demand.scope);
+        }
+    }
+
+    pub(super) fn show(&self, usage: &mut Usage, now: Now) {
+        usage.fleet = Some(self.health.clone());
+        usage.month_count = self.month(now).map_or(usage.month_count, |(month, _)| month.count);
+        let pauses = self.replica.ledger.pauses.keys().filter_map(|&id| self.pause(id, now.tick));
+        let paused = pauses.map(|(pause, time)| pause.until() - time).max();
+        usage.paused_for = usage.paused_for.max(paused.map(Duration::from_nanos));
+        let in_line = self.grant.wait_in_line(Load::one(0), now.tick).map(|wait| wait.reason);
+        let held_by = paused.map(|_| WaitReason::Pause).or(in_line);
+        usage.held_by = usage.held_by.or(held_by.filter(|_| !self.is_down()));
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        self.changes.forget(self.id);
+    }
+}
