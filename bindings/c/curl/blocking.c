@@ -45,10 +45,11 @@ bool redial_curl_perform(redial_curl *client, const redial_curl_request *request
     };
     redial_curl_call *call = redial_curl_multi_start(client->multi, request, keep, response);
     CURLMcode error = CURLM_OK;
-    while (redial_curl_multi_pending(client->multi)) {
+    while (call && !call->has_ended) {
         // Nobody could resume a call that `write` has paused.
-        if (client->is_cancelled || error || call->use.is_paused) redial_curl_call_cancel(call);
-        error = rdc_turn(client->multi);
+        if (client->is_cancelled || error || call->is_paused) redial_curl_call_cancel(call);
+        int wait_ms = redial_curl_multi_advance(client->multi);
+        if (!call->has_ended && !call->is_paused) error = rdc_run_libcurl(client->multi, wait_ms);
     }
     return !response->message;
 }

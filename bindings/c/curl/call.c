@@ -1,4 +1,4 @@
-// One call, from its start to its `on_end`: does what the core says, and tells it what came.
+// One call, from its start to its `on_end`: tells the core what has happened, and does what it says.
 
 #include <string.h>
 
@@ -6,282 +6,259 @@
 
 // A timeout takes effect only after libcurl has had another turn. If the loop was held up, what the
 // call waits for may be lying in the socket.
-#define LAST_LOOK_NS (10 * MILLISECOND)
+#define GRACE_NS (10 * MILLISECOND)
+// A request that is on its way sooner than this has not been held up, and earns no more time.
+#define PROMPT_NS (100 * MILLISECOND)
 
 static uint64_t earlier(uint64_t a, uint64_t b) { return a < b ? a : b; }
 
-static void tell_hook(const struct use *use) {
-    if (use->request.hook) use->request.hook(&use->step, use->core, use->request.hook_data);
+static uint64_t after(uint64_t start, uint64_t length) { return start + earlier(length, NEVER - start); }
+
+// Unless a callback has just given the call something to do.
+static void sleep_until(redial_curl_call *call, uint64_t due_ns) {
+    bool has_work = call->has_received || call->is_resumed || call->is_cancelled;
+    rdc_schedule(call, has_work ? AT_ONCE : due_ns);
 }
+
+// If not, the call sleeps until that may be so.
+static bool has_passed(redial_curl_call *call, uint64_t limit_ns, uint64_t now) {
+    if (now >= limit_ns) {
+        if (call->grace_ends_ns <= limit_ns) call->grace_ends_ns = now + GRACE_NS;
+        limit_ns = call->grace_ends_ns;
+    }
+    if (now < limit_ns) sleep_until(call, limit_ns);
+    return now >= limit_ns;
+}
+
+static void tell_hook(const redial_curl_call *call) {
+    if (call->request.hook) call->request.hook(&call->step, call->core, call->request.hook_data);
+}
+
+// ---- The end
 
 static void end(redial_curl_call *call) {
-    redial_curl_multi *multi = call->multi;
-    struct use *use = &call->use;
-    redial_call_free(use->core);
-    rdc_pass_wakes(multi);
-    curl_free(use->attempt.location);
-    use->phase = PHASE_FREE;
-    rdc_agenda_remove(call);
-    if (use->on_end) use->on_end(&use->response, use->data);
-    redial_curl_response_free(&use->response);
-    call->next_free = multi->free_calls;
-    multi->free_calls = call;
+    redial_call_free(call->core);
+    rdc_pass_wakes(call->multi);
+    curl_free(call->https_url);
+    curl_free(call->hop_url);
+    curl_free(call->transfer.location);
+    call->has_ended = true;
+    rdc_remove_call(call);
+    if (call->on_end) call->on_end(&call->response, call->data);
+    redial_curl_response_free(&call->response);
+    rdc_recycle_call(call);
 }
 
-static void refuse(redial_curl_call *call, const char *flaw) {
-    call->use.response.error = CURLE_BAD_FUNCTION_ARGUMENT;
-    call->use.response.message = flaw;
+static void end_as_invalid(redial_curl_call *call, const char *flaw) {
+    rdc_end_transfer(call, CURLE_BAD_FUNCTION_ARGUMENT);
+    call->response.message = flaw;
     end(call);
 }
 
 // The call is done or has stopped, and no more of its response will come.
 static void finish(redial_curl_call *call) {
-    struct use *use = &call->use;
-    redial_curl_response *response = &use->response;
-    response->charge = use->step.charge;
-    response->has_charge = use->step.has_charge;
-    if (use->step.kind == REDIAL_STEP_STOP) redial_call_stop(use->core, &response->stop);
+    redial_curl_response *response = &call->response;
+    response->charge = call->step.charge;
+    response->has_charge = call->step.has_charge;
+    if (call->step.kind == REDIAL_STEP_STOP) redial_call_stop(call->core, &response->stop);
     if (response->stop) {
         response->message = response->stop->message;
         if (response->status && response->stop->forbids_retry) rdc_forbid_retry(&response->headers);
     } else if (response->error && !response->message) {
         response->message = curl_easy_strerror(response->error);
     }
-    tell_hook(use);
+    tell_hook(call);
     end(call);
 }
 
-static void send_request(redial_curl_call *call) {
-    struct use *use = &call->use;
-    use->phase = PHASE_SENDING;
-    use->last_look_ns = 0;
-    rdc_start_transfer(call);
-    rdc_schedule(call, use->transfer.handle && !use->is_cancelled ? use->attempt.ends_ns : 0);
-}
+// ---- The rest of the last response's body
 
-// Does what the latest step says, when no transfer is running.
-static void obey(redial_curl_call *call, uint64_t polled_ns) {
-    struct use *use = &call->use;
-    const redial_step *step = &use->step;
-    if (use->fault) {
-        refuse(call, redial_result_message(use->fault));
-    } else if (step->kind == REDIAL_STEP_SEND) {
-        curl_free(use->attempt.location);
-        use->attempt = (attempt){
-            .is_idempotent = step->idempotent,
-            .ends_ns = after(polled_ns, step->timeout_ns),
-            .body_idle_ns = step->body_idle_ns,
-        };
-        tell_hook(use);
-        send_request(call);
-    } else if (step->kind == REDIAL_STEP_WAIT) {
-        // A wake that came while the last response was still being read was not kept.
-        bool polls_again = use->phase == PHASE_RETRYING;
-        use->phase = PHASE_WAITING;
-        rdc_schedule(call, polls_again ? 0 : after(polled_ns, step->delay_ns));
-        if (step->is_new) tell_hook(use);
-    } else {
-        finish(call);
-    }
-}
-
-static void poll_core(redial_curl_call *call) {
-    struct use *use = &call->use;
-    redial_now now = redial_clock_now();
-    if (use->is_cancelled) redial_call_cancel(use->core, now);
-    if (!use->fault) use->fault = redial_call_poll(use->core, now, &use->step);
-    obey(call, now.monotonic_ns);
-}
-
-// libcurl would send a line break as it is, and so let a value add headers of its own.
-static const char *flaw_of(const redial_curl_call *call) {
-    const redial_curl_request *request = &call->use.request;
-    if (!request->url) return "the request has no URL";
-    if (request->body_len && !request->body && !request->read) {
-        return "the request has a body_len but no body";
-    }
-    if (strpbrk(rdc_method(call), " \r\n")) return "the method holds a space or a line break";
-    for (const struct curl_slist *header = request->headers; header; header = header->next) {
-        if (strpbrk(header->data, "\r\n")) return "a header holds a line break";
-    }
-    return NULL;
-}
-
-static bool append_text(redial_curl_buffer *buffer, const char *text) {
-    return rdc_append(buffer, text, strlen(text));
-}
-
-static bool copy_url_and_headers(redial_curl_call *call) {
-    const redial_curl_request *request = &call->use.request;
-    redial_curl_buffer *lines = &call->multi->lines;
-    call->url.len = lines->len = 0;
-    // For a URL with no scheme libcurl would guess http, and send the API key in the clear.
-    bool has_scheme = strncmp(request->url + strcspn(request->url, ":/?#"), ":/", 2) == 0;
-    bool fits = append_text(&call->url, has_scheme ? "" : "https://") &&
-                append_text(&call->url, request->url);
-    for (const struct curl_slist *header = request->headers; header; header = header->next) {
-        fits = fits && append_text(lines, header->data) && append_text(lines, "\n");
-    }
-    return fits;
-}
-
-static void start(redial_curl_call *call) {
-    struct use *use = &call->use;
-    const char *flaw = flaw_of(call);
-    if (!flaw && !copy_url_and_headers(call)) flaw = "the URL and the headers don't fit in memory";
-    if (flaw) {
-        refuse(call, flaw);
-        return;
-    }
-    redial_options options = use->request.options;
-    options.size = sizeof options;
-    options.token = call->token;
-    if (!rdc_can_send_again(call, 0)) {
-        options.flags |= REDIAL_OPTION_MAX_ATTEMPTS;
-        options.max_attempts = 1;
-    }
-    use->step.size = sizeof use->step;
-    redial_now now = redial_clock_now();
-    if (use->is_cancelled) {
-        use->fault = redial_call_new(call->multi->retrier, &options, now, &use->core);
-        poll_core(call);
-        return;
-    }
-    const char *method = rdc_method(call);
-    const redial_curl_buffer *lines = &call->multi->lines;
-    size_t body_len = use->request.read ? 0 : use->request.body_len;
-    use->fault = redial_call_start(call->multi->retrier, &options, method, strlen(method),
-                                   call->url.data, call->url.len, lines->data, lines->len,
-                                   use->request.body, body_len, now, &use->core, &use->step);
-    obey(call, now.monotonic_ns);
-}
-
-// When the running transfer has taken too long.
-static uint64_t limit_ns(const struct use *use) {
-    const transfer *t = &use->transfer;
-    if (use->phase == PHASE_SENDING) return use->attempt.ends_ns;
-    if (use->step.kind == REDIAL_STEP_DONE) {
-        return use->is_paused ? NEVER : after(t->heard_ns, use->attempt.body_idle_ns);
-    }
-    uint64_t since = use->phase == PHASE_JUDGING ? t->head_ns : t->heard_ns;
-    return earlier(since + REDIAL_MAX_BODY_WAIT_NS, use->attempt.ends_ns);
-}
-
-// If not, it schedules the call for when that may be so.
-static bool has_run_out(redial_curl_call *call, uint64_t now) {
-    struct use *use = &call->use;
-    uint64_t limit = limit_ns(use);
-    if (now >= limit) {
-        if (use->last_look_ns <= limit) use->last_look_ns = now + LAST_LOOK_NS;
-        limit = use->last_look_ns;
-    }
-    if (now < limit) rdc_schedule(call, limit);
-    return now >= limit;
-}
-
-void rdc_judge(redial_curl_call *call, bool more, redial_now now) {
-    struct use *use = &call->use;
-    const redial_curl_response *response = &use->response;
-    use->fault = redial_call_respond(use->core, use->step.attempt, response->status,
-                                     response->headers.data, response->headers.len,
-                                     response->body.data, response->body.len, more, now,
-                                     &use->step);
-    if (use->fault || !use->step.needs_body) {
-        bool is_last = use->step.kind == REDIAL_STEP_DONE || use->step.kind == REDIAL_STEP_STOP;
-        use->phase = is_last && !use->fault ? PHASE_READING : PHASE_RETRYING;
-        rdc_set_reading(call, true);
-    }
-    if (use->step.woken) rdc_pass_wakes(call->multi);
-    rdc_schedule(call, 0);
-}
-
-void rdc_on_head(redial_curl_call *call) {
-    struct use *use = &call->use;
-    redial_now now = redial_clock_now();
-    use->transfer.head_ns = use->transfer.heard_ns = now.monotonic_ns;
-    if (rdc_follow(call)) {
-        use->phase = PHASE_REDIRECTING;
-        rdc_schedule(call, 0);
-    } else {
-        use->phase = PHASE_JUDGING;
-        rdc_judge(call, true, now);
-    }
-}
-
-// The transfer has ended with no response.
-static void fail(redial_curl_call *call) {
-    struct use *use = &call->use;
-    redial_now now = redial_clock_now();
-    if (use->transfer.is_refused && use->attempt.resends < REDIAL_MAX_RESENDS &&
-        rdc_can_send_again(call, 0) && now.monotonic_ns < use->attempt.ends_ns) {
-        use->attempt.resends++;
-        send_request(call);
-        return;
-    }
-    use->fault = redial_call_handle_failure(use->core, use->step.attempt, rdc_failure(call), now);
-    poll_core(call);
+// Under a cap on calls in flight, a body counts only while it is being read.
+static void update_slot(redial_curl_call *call) {
+    bool needs_slot = call->step.holds_slot && call->transfer.handle && !call->is_paused;
+    if (needs_slot == call->holds_slot) return;
+    redial_call_reading(call->core, call->holds_slot = needs_slot, redial_clock_now());
+    rdc_pass_wakes(call->multi);
 }
 
 static void resume(redial_curl_call *call) {
-    struct use *use = &call->use;
-    use->is_resumed = false;
-    if (!use->is_paused) return;
-    rdc_set_reading(call, true);
-    use->transfer.heard_ns = now_ns();
-    if (!use->transfer.handle) return;
-    CURLcode error = curl_easy_pause(use->transfer.handle->easy, CURLPAUSE_CONT);
+    call->is_paused = false;
+    if (!rdc_write_unwritten_bytes(call)) rdc_end_transfer(call, CURLE_WRITE_ERROR);
+    if (call->is_paused || !call->transfer.handle) return;
+    CURLcode error = curl_easy_pause(call->transfer.handle->easy, CURLPAUSE_CONT);
     if (error) rdc_end_transfer(call, error);
 }
 
-// Ends the transfer if it should not go on, and says whether it is over.
-static bool is_over(redial_curl_call *call, uint64_t now) {
-    struct use *use = &call->use;
-    if (use->transfer.is_finished && use->transfer.handle) rdc_end_transfer(call, use->transfer.result);
-    if (use->is_resumed) resume(call);
-    if (!use->is_cancelled && !rdc_write_held(call)) rdc_end_transfer(call, CURLE_WRITE_ERROR);
-    if (use->is_cancelled) {
-        bool is_cut = use->transfer.handle || use->response.error || rdc_holds_bytes(call);
-        if (is_cut) rdc_end_transfer(call, CURLE_ABORTED_BY_CALLBACK);
-        return true;
+static uint64_t silence_limit_ns(const redial_curl_call *call) {
+    if (call->step.kind == REDIAL_STEP_STOP) {
+        return earlier(call->received_ns + REDIAL_MAX_BODY_WAIT_NS, call->attempt_ends_ns);
     }
-    if (use->is_resumed) return false;
-    if (!use->transfer.handle) {
-        if (rdc_holds_bytes(call)) rdc_schedule(call, NEVER);
-        return !rdc_holds_bytes(call);
-    }
-    if (use->phase == PHASE_REDIRECTING || use->phase == PHASE_RETRYING) {
-        rdc_end_transfer(call, CURLE_PARTIAL_FILE);
-        return true;
-    }
-    if (!has_run_out(call, now)) return false;
-    if (use->phase == PHASE_JUDGING) return true;
-    rdc_end_transfer(call, CURLE_OPERATION_TIMEDOUT);
-    if (use->step.kind == REDIAL_STEP_DONE) {
-        use->response.message = "the body was silent for longer than the policy's body_idle_ms";
-    }
-    return true;
+    return call->is_paused ? NEVER : after(call->received_ns, call->body_idle_ns);
 }
 
-// Leaves the call ended, or scheduled anew. No timeout runs out while `now` is 0.
-void rdc_tend(redial_curl_call *call, uint64_t now) {
-    struct use *use = &call->use;
-    if (use->phase == PHASE_NEW) {
-        start(call);
-    } else if (use->phase == PHASE_WAITING) {
-        poll_core(call);
-    } else if (!is_over(call, now)) {
+static void read_rest(redial_curl_call *call, uint64_t now) {
+    update_slot(call);
+    if (call->transfer.handle) {
+        if (!has_passed(call, silence_limit_ns(call), now)) return;
+        rdc_end_transfer(call, CURLE_OPERATION_TIMEDOUT);
+        if (call->step.kind == REDIAL_STEP_DONE) {
+            call->response.message = "the body was silent for longer than the policy's body_idle_ms";
+        }
+    }
+    if (rdc_has_unwritten_bytes(call)) {
+        if (!call->is_cancelled) {
+            sleep_until(call, NEVER);
+            return;
+        }
+        call->response.error = CURLE_ABORTED_BY_CALLBACK;
+    }
+    finish(call);
+}
+
+// ---- The core's steps
+
+static void send_request(redial_curl_call *call, uint64_t now) {
+    call->attempt_ends_ns = after(now, call->step.timeout_ns);
+    rdc_start_transfer(call, now);
+    sleep_until(call, call->transfer.handle ? call->attempt_ends_ns : AT_ONCE);
+}
+
+// `result` is that of the function that gave the step.
+static void obey(redial_curl_call *call, redial_result result, uint64_t now) {
+    const redial_step *step = &call->step;
+    if (result != REDIAL_OK) {
+        end_as_invalid(call, redial_result_message(result));
         return;
-    } else if (use->phase == PHASE_JUDGING) {
-        rdc_judge(call, false, redial_clock_now());
-    } else if (use->phase == PHASE_READING) {
-        finish(call);
-    } else if (use->is_cancelled) {
-        poll_core(call);
-    } else if (use->phase == PHASE_SENDING) {
-        fail(call);
-    } else if (use->phase == PHASE_REDIRECTING) {
-        send_request(call);
-    } else {
-        obey(call, now_ns());
+    }
+    if (step->woken) rdc_pass_wakes(call->multi);
+    bool is_last = step->kind == REDIAL_STEP_DONE || step->kind == REDIAL_STEP_STOP;
+    if (call->transfer.handle && !is_last && step->kind != REDIAL_STEP_READ) rdc_end_transfer(call, CURLE_PARTIAL_FILE);
+
+    switch (step->kind) {
+    case REDIAL_STEP_SEND:
+        call->body_idle_ns = step->body_idle_ns;
+        curl_free(call->hop_url);
+        call->hop_url = NULL;
+        tell_hook(call);
+        send_request(call, now);
+        break;
+    case REDIAL_STEP_FOLLOW:
+        curl_free(call->hop_url);
+        call->hop_url = call->transfer.location;
+        call->transfer.location = NULL;
+        send_request(call, now);
+        break;
+    case REDIAL_STEP_RESEND:
+        send_request(call, now);
+        break;
+    case REDIAL_STEP_READ:
+        sleep_until(call, call->read_ends_ns = after(now, step->delay_ns));
+        break;
+    case REDIAL_STEP_WAIT:
+        sleep_until(call, after(now, step->delay_ns));
+        if (step->is_new) tell_hook(call);
+        break;
+    default:
+        update_slot(call);
+        if (!rdc_write_unwritten_bytes(call)) rdc_end_transfer(call, CURLE_WRITE_ERROR);
+        read_rest(call, now);
+    }
+}
+
+static void poll_core(redial_curl_call *call, redial_now now) {
+    if (call->is_cancelled) redial_call_cancel(call->core, now);
+    obey(call, redial_call_poll(call->core, now, &call->step), now.monotonic_ns);
+}
+
+static void start(redial_curl_call *call, redial_now now) {
+    const char *flaw = rdc_prepare_request(call);
+    if (flaw) {
+        end_as_invalid(call, flaw);
+        return;
+    }
+    redial_curl_request *request = &call->request;
+    request->options.size = sizeof request->options;
+    if (request->read && !request->rewind) request->options.flags |= REDIAL_OPTION_ONE_SHOT_BODY;
+    call->step.size = sizeof call->step;
+    if (call->is_cancelled) {
+        // redial_call_start would count a send.
+        redial_result result = redial_call_new(call->multi->retrier, &request->options, now, &call->core);
+        if (result == REDIAL_OK) poll_core(call, now);
+        else end_as_invalid(call, redial_result_message(result));
+        return;
+    }
+    const char *method = rdc_method(request), *url = rdc_url(call);
+    const redial_curl_buffer *lines = &call->multi->lines;
+    redial_result result = redial_call_start(
+        call->multi->retrier, &request->options, method, strlen(method), url, strlen(url), lines->data, lines->len,
+        request->body, request->read ? 0 : request->body_len, now, &call->core, &call->step);
+    obey(call, result, now.monotonic_ns);
+}
+
+// ---- A request that is out
+
+static void report_response(redial_curl_call *call, redial_now now) {
+    const redial_curl_response *response = &call->response;
+    const char *to = call->transfer.location, *from = to ? rdc_url(call) : NULL;
+    redial_result result = redial_call_on_response(
+        call->core, response->status, response->headers.data, response->headers.len, response->body.data,
+        response->body.len, from, to ? strlen(from) : 0, to, to ? strlen(to) : 0,
+        call->transfer.handle ? REDIAL_RESPONSE_MORE : 0, now, &call->step);
+    obey(call, result, now.monotonic_ns);
+}
+
+// Time in libcurl's queue, and time in which the request's body moves, is not the server's.
+static void report_progress(redial_curl_call *call, redial_now now) {
+    transfer *t = &call->transfer;
+    if (rdc_is_queued(t)) t->moved_ns = now.monotonic_ns;
+    else if (t->moved_ns < t->added_ns + PROMPT_NS) return;
+    uint64_t left = redial_call_on_progress(call->core, t->moved_ns, now);
+    if (left) call->attempt_ends_ns = after(now.monotonic_ns, left);
+}
+
+static void await_head(redial_curl_call *call, redial_now now) {
+    report_progress(call, now);
+    if (call->response.status) {
+        report_response(call, now);
+    } else if (call->is_cancelled) {
+        poll_core(call, now);
+    } else if (!call->transfer.handle || has_passed(call, call->attempt_ends_ns, now.monotonic_ns)) {
+        if (call->transfer.handle) rdc_end_transfer(call, CURLE_OPERATION_TIMEDOUT);
+        redial_result result = call->transfer.is_refused
+                                   ? redial_call_on_refusal(call->core, true, now, &call->step)
+                                   : redial_call_on_failure(call->core, rdc_failure(call), now, &call->step);
+        obey(call, result, now.monotonic_ns);
+    }
+}
+
+void rdc_run_call(redial_curl_call *call, redial_now now) {
+    transfer *t = &call->transfer;
+    bool has_received = call->has_received, is_resumed = call->is_resumed && call->is_paused;
+    call->has_received = call->is_resumed = false;
+    if (has_received || is_resumed) call->received_ns = now.monotonic_ns;
+    if (t->handle && t->is_finished) rdc_settle_transfer(call, now.monotonic_ns);
+    if (call->is_cancelled && (t->handle || call->response.error == CURLE_WRITE_ERROR)) {
+        rdc_end_transfer(call, CURLE_ABORTED_BY_CALLBACK);
+    }
+
+    switch (call->step.kind) {
+    case 0:
+        start(call, now);
+        break;
+    case REDIAL_STEP_WAIT:
+        poll_core(call, now);
+        break;
+    case REDIAL_STEP_READ:
+        if (has_received || !t->handle || has_passed(call, call->read_ends_ns, now.monotonic_ns)) {
+            report_response(call, now);
+        }
+        break;
+    case REDIAL_STEP_DONE:
+    case REDIAL_STEP_STOP:
+        if (is_resumed) resume(call);
+        read_rest(call, now.monotonic_ns);
+        break;
+    default:
+        await_head(call, now);
     }
 }

@@ -1,4 +1,4 @@
-// What the driver's files share.
+// What the driver's files share. Each file calls only those that are listed above it here.
 
 #ifndef REDIAL_CURL_INTERNAL_H
 #define REDIAL_CURL_INTERNAL_H
@@ -6,15 +6,17 @@
 #include <redial_curl.h>
 #include <stdatomic.h>
 
+#define AT_ONCE UINT64_C(0)
 #define NEVER UINT64_MAX
 #define MILLISECOND UINT64_C(1000000)
+#define CONNECT_TIMEOUT_MS 10000L
 
 typedef struct easy_handle {
     CURL *easy;
     // Whose transfer it runs. Its callbacks are given the handle, so they outlast a call.
     redial_curl_call *call;
-    // libcurl may still hold an earlier transfer's refusal against this handle.
-    bool has_stale_refusal;
+    // A request failed on it, so libcurl may still have that one marked as refused.
+    bool has_failed;
     struct easy_handle *next_idle;
 } easy_handle;
 
@@ -26,148 +28,110 @@ typedef struct {
     bool is_anonymous;
     // The request's headers without those that a redirect drops.
     struct curl_slist *kept_headers;
+    // Where its response redirects to, from libcurl's allocator.
+    char *location;
+
+    // When libcurl took it, and when it was last connected or asked for more of the request's body.
+    uint64_t added_ns, moved_ns;
+    size_t body_sent;
+    bool is_resolving, is_tracing;
     // How often libcurl has been connected and about to send.
     int starts;
-    // Its connection. `local_port` is 0 if that is not known.
+    // Its connection, and its HTTP/2 stream. `local_port` and `stream` are 0 if they are not known.
     char ip[46];
     int port, local_port;
-    // Its HTTP/2 stream, or 0.
     unsigned long stream;
     // There is proof that the server did not take it.
     bool is_refused;
-    // libcurl is through with it, and this was its word.
+    // libcurl is through with it, and this was its result.
     bool is_finished;
     CURLcode result;
-    // When its head and its latest bytes came.
-    uint64_t head_ns, heard_ns;
 } transfer;
 
-typedef struct {
-    uint32_t hops, resends;
-    // The REDIAL_HOP_* of all hops so far.
-    uint32_t hop_flags;
-    bool is_idempotent;
-    uint64_t ends_ns, body_idle_ns;
-    // Where the latest redirect leads, from libcurl's allocator.
-    char *location;
-} attempt;
-
-typedef enum {
-    PHASE_FREE,
-    PHASE_NEW,
-    PHASE_WAITING,
-    // The request is out, and no head has come.
-    PHASE_SENDING,
-    // The response is a redirect to follow.
-    PHASE_REDIRECTING,
-    // The decision needs more of the body.
-    PHASE_JUDGING,
-    // The response is not the last: the step says what comes next.
-    PHASE_RETRYING,
-    // The response is the caller's, done or stopped.
-    PHASE_READING,
-} call_phase;
-
-// A call is used again once it has ended, under the same token, so a late wake does no harm.
 struct redial_curl_call {
-    // These are for wakes.c, under its lock. The first two never change.
     redial_curl_multi *multi;
-    uint64_t token;
-    bool is_woken;
-    redial_curl_call *next_woken;
-
-    redial_curl_call *next_free;
     uint64_t due_ns, turn;
-    size_t agenda_index;
-    // The request's URL, with a scheme.
-    redial_curl_buffer url;
+    size_t heap_index;
 
-    // Zeroed for each use.
-    struct use {
-        call_phase phase;
-        redial_curl_request request;
-        redial_curl_response response;
-        redial_curl_on_end on_end;
-        void *data;
-        redial_call *core;
-        redial_step step;
-        attempt attempt;
-        transfer transfer;
-        // An error of redial's, which ends the call.
-        redial_result fault;
-        bool is_cancelled, has_read_body, is_paused, is_resumed;
-        // How much of `response.body` has gone to `write`.
-        size_t written;
-        // When a timeout that has run out takes effect, or 0.
-        uint64_t last_look_ns;
-    } use;
+    redial_curl_request request;
+    redial_curl_response response;
+    redial_curl_on_end on_end;
+    void *data;
+    // The request's URL if it needed a scheme, and the latest redirect's. Both are from libcurl's allocator.
+    char *https_url, *hop_url;
+
+    redial_call *core;
+    // The core's latest answer, which is the call's state. Its `kind` is 0 before the start.
+    redial_step step;
+    transfer transfer;
+    uint64_t attempt_ends_ns, read_ends_ns, body_idle_ns;
+    // When the response's latest bytes came.
+    uint64_t received_ns;
+    // When a timeout that has run out takes effect.
+    uint64_t grace_ends_ns;
+    // How much of `response.body` has gone to `write`.
+    size_t written;
+    bool has_read_body, is_paused, holds_slot, has_ended;
+    // What callbacks and the caller have noted for the call's next turn.
+    bool has_received, is_resumed, is_cancelled;
 };
 
-// The calls that have not ended, as a heap with the earliest due first.
-typedef struct {
-    redial_curl_call **calls;
-    size_t len, capacity;
-    uint64_t turns;
-} agenda;
+typedef struct pooled_call pooled_call;
 
 struct redial_curl_multi {
     const redial_retrier *retrier;
     CURLM *curl;
     easy_handle model;
     easy_handle *idle_handles;
-    agenda agenda;
-    redial_curl_call *free_calls;
+    // The calls that have not ended, as a heap with the earliest due first.
+    redial_curl_call **calls;
+    size_t call_count, call_capacity;
+    uint64_t turns;
+    pooled_call *free_calls;
     // A request's headers as lines.
     redial_curl_buffer lines;
     bool is_closing;
     // libcurl has a transfer to start, and need not wait for a socket.
     bool has_new_transfer;
 
-    // For wakes.c, under its lock.
+    // For pool.c, under its lock.
     void (*wake)(void *data);
     void *wake_data;
-    redial_curl_call *first_woken, *last_woken;
+    pooled_call *first_woken, *last_woken;
     atomic_bool has_woken;
 };
 
 static inline uint64_t now_ns(void) { return redial_clock_now().monotonic_ns; }
-static inline uint64_t after(uint64_t start, uint64_t length) {
-    return length < NEVER - start ? start + length : NEVER;
-}
 
-// agenda.c
-bool rdc_agenda_add(redial_curl_call *call);
-void rdc_agenda_remove(redial_curl_call *call);
-// Has the call tended at that time, or with 0 at once.
+// schedule.c
+bool rdc_add_call(redial_curl_call *call);
+void rdc_remove_call(redial_curl_call *call);
 void rdc_schedule(redial_curl_call *call, uint64_t due_ns);
 
-// body.c
+// pool.c
+// A zeroed call of this multi, with its token in `request.options`. NULL if memory is out.
+redial_curl_call *rdc_new_call(redial_curl_multi *multi, const redial_curl_request *request);
+void rdc_recycle_call(redial_curl_call *call);
+// For a multi whose calls have all ended. No other thread touches it afterwards.
+void rdc_free_pool(redial_curl_multi *multi);
+// Passes on the wakes that a change to one of this multi's calls has caused.
+void rdc_pass_wakes(redial_curl_multi *multi);
+void rdc_schedule_woken(redial_curl_multi *multi);
+
+// response.c
 bool rdc_append(redial_curl_buffer *buffer, const char *data, size_t len);
 size_t rdc_take_body(redial_curl_call *call, char *bytes, size_t len);
-bool rdc_holds_bytes(const redial_curl_call *call);
+bool rdc_has_unwritten_bytes(const redial_curl_call *call);
 // False if `write` refuses them.
-bool rdc_write_held(redial_curl_call *call);
-void rdc_set_reading(redial_curl_call *call, bool reading);
-
-// call.c
-void rdc_tend(redial_curl_call *call, uint64_t now);
-void rdc_on_head(redial_curl_call *call);
-void rdc_judge(redial_curl_call *call, bool more, redial_now now);
-
-// headers.c
-bool rdc_set_headers(redial_curl_call *call, CURL *easy);
+bool rdc_write_unwritten_bytes(redial_curl_call *call);
 void rdc_forbid_retry(redial_curl_buffer *head);
 
-// multi.c: advances, sleeps until there is something to do, and lets libcurl do its part.
-CURLMcode rdc_turn(redial_curl_multi *multi);
-
-// redirect.c
-const char *rdc_method(const redial_curl_call *call);
+// request.c
+const char *rdc_method(const redial_curl_request *request);
 const char *rdc_url(const redial_curl_call *call);
-// Whether the body allows it, after one more hop with these flags.
-bool rdc_can_send_again(const redial_curl_call *call, uint32_t hop_flags);
-// Whether the response is a redirect to follow. If so, the attempt now leads there.
-bool rdc_follow(redial_curl_call *call);
+// Fills in the multi's `lines`. It returns what is wrong with the request, or NULL.
+const char *rdc_prepare_request(redial_curl_call *call);
+CURLcode rdc_set_request(redial_curl_call *call, CURL *easy);
 void rdc_drop_credentials(CURL *easy);
 
 // refusal.c
@@ -175,16 +139,20 @@ int rdc_on_trace(CURL *easy, curl_infotype type, char *text, size_t len, void *h
 
 // transfer.c
 // One that fails to start has ended.
-void rdc_start_transfer(redial_curl_call *call);
+void rdc_start_transfer(redial_curl_call *call, uint64_t now);
+// Ends a transfer that `is_finished`, unless it has only waited too long for its turn.
+void rdc_settle_transfer(redial_curl_call *call, uint64_t now);
 void rdc_end_transfer(redial_curl_call *call, CURLcode error);
+// Whether it waits inside libcurl for a connection to come free.
+bool rdc_is_queued(const transfer *t);
 redial_failure rdc_failure(const redial_curl_call *call);
 
-// wakes.c
-bool rdc_give_token(redial_curl_call *call);
-// For a multi whose calls have all ended: no other thread touches it or them afterwards.
-void rdc_stop_wakes(redial_curl_multi *multi);
-// Passes on the wakes that a change to one of this multi's calls has caused.
-void rdc_pass_wakes(redial_curl_multi *multi);
-void rdc_schedule_woken(redial_curl_multi *multi);
+// call.c
+// Leaves the call ended, or scheduled anew.
+void rdc_run_call(redial_curl_call *call, redial_now now);
+
+// multi.c
+// Sleeps until there is something to do, for `wait_ms` at most, and lets libcurl do its part.
+CURLMcode rdc_run_libcurl(redial_curl_multi *multi, int wait_ms);
 
 #endif

@@ -5,8 +5,6 @@
 
 #include "internal.h"
 
-#define CONNECT_TIMEOUT_MS 10000L
-
 static void interrupt_poll(void *curl) { curl_multi_wakeup(curl); }
 
 redial_curl_multi *redial_curl_multi_new(const redial_retrier *retrier) {
@@ -31,16 +29,9 @@ redial_curl_multi *redial_curl_multi_new(const redial_retrier *retrier) {
 void redial_curl_multi_free(redial_curl_multi *multi) {
     if (!multi) return;
     multi->is_closing = true;
-    for (size_t i = 0; i < multi->agenda.len; i++) multi->agenda.calls[i]->use.is_cancelled = true;
-    while (multi->agenda.len) rdc_tend(multi->agenda.calls[0], now_ns());
-    rdc_pass_wakes(multi);
-    rdc_stop_wakes(multi);
-
-    for (redial_curl_call *call; (call = multi->free_calls);) {
-        multi->free_calls = call->next_free;
-        free(call->url.data);
-        free(call);
-    }
+    for (size_t i = 0; i < multi->call_count; i++) multi->calls[i]->is_cancelled = true;
+    while (multi->call_count) rdc_run_call(multi->calls[0], redial_clock_now());
+    rdc_free_pool(multi);
     for (easy_handle *handle; (handle = multi->idle_handles) && handle != &multi->model;) {
         multi->idle_handles = handle->next_idle;
         curl_easy_cleanup(handle->easy);
@@ -48,7 +39,7 @@ void redial_curl_multi_free(redial_curl_multi *multi) {
     }
     curl_easy_cleanup(multi->model.easy);
     curl_multi_cleanup(multi->curl);
-    free(multi->agenda.calls);
+    free(multi->calls);
     free(multi->lines.data);
     free(multi);
 }
@@ -57,41 +48,28 @@ CURL *redial_curl_multi_model(redial_curl_multi *multi) { return multi->model.ea
 
 CURLM *redial_curl_multi_handle(redial_curl_multi *multi) { return multi->curl; }
 
-size_t redial_curl_multi_pending(const redial_curl_multi *multi) { return multi->agenda.len; }
-
-static bool add_free_call(redial_curl_multi *multi) {
-    redial_curl_call *call = calloc(1, sizeof *call);
-    if (!call) return false;
-    call->multi = multi;
-    if (!rdc_give_token(call)) {
-        free(call);
-        return false;
-    }
-    multi->free_calls = call;
-    return true;
-}
+size_t redial_curl_multi_pending(const redial_curl_multi *multi) { return multi->call_count; }
 
 redial_curl_call *redial_curl_multi_start(redial_curl_multi *multi,
                                           const redial_curl_request *request,
                                           redial_curl_on_end on_end, void *data) {
-    if (multi->is_closing || (!multi->free_calls && !add_free_call(multi))) return NULL;
-    redial_curl_call *call = multi->free_calls;
-    if (!rdc_agenda_add(call)) return NULL;
-    multi->free_calls = call->next_free;
-    call->use = (struct use){.phase = PHASE_NEW, .request = *request, .on_end = on_end, .data = data};
-    return call;
+    redial_curl_call *call = multi->is_closing ? NULL : rdc_new_call(multi, request);
+    if (!call) return NULL;
+    call->on_end = on_end;
+    call->data = data;
+    if (rdc_add_call(call)) return call;
+    rdc_recycle_call(call);
+    return NULL;
 }
 
 void redial_curl_call_cancel(redial_curl_call *call) {
-    if (call->use.phase == PHASE_FREE) return;
-    call->use.is_cancelled = true;
-    rdc_schedule(call, 0);
+    call->is_cancelled = true;
+    if (!call->has_ended) rdc_schedule(call, AT_ONCE);
 }
 
 void redial_curl_call_resume(redial_curl_call *call) {
-    if (call->use.phase == PHASE_FREE) return;
-    call->use.is_resumed = true;
-    rdc_schedule(call, 0);
+    call->is_resumed = true;
+    if (!call->has_ended) rdc_schedule(call, AT_ONCE);
 }
 
 // Removing a handle has libcurl search its unread messages, so that waits until all are read.
@@ -101,41 +79,30 @@ static void note_finished_transfers(redial_curl_multi *multi) {
         char *private_data = NULL;
         curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &private_data);
         redial_curl_call *call = ((easy_handle *)private_data)->call;
-        call->use.transfer.is_finished = true;
-        call->use.transfer.result = message->data.result;
-        rdc_schedule(call, 0);
-    }
-}
-
-// Returns when the next call is due.
-static uint64_t tend_due(redial_curl_multi *multi, uint64_t now) {
-    for (;;) {
-        rdc_pass_wakes(multi);
-        rdc_schedule_woken(multi);
-        if (!multi->agenda.len) return NEVER;
-        redial_curl_call *first = multi->agenda.calls[0];
-        if (first->due_ns > now) return first->due_ns;
-        rdc_tend(first, now);
+        call->transfer.is_finished = true;
+        call->transfer.result = message->data.result;
+        rdc_schedule(call, AT_ONCE);
     }
 }
 
 int redial_curl_multi_advance(redial_curl_multi *multi) {
     note_finished_transfers(multi);
-    // What is due at once needs no clock.
-    uint64_t due_ns = tend_due(multi, 0);
-    if (due_ns == NEVER) return INT_MAX;
-    uint64_t now = now_ns();
-    if (due_ns <= now) {
-        due_ns = tend_due(multi, now);
-        now = now_ns();
+    redial_now now = redial_clock_now();
+    // A call that falls due later than this waits until libcurl has had another turn.
+    uint64_t started_ns = now.monotonic_ns;
+    for (;;) {
+        rdc_schedule_woken(multi);
+        if (!multi->call_count || multi->calls[0]->due_ns > started_ns) break;
+        rdc_run_call(multi->calls[0], now);
+        if (multi->call_count) now = redial_clock_now();
     }
-    uint64_t ms = due_ns > now ? (due_ns - now - 1) / MILLISECOND + 1 : 0;
+    uint64_t due_ns = multi->call_count ? multi->calls[0]->due_ns : NEVER;
+    uint64_t ms = due_ns > now.monotonic_ns ? (due_ns - now.monotonic_ns - 1) / MILLISECOND + 1 : 0;
     return ms < INT_MAX ? (int)ms : INT_MAX;
 }
 
-CURLMcode rdc_turn(redial_curl_multi *multi) {
-    int running, wait_ms = redial_curl_multi_advance(multi);
-    if (!multi->agenda.len) return CURLM_OK;
+CURLMcode rdc_run_libcurl(redial_curl_multi *multi, int wait_ms) {
+    int running;
     CURLMcode error = CURLM_OK;
     if (!multi->has_new_transfer) error = curl_multi_poll(multi->curl, NULL, 0, wait_ms, NULL);
     multi->has_new_transfer = false;
@@ -144,6 +111,9 @@ CURLMcode rdc_turn(redial_curl_multi *multi) {
 
 CURLMcode redial_curl_multi_run(redial_curl_multi *multi) {
     CURLMcode error = CURLM_OK;
-    while (!error && multi->agenda.len) error = rdc_turn(multi);
+    while (!error && multi->call_count) {
+        int wait_ms = redial_curl_multi_advance(multi);
+        if (multi->call_count) error = rdc_run_libcurl(multi, wait_ms);
+    }
     return error;
 }

@@ -27,13 +27,11 @@ static bool share_a_connection(const transfer *a, const transfer *b) {
            strcmp(a->ip, b->ip) == 0;
 }
 
-// Only the transfer that happens to read a GOAWAY hears of it.
+// Only the transfer that happens to read a GOAWAY is told of it.
 static void on_goaway(redial_curl_call *reader, unsigned long last_stream) {
-    const agenda *all = &reader->multi->agenda;
-    for (size_t i = 0; i < all->len; i++) {
-        transfer *other = &all->calls[i]->use.transfer;
-        if (other->handle && other->stream > last_stream &&
-            share_a_connection(&reader->use.transfer, other)) {
+    for (size_t i = 0; i < reader->multi->call_count; i++) {
+        transfer *other = &reader->multi->calls[i]->transfer;
+        if (other->handle && other->stream > last_stream && share_a_connection(&reader->transfer, other)) {
             other->is_refused = true;
         }
     }
@@ -50,7 +48,7 @@ static bool is_goaway(const char *line, unsigned long *last_stream) {
 }
 
 static void read_line(redial_curl_call *call, const char *line) {
-    transfer *t = &call->use.transfer;
+    transfer *t = &call->transfer;
     unsigned long number;
     if (past_number(line, "Using Stream ID: ", &number) ||
         past(past_number(line, "[HTTP/2] [", &number), "] OPENED stream")) {
@@ -60,23 +58,22 @@ static void read_line(redial_curl_call *call, const char *line) {
     } else if (past(past_number(line, "HTTP/2 stream ", &number), " refused by server")) {
         t->is_refused = true;
     } else if (past(line, "REFUSED_STREAM, retrying")) {
-        if (!t->handle->has_stale_refusal) t->is_refused = true;
-        t->handle->has_stale_refusal = false;
+        // This line reports a mark on the handle, which a refusal over HTTP/2 or HTTP/3 sets and which
+        // libcurl forgets to clear on a warm connection. So it may be about an earlier request.
+        if (!t->handle->has_failed) t->is_refused = true;
     } else if (past(line, "Connection died, ")) {
-        // On a warm connection libcurl forgets to clear its note of a refusal. And what the
-        // transfer hears from now on is about other connections.
-        if (t->stream) t->handle->has_stale_refusal = true;
+        // What the transfer reads from now on is about other connections.
         t->local_port = 0;
     }
 }
 
 int rdc_on_trace(CURL *easy, curl_infotype type, char *text, size_t len, void *handle) {
     redial_curl_call *call = ((easy_handle *)handle)->call;
-    if (type == CURLINFO_TEXT && call->use.transfer.starts == 1) {
+    if (type == CURLINFO_TEXT && call->transfer.starts == 1) {
         char line[80] = {0};
         memcpy(line, text, len < sizeof line ? len : sizeof line - 1);
         read_line(call, line);
     }
-    const redial_curl_request *request = &call->use.request;
+    const redial_curl_request *request = &call->request;
     return request->debug ? request->debug(easy, type, text, len, request->debug_data) : 0;
 }

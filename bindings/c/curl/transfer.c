@@ -1,81 +1,81 @@
-// One request on one of libcurl's easy handles.
+// One request on one of libcurl's easy handles. The callbacks only note what happens, for call.c.
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "internal.h"
 
-static void set_tracing(const redial_curl_call *call, bool is_needed) {
-    long is_on = is_needed || call->use.request.debug;
-    curl_easy_setopt(call->use.transfer.handle->easy, CURLOPT_VERBOSE, is_on);
+static redial_curl_call *call_of(void *handle) { return ((easy_handle *)handle)->call; }
+
+static void set_tracing(redial_curl_call *call, bool is_on) {
+    if (call->transfer.is_tracing == is_on) return;
+    call->transfer.is_tracing = is_on;
+    curl_easy_setopt(call->transfer.handle->easy, CURLOPT_VERBOSE, (long)is_on);
+}
+
+static int on_lookup(void *resolver, void *reserved, void *handle) {
+    (void)resolver, (void)reserved;
+    call_of(handle)->transfer.is_resolving = true;
+    return 0;
 }
 
 // When a warm connection dies before any reply, libcurl sends the request again, even a POST.
-static int on_start(void *handle, char *ip, char *local_ip, int port, int local_port) {
+static int on_connected(void *handle, char *ip, char *local_ip, int port, int local_port) {
     (void)local_ip;
-    redial_curl_call *call = ((easy_handle *)handle)->call;
-    transfer *t = &call->use.transfer;
+    transfer *t = &call_of(handle)->transfer;
     if (++t->starts > 1) return CURL_PREREQFUNC_ABORT;
     strncpy(t->ip, ip, sizeof t->ip - 1);
     t->port = port;
     t->local_port = local_port;
-    set_tracing(call, true);
+    t->moved_ns = now_ns();
+    set_tracing(call_of(handle), true);
     return CURL_PREREQFUNC_OK;
+}
+
+// NULL if the response has no Location, or that is no URL.
+static char *resolve_location(const redial_curl_call *call) {
+    struct curl_header *location;
+    if (curl_easy_header(call->transfer.handle->easy, "location", 0, CURLH_HEADER, -1, &location)) return NULL;
+    CURLU *url = curl_url();
+    char *resolved = NULL;
+    if (url && location->value[0] && !curl_url_set(url, CURLUPART_URL, rdc_url(call), 0) &&
+        !curl_url_set(url, CURLUPART_URL, location->value, CURLU_URLENCODE | CURLU_ALLOW_SPACE)) {
+        curl_url_get(url, CURLUPART_URL, &resolved, 0);
+    }
+    curl_url_cleanup(url);
+    return resolved;
+}
+
+static void note_received(redial_curl_call *call) {
+    call->has_received = true;
+    rdc_schedule(call, AT_ONCE);
 }
 
 // Keeps the final head only, and takes its status once it is whole.
 static size_t on_header(char *line, size_t size, size_t count, void *handle) {
-    redial_curl_call *call = ((easy_handle *)handle)->call;
-    redial_curl_response *response = &call->use.response;
+    redial_curl_call *call = call_of(handle);
+    redial_curl_response *response = &call->response;
     size_t len = size * count;
     if (response->status || len == 0) return len;
     if (len > 5 && memcmp(line, "HTTP/", 5) == 0) {
         response->headers.len = 0;
         // On HTTP/2 this transfer may yet read a GOAWAY that refuses others.
-        set_tracing(call, line[5] != '1');
+        set_tracing(call, line[5] != '1' || call->request.debug);
     }
     if (!rdc_append(&response->headers, line, len)) return 0;
     if (line[0] != '\r' && line[0] != '\n') return len;
     long status = 0;
-    curl_easy_getinfo(call->use.transfer.handle->easy, CURLINFO_RESPONSE_CODE, &status);
-    if (status >= 200) {
-        response->status = (int)status;
-        rdc_on_head(call);
-    }
+    curl_easy_getinfo(call->transfer.handle->easy, CURLINFO_RESPONSE_CODE, &status);
+    if (status < 200) return len;
+    response->status = (int)status;
+    if (status / 100 == 3) call->transfer.location = resolve_location(call);
+    note_received(call);
     return len;
 }
 
 static size_t on_body(char *bytes, size_t size, size_t count, void *handle) {
-    redial_curl_call *call = ((easy_handle *)handle)->call;
-    size_t taken = rdc_take_body(call, bytes, size * count);
-    // Afterwards, since the time that `write` takes is not the server's silence.
-    call->use.transfer.heard_ns = now_ns();
-    return taken;
-}
-
-static CURLcode set_method_and_body(redial_curl_call *call, CURL *easy) {
-    const redial_curl_request *request = &call->use.request;
-    const char *method = rdc_method(call);
-    curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
-    curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, call->use.request.method ? method : NULL);
-    if (call->use.attempt.hop_flags & REDIAL_HOP_AS_GET) return CURLE_OK;
-    if (strcmp(method, "HEAD") == 0) {
-        curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
-    } else if (request->read) {
-        if (call->use.has_read_body && !request->rewind(request->read_data)) {
-            return CURLE_SEND_FAIL_REWIND;
-        }
-        call->use.has_read_body = true;
-        curl_off_t len = request->body_len ? (curl_off_t)request->body_len : -1;
-        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, len);
-        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, NULL);
-        curl_easy_setopt(easy, CURLOPT_READFUNCTION, request->read);
-        curl_easy_setopt(easy, CURLOPT_READDATA, request->read_data);
-    } else if (request->body || strcmp(method, "POST") == 0 || strcmp(method, "PUT") == 0) {
-        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_len);
-        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body ? request->body : "");
-    }
-    return CURLE_OK;
+    note_received(call_of(handle));
+    return rdc_take_body(call_of(handle), bytes, size * count);
 }
 
 // The options that are the same for every transfer.
@@ -85,21 +85,16 @@ static void take_over(easy_handle *handle) {
     curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, 0L);
     curl_easy_setopt(easy, CURLOPT_FAILONERROR, 0L);
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    curl_easy_setopt(easy, CURLOPT_RESOLVER_START_FUNCTION, on_lookup);
+    curl_easy_setopt(easy, CURLOPT_RESOLVER_START_DATA, handle);
+    curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, on_connected);
+    curl_easy_setopt(easy, CURLOPT_PREREQDATA, handle);
     curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(easy, CURLOPT_HEADERDATA, handle);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, handle);
-    curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, on_start);
-    curl_easy_setopt(easy, CURLOPT_PREREQDATA, handle);
     curl_easy_setopt(easy, CURLOPT_DEBUGFUNCTION, rdc_on_trace);
     curl_easy_setopt(easy, CURLOPT_DEBUGDATA, handle);
-}
-
-static CURLcode configure(redial_curl_call *call, CURL *easy) {
-    if (!rdc_set_headers(call, easy)) return CURLE_OUT_OF_MEMORY;
-    set_tracing(call, false);
-    CURLcode error = set_method_and_body(call, easy);
-    return error ? error : curl_easy_setopt(easy, CURLOPT_URL, rdc_url(call));
 }
 
 static easy_handle *take_handle(redial_curl_multi *multi, bool is_anonymous) {
@@ -120,33 +115,66 @@ static easy_handle *take_handle(redial_curl_multi *multi, bool is_anonymous) {
     return handle;
 }
 
-void rdc_start_transfer(redial_curl_call *call) {
-    transfer *t = &call->use.transfer;
-    *t = (transfer){.is_anonymous = call->use.attempt.hop_flags & REDIAL_HOP_OTHER_ORIGIN};
-    redial_curl_response_free(&call->use.response);
-    t->handle = take_handle(call->multi, t->is_anonymous);
-    if (t->handle) t->handle->call = call;
-    CURLcode error = t->handle ? configure(call, t->handle->easy) : CURLE_OUT_OF_MEMORY;
-    if (!error && curl_multi_add_handle(call->multi->curl, t->handle->easy)) error = CURLE_FAILED_INIT;
-    if (error) rdc_end_transfer(call, error);
+static void add_to_libcurl(redial_curl_call *call, uint64_t now) {
+    call->transfer.added_ns = now;
     call->multi->has_new_transfer = true;
+    if (curl_multi_add_handle(call->multi->curl, call->transfer.handle->easy)) {
+        rdc_end_transfer(call, CURLE_FAILED_INIT);
+    }
+}
+
+void rdc_start_transfer(redial_curl_call *call, uint64_t now) {
+    transfer *t = &call->transfer;
+    curl_free(t->location);
+    *t = (transfer){.is_anonymous = call->step.hop & REDIAL_HOP_OTHER_ORIGIN};
+    redial_curl_response_free(&call->response);
+    if (!(t->handle = take_handle(call->multi, t->is_anonymous))) {
+        call->response.error = CURLE_OUT_OF_MEMORY;
+        return;
+    }
+    t->handle->call = call;
+    set_tracing(call, call->request.debug);
+    CURLcode error = rdc_set_request(call, t->handle->easy);
+    if (error) rdc_end_transfer(call, error);
+    else add_to_libcurl(call, now);
+}
+
+bool rdc_is_queued(const transfer *t) {
+    if (!t->handle || t->starts || t->is_resolving) return false;
+    curl_off_t address_found_after = 0;
+    curl_easy_getinfo(t->handle->easy, CURLINFO_NAMELOOKUP_TIME_T, &address_found_after);
+    return address_found_after == 0;
+}
+
+void rdc_settle_transfer(redial_curl_call *call, uint64_t now) {
+    transfer *t = &call->transfer;
+    // Newer libcurls count the time in their queue against the connect timeout, which is the driver's own.
+    if (t->result == CURLE_OPERATION_TIMEDOUT && now - t->added_ns >= CONNECT_TIMEOUT_MS * MILLISECOND &&
+        rdc_is_queued(t)) {
+        curl_multi_remove_handle(call->multi->curl, t->handle->easy);
+        t->is_finished = false;
+        add_to_libcurl(call, now);
+    } else {
+        rdc_end_transfer(call, t->result);
+    }
 }
 
 void rdc_end_transfer(redial_curl_call *call, CURLcode error) {
-    transfer *t = &call->use.transfer;
-    redial_curl_response *response = &call->use.response;
+    transfer *t = &call->transfer;
+    redial_curl_response *response = &call->response;
     if (!response->status && !error) error = CURLE_WEIRD_SERVER_REPLY;
     // What went wrong is that the connection died, not that its resend was refused.
     response->error = t->starts > 1 && !response->status ? CURLE_GOT_NOTHING : error;
     if (!t->handle) return;
 
     curl_multi_remove_handle(call->multi->curl, t->handle->easy);
-    curl_easy_setopt(t->handle->easy, CURLOPT_VERBOSE, 0L);
+    set_tracing(call, false);
     curl_slist_free_all(t->kept_headers);
     if (t->is_anonymous) {
         curl_easy_cleanup(t->handle->easy);
         free(t->handle);
     } else {
+        if (error && t->starts) t->handle->has_failed = true;
         t->handle->next_idle = call->multi->idle_handles;
         call->multi->idle_handles = t->handle;
     }
@@ -156,11 +184,9 @@ void rdc_end_transfer(redial_curl_call *call, CURLcode error) {
 // The error alone proves nothing. A refused connection may be that of libcurl's own resend, and
 // CURLE_UNSUPPORTED_PROTOCOL is also its word for a reply that is not HTTP.
 redial_failure rdc_failure(const redial_curl_call *call) {
-    const transfer *t = &call->use.transfer;
-    CURLcode error = call->use.response.error;
-    if (t->starts > 0 && !t->is_refused) {
-        return error == CURLE_OPERATION_TIMEDOUT ? REDIAL_FAILURE_TIMED_OUT
-                                                 : REDIAL_FAILURE_INTERRUPTED;
+    CURLcode error = call->response.error;
+    if (call->transfer.starts) {
+        return error == CURLE_OPERATION_TIMEDOUT ? REDIAL_FAILURE_TIMED_OUT : REDIAL_FAILURE_INTERRUPTED;
     }
     switch (error) {
     case CURLE_UNSUPPORTED_PROTOCOL:
@@ -170,7 +196,7 @@ redial_failure rdc_failure(const redial_curl_call *call) {
     case CURLE_PEER_FAILED_VERIFICATION:
     case CURLE_SSL_CACERT_BADFILE:
     case CURLE_SSL_PINNEDPUBKEYNOTMATCH:
-        return t->is_refused ? REDIAL_FAILURE_NOT_SENT : REDIAL_FAILURE_PERMANENT;
+        return REDIAL_FAILURE_PERMANENT;
     default:
         return REDIAL_FAILURE_NOT_SENT;
     }

@@ -25,7 +25,7 @@ for name in redial redial-static redial-curl; do
 done
 echo "ok make install honours PREFIX and DESTDIR"
 
-c -std=c99 -DPC_VERSION="\"$(pkg-config --modversion redial)\"" -o "$out/abi" $tests/abi/*.c \
+c -std=c99 -DPC_VERSION="\"$(pkg-config --modversion redial)\"" -o "$out/abi" $tests/check.c $tests/abi/*.c \
     -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc $(pkg-config --libs redial-static)
 memcheck "$out/abi"
 valgrind -q --tool=callgrind --compress-strings=no --callgrind-out-file="$out/trace" "$out/abi" > /dev/null

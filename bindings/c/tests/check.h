@@ -14,7 +14,17 @@
                             #condition),                                                           \
                     exit(1)))
 #define OK(call) CHECK((call) == REDIAL_OK)
-#define RUN(test) (test(), printf("ok %s\n", #test))
+
+// Defines a test, which `run_tests` runs between two functions that may be NULL.
+#define TEST_BETWEEN(before, name, after)                                                          \
+    static void name(void);                                                                        \
+    __attribute__((constructor)) static void add_##name(void) { add_test(#name, before, name, after); } \
+    static void name(void)
+#define TEST(name) TEST_BETWEEN(NULL, name, NULL)
+
+void add_test(const char *name, void (*before)(void), void (*run)(void), void (*after)(void));
+// Runs the tests whose names hold `part`.
+void run_tests(const char *part);
 
 // A literal as a pointer and a length.
 #define TEXT(literal) literal, sizeof(literal) - 1

@@ -11,17 +11,15 @@ checked() { posix -fsanitize=address,undefined -fno-sanitize-recover=all "$@" $t
     $(pkg-config --libs redial libcurl); }
 
 posix -fsyntax-only bindings/c/benches/*.c
-checked -o "$out/drivers" $tests/drivers/*.c
-"$out/drivers" "$mock"
+checked -o "$out/drivers" $tests/check.c $tests/drivers/*.c
 checked -o "$out/wire" $tests/wire.c
-for driver in blocking multi; do
-    "$out/wire" "$mock" $driver
-    # HTTP/2 differs from one libcurl to the next. OTHER_LIBCURLS lists the directories of more.
-    for directory in ${OTHER_LIBCURLS-}; do
-        [ -e "$directory/libcurl.so.4" ] || fail "$directory holds no libcurl"
-        LD_LIBRARY_PATH=$directory:$LD_LIBRARY_PATH "$out/wire" "$mock" $driver
-    done
-done
+# HTTP/2 and the queue differ from one libcurl to the next. OTHER_LIBCURLS lists the directories of more.
+for directory in "" ${OTHER_LIBCURLS-}; do (
+    [ -z "$directory" ] || [ -e "$directory/libcurl.so.4" ] || fail "$directory holds no libcurl"
+    LD_LIBRARY_PATH=${directory:+$directory:}$LD_LIBRARY_PATH
+    "$out/drivers" "$mock"
+    for driver in blocking multi; do "$out/wire" "$mock" $driver; done
+) done
 
 start_mock "$mock"
 for name in blocking event_loop; do

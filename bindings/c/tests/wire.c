@@ -21,7 +21,9 @@ typedef struct {
 typedef struct {
     redial_curl_request request;
     struct curl_slist *headers;
-    const char *stream, *cancel_when, *report_url;
+    char *body;
+    bool is_stream;
+    const char *cancel_when, *report_url;
     long copies, at_once, read_after_ms;
 } plan;
 
@@ -31,6 +33,7 @@ typedef struct {
     redial_curl *client;
     redial_curl_multi *multi;
     struct curl_slist *client_headers;
+    uint32_t client_flags;
     plan plan;
     atomic_bool is_cancelled;
 } player;
@@ -80,7 +83,7 @@ static char *ask(CURL *bare, const char *url, const char *body, size_t len, long
 
 static size_t read_stream(char *bytes, size_t size, size_t count, void *data) {
     copy *c = data;
-    const char *rest = c->player->plan.stream + c->sent;
+    const char *rest = c->player->plan.body + c->sent;
     size_t len = strnlen(rest, size * count);
     memcpy(bytes, rest, len);
     c->sent += len;
@@ -104,7 +107,9 @@ static redial_curl_request request_of(const player *p, copy *c) {
     open_text(&c->written);
     redial_curl_request request = p->plan.request;
     request.headers = p->plan.headers;
-    request.read = p->plan.stream ? read_stream : NULL;
+    request.options.flags |= p->client_flags;
+    if (p->plan.is_stream) request.read = read_stream;
+    else if (p->plan.body) request.body_len = strlen(request.body = p->plan.body);
     request.write = p->multi || p->plan.read_after_ms ? write_body : NULL;
     request.read_data = request.write_data = c;
     return request;
@@ -188,6 +193,7 @@ static void send_calls(player *p) {
     if (p->plan.cancel_when) pthread_join(canceller, NULL);
     for (copy *c = copies; c < end; c++) report(p, c);
     free(copies);
+    free(p->plan.body);
     curl_slist_free_all(p->plan.headers);
 }
 
@@ -205,6 +211,17 @@ static void open_client(player *p, const char *policy) {
 static void use_http2(player *p) {
     curl_easy_setopt(handle_of(p), CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE);
     curl_easy_setopt(handle_of(p), CURLOPT_PIPEWAIT, 1L);
+}
+
+static void limit_connections(player *p, long most) {
+    if (p->multi) curl_multi_setopt(redial_curl_multi_handle(p->multi), CURLMOPT_MAX_HOST_CONNECTIONS, most);
+}
+
+static void repeat_body(plan *next, size_t times) {
+    size_t len = strlen(next->body);
+    CHECK((next->body = realloc(next->body, len * times + 1)));
+    for (size_t i = 1; i < times; i++) memcpy(next->body + i * len, next->body, len);
+    next->body[len * times] = '\0';
 }
 
 static void note_option(redial_options *options, const char *word, const char *value) {
@@ -228,11 +245,17 @@ static void obey(player *p, const char *word, const char *value) {
     if (EQUAL(word, "policy")) open_client(p, value);
     else if (EQUAL(word, "http2")) use_http2(p);
     else if (EQUAL(word, "client_header")) p->client_headers = curl_slist_append(p->client_headers, value);
+    else if (EQUAL(word, "follow_none")) p->client_flags = REDIAL_OPTION_FOLLOW_NONE;
+    else if (EQUAL(word, "user_agent")) curl_easy_setopt(handle_of(p), CURLOPT_USERAGENT, value);
+    else if (EQUAL(word, "client_timeout_ms")) curl_easy_setopt(handle_of(p), CURLOPT_TIMEOUT_MS, atol(value));
+    else if (EQUAL(word, "cookie_jar")) curl_easy_setopt(handle_of(p), CURLOPT_COOKIEFILE, "");
+    else if (EQUAL(word, "max_connections")) limit_connections(p, atol(value));
     else if (EQUAL(word, "method")) next->request.method = value;
     else if (EQUAL(word, "url")) next->request.url = value;
     else if (EQUAL(word, "header")) next->headers = curl_slist_append(next->headers, value);
-    else if (EQUAL(word, "body")) next->request.body_len = strlen(next->request.body = value);
-    else if (EQUAL(word, "stream")) next->stream = value;
+    else if (EQUAL(word, "body")) next->body = strdup(value);
+    else if (EQUAL(word, "stream")) next->body = strdup(value), next->is_stream = true;
+    else if (EQUAL(word, "repeat_body")) repeat_body(next, (size_t)atol(value));
     else if (EQUAL(word, "copies")) next->copies = atol(value);
     else if (EQUAL(word, "at_once")) next->at_once = atol(value);
     else if (EQUAL(word, "read_after_ms")) next->read_after_ms = atol(value);

@@ -19,7 +19,7 @@ static redial_stop *stop_at(redial_call *call, uint64_t ns) {
     return stop;
 }
 
-static void a_529_is_retried_after_its_hint(void) {
+TEST(a_529_is_retried_after_its_hint) {
     redial_call *call = call_of("{}", NULL);
     redial_step step = poll_at(call, 0);
     CHECK(step.kind == REDIAL_STEP_SEND && step.attempt == 1);
@@ -50,7 +50,7 @@ static uint64_t wait_after(const char *headers, size_t len) {
     return delay;
 }
 
-static void header_lines_are_read_as_on_the_wire(void) {
+TEST(header_lines_are_read_as_on_the_wire) {
     CHECK(wait_after(TEXT("retry-after:9")) == 9 * SECOND);
     CHECK(wait_after(TEXT("HTTP/2 503\r\nRETRY-AFTER: \t9 \r\n\r\n")) == 9 * SECOND);
     CHECK(wait_after(TEXT("Retry-After: 7\nRetry-After: 9\nRetry-After: 8\n")) == 9 * SECOND);
@@ -61,7 +61,7 @@ static void header_lines_are_read_as_on_the_wire(void) {
     CHECK(wait_after(TEXT("Retry-After")) == 2 * SECOND);
 }
 
-static void a_stop_outlives_its_call(void) {
+TEST(a_stop_outlives_its_call) {
     redial_call *call = call_of("{}", NULL);
     poll_at(call, 0);
     OK(redial_call_handle_response(call, 1, 504, NULL, 0, TEXT("{\"_tag\":\"a\\u0000b\"}"), at(0)));
@@ -75,7 +75,7 @@ static void a_stop_outlives_its_call(void) {
     redial_stop_free(stop);
 }
 
-static void a_stop_keeps_the_start_of_a_large_body(void) {
+TEST(a_stop_keeps_the_start_of_a_large_body) {
     static char body[2 * REDIAL_MAX_BODY];
     redial_call *call = call_of("{}", NULL);
     poll_at(call, 0);
@@ -86,7 +86,7 @@ static void a_stop_keeps_the_start_of_a_large_body(void) {
     redial_stop_free(stop);
 }
 
-static void an_attempt_passes_through_its_phases_and_times_out(void) {
+TEST(an_attempt_passes_through_its_phases_and_times_out) {
     redial_call *call = call_of("{}", NULL);
     poll_at(call, 0);
     redial_step step = poll_at(call, 150 * SECOND - 1);
@@ -102,7 +102,7 @@ static void an_attempt_passes_through_its_phases_and_times_out(void) {
     redial_stop_free(stop);
 }
 
-static void cancelling_in_flight_reports_the_servers_time(void) {
+TEST(cancelling_in_flight_reports_the_servers_time) {
     redial_call *call = call_of("{}", NULL);
     poll_at(call, 0);
     OK(redial_call_cancel(call, at(55 * SECOND)));
@@ -125,7 +125,7 @@ static redial_stop_reason end_under(redial_options options) {
     return reason;
 }
 
-static void each_option_counts_with_its_flag(void) {
+TEST(each_option_counts_with_its_flag) {
     redial_options options = {.size = sizeof options};
     CHECK(end_under(options) == REDIAL_STOP_OUTCOME_UNKNOWN);
     options.flags = REDIAL_OPTION_IDEMPOTENT;
@@ -153,7 +153,7 @@ static uint32_t flags_for(uint32_t flags, const char *method, const char *header
     return options.flags & ~(uint32_t)REDIAL_OPTION_WRITE;
 }
 
-static void the_request_says_whether_it_is_idempotent(void) {
+TEST(the_request_says_whether_it_is_idempotent) {
     const uint32_t yes = REDIAL_OPTION_IDEMPOTENT, no = REDIAL_OPTION_NOT_IDEMPOTENT;
     CHECK(flags_for(REDIAL_OPTION_DEADLINE, "GET", "") == (yes | REDIAL_OPTION_DEADLINE));
     CHECK(flags_for(0, "POST", "Idempotency-Key: \r\n") == no);
@@ -161,7 +161,7 @@ static void the_request_says_whether_it_is_idempotent(void) {
     CHECK(flags_for(no, "GET", "") == no && flags_for(yes, "POST", "") == yes);
 }
 
-static void decide_needs_no_retrier(void) {
+TEST(decide_needs_no_retrier) {
     redial_policy *policy = policy_of("{}");
     redial_situation situation = {sizeof situation, 1, 7, at(0), at(SECOND), at(6 * SECOND), 0, 0};
     redial_decision decision = {.size = sizeof decision};
@@ -190,7 +190,7 @@ static void decide_needs_no_retrier(void) {
     redial_policy_free(policy);
 }
 
-static void polls_and_replies_without_an_error_body_allocate_nothing(void) {
+TEST(polls_and_replies_without_an_error_body_allocate_nothing) {
     redial_retrier *retrier = retrier_of("{}");
     size_t before = allocations;
     redial_call *call = call_on(retrier, NULL);
@@ -204,17 +204,4 @@ static void polls_and_replies_without_an_error_body_allocate_nothing(void) {
     CHECK(allocations == before + 1);
     redial_call_free(call);
     redial_retrier_free(retrier);
-}
-
-void test_calls(void) {
-    RUN(a_529_is_retried_after_its_hint);
-    RUN(header_lines_are_read_as_on_the_wire);
-    RUN(a_stop_outlives_its_call);
-    RUN(a_stop_keeps_the_start_of_a_large_body);
-    RUN(an_attempt_passes_through_its_phases_and_times_out);
-    RUN(cancelling_in_flight_reports_the_servers_time);
-    RUN(each_option_counts_with_its_flag);
-    RUN(the_request_says_whether_it_is_idempotent);
-    RUN(decide_needs_no_retrier);
-    RUN(polls_and_replies_without_an_error_body_allocate_nothing);
 }

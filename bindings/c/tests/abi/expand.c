@@ -8,7 +8,7 @@ static redial_capture capture_at(redial_timeline *timeline, uint64_t ns) {
     return capture;
 }
 
-static void an_error_gives_its_tag_fields_and_description(void) {
+TEST(an_error_gives_its_tag_fields_and_description) {
     redial_text text;
     OK(redial_expand_tag(502, TEXT("\xef\xbb\xbf{\"_tag\": \"Cut\", \"mess"), &text));
     CHECK(HOLDS(text, "Cut"));
@@ -27,7 +27,7 @@ static void an_error_gives_its_tag_fields_and_description(void) {
     redial_text_free(&text);
 }
 
-static void a_queued_fetch_is_classified_as_529(void) {
+TEST(a_queued_fetch_is_classified_as_529) {
     redial_timeline *timeline;
     redial_text body;
     OK(redial_timeline_new(REDIAL_TIMELINE_SYNCHRONOUS, NULL, at(0), &timeline));
@@ -63,7 +63,7 @@ static redial_capture after(redial_timeline_kind kind, redial_capture_event even
     return capture;
 }
 
-static void each_event_reaches_the_timeline(void) {
+TEST(each_event_reaches_the_timeline) {
     const redial_timeline_kind fetch = REDIAL_TIMELINE_SYNCHRONOUS, item = REDIAL_TIMELINE_BATCHED;
     CHECK(after(fetch, REDIAL_EVENT_RESULT).state == REDIAL_CAPTURE_DONE);
     CHECK(after(fetch, REDIAL_EVENT_CLASSIFIED_OTHER).status == 504);
@@ -71,10 +71,4 @@ static void each_event_reaches_the_timeline(void) {
     CHECK(failed.status == 504 && failed.timeout_ms == 1000 && !failed.has_retry_after);
     CHECK(after(item, REDIAL_EVENT_WORKER_LOST).state == REDIAL_CAPTURE_PENDING);
     CHECK(after(item, REDIAL_EVENT_WORKER_STARTED).status == 529);
-}
-
-void test_expand(void) {
-    RUN(an_error_gives_its_tag_fields_and_description);
-    RUN(a_queued_fetch_is_classified_as_529);
-    RUN(each_event_reaches_the_timeline);
 }

@@ -11,7 +11,7 @@ static void answer_a_call(redial_retrier *retrier, int status, const char *heade
     redial_call_free(call);
 }
 
-static void every_builtin_policy_loads_and_reads_back(void) {
+TEST(every_builtin_policy_loads_and_reads_back) {
     CHECK(HOLDS(redial_policy_builtin_name(0), "expand"));
     redial_bytes listed;
     for (size_t i = 0; (listed = redial_policy_builtin_name(i)).data; i++) {
@@ -28,7 +28,7 @@ static void every_builtin_policy_loads_and_reads_back(void) {
     }
 }
 
-static void a_bad_policy_is_explained(void) {
+TEST(a_bad_policy_is_explained) {
     redial_policy *policy;
     redial_text error;
     CHECK(redial_policy_builtin("nope", &policy, &error) == REDIAL_ERR_POLICY);
@@ -44,7 +44,7 @@ static void a_bad_policy_is_explained(void) {
     redial_policy_free(policy_of("\xef\xbb\xbf{\r\n}\r\n"));
 }
 
-static void usage_tells_none_from_zero(void) {
+TEST(usage_tells_none_from_zero) {
     redial_retrier *retrier = retrier_of("{\"extends\": \"http\", \"retry_budget\": null}");
     redial_usage usage = usage_of(retrier, at(0));
     CHECK(!usage.has_room && !usage.has_month_limit && !usage.has_tokens);
@@ -62,7 +62,7 @@ static void usage_tells_none_from_zero(void) {
     redial_retrier_free(retrier);
 }
 
-static void usage_follows_the_key(void) {
+TEST(usage_follows_the_key) {
     redial_retrier *retrier = retrier_of("{\"breaker\": {\"failures\": 1, \"open_ms\": 30000}}");
     OK(redial_retrier_set_month_count(retrier, 9000, at(0)));
     answer_a_call(retrier, 429, "Retry-After: 10");
@@ -79,7 +79,7 @@ static void usage_follows_the_key(void) {
     redial_retrier_free(retrier);
 }
 
-static void a_restored_retrier_goes_on_from_the_saved_one(void) {
+TEST(a_restored_retrier_goes_on_from_the_saved_one) {
     redial_retrier *retrier = retrier_of("{}");
     answer_a_call(retrier, 429, "Retry-After: 10");
     redial_text saved, error;
@@ -106,7 +106,7 @@ static void a_restored_retrier_goes_on_from_the_saved_one(void) {
     redial_policy_free(policy);
 }
 
-static void the_first_releases_saved_state_opens(void) {
+TEST(the_first_releases_saved_state_opens) {
     char saved[1024];
     FILE *file = fopen("tests/fixtures/state-v1.json", "rb");
     CHECK(file);
@@ -123,7 +123,7 @@ static void the_first_releases_saved_state_opens(void) {
     redial_policy_free(policy);
 }
 
-static void usage_counts_a_retry(void) {
+TEST(usage_counts_a_retry) {
     redial_retrier *retrier = retrier_of("{}");
     redial_call *call = call_on(retrier, NULL);
     poll_at(call, 0);
@@ -144,22 +144,11 @@ static void *start_calls(void *retrier) {
     return NULL;
 }
 
-static void threads_share_a_retriers_rate_limit(void) {
+TEST(threads_share_a_retriers_rate_limit) {
     redial_retrier *retrier = retrier_of("{}");
     pthread_t threads[4];
     for (int i = 0; i < 4; i++) CHECK(pthread_create(&threads[i], NULL, start_calls, retrier) == 0);
     for (int i = 0; i < 4; i++) CHECK(pthread_join(threads[i], NULL) == 0);
     CHECK(usage_of(retrier, at(0)).sends == 60);
     redial_retrier_free(retrier);
-}
-
-void test_keys(void) {
-    RUN(every_builtin_policy_loads_and_reads_back);
-    RUN(a_bad_policy_is_explained);
-    RUN(usage_tells_none_from_zero);
-    RUN(usage_follows_the_key);
-    RUN(a_restored_retrier_goes_on_from_the_saved_one);
-    RUN(the_first_releases_saved_state_opens);
-    RUN(usage_counts_a_retry);
-    RUN(threads_share_a_retriers_rate_limit);
 }

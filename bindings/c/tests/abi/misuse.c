@@ -25,7 +25,25 @@ static redial_timeline *new_timeline = (void *)1;
 static redial_stop *stop = (void *)1;
 static redial_text text = {(void *)1, 1};
 
-static void a_null_input_is_refused_and_clears_the_output(void) {
+static void set_up(void) {
+    policy = policy_of("{}");
+    retrier = retrier_of("{}");
+    OK(redial_timeline_new(REDIAL_TIMELINE_SYNCHRONOUS, NULL, at(0), &timeline));
+    call = call_on(retrier, NULL);
+    poll_at(call, 0);
+}
+
+static void tear_down(void) {
+    CHECK(poll_at(call, 0).kind == REDIAL_STEP_IN_FLIGHT);
+    redial_call_free(call);
+    redial_timeline_free(timeline);
+    redial_retrier_free(retrier);
+    redial_policy_free(policy);
+}
+
+#define MISUSE(name) TEST_BETWEEN(set_up, name, tear_down)
+
+MISUSE(a_null_input_is_refused_and_clears_the_output) {
     REFUSES(NULL, redial_policy_builtin(NULL, &new_policy, &text));
     REFUSES(NULL, redial_retrier_new(NULL, 1, &new_retrier));
     REFUSES(NULL, redial_call_new(NULL, NULL, at(0), &new_call));
@@ -70,7 +88,7 @@ static void a_null_input_is_refused_and_clears_the_output(void) {
     redial_text_free(NULL);
 }
 
-static void a_null_output_is_refused(void) {
+MISUSE(a_null_output_is_refused) {
     REFUSES(NULL, redial_printable(TEXT("a"), NULL));
     REFUSES(NULL, redial_policy_builtin("http", NULL, NULL));
     REFUSES(NULL, redial_policy_from_json(TEXT("{}"), NULL, NULL));
@@ -96,7 +114,7 @@ static void a_null_output_is_refused(void) {
     REFUSES(NULL, redial_timeline_body(timeline, TEXT("u"), NULL));
 }
 
-static void a_length_needs_its_bytes(void) {
+MISUSE(a_length_needs_its_bytes) {
     REFUSES(NULL, redial_printable(NULL, 1, &text));
     REFUSES(NULL, redial_policy_from_json(NULL, 1, &new_policy, NULL));
     REFUSES(NULL, redial_retrier_restore(policy, 1, NULL, 1, at(0), &new_retrier, NULL));
@@ -107,7 +125,7 @@ static void a_length_needs_its_bytes(void) {
     REFUSES(ARGUMENT, redial_call_handle_response(call, 1, 500, NULL, 0, "", (size_t)-1, at(0)));
 }
 
-static void an_unknown_integer_is_refused(void) {
+MISUSE(an_unknown_integer_is_refused) {
     const int32_t unknown[] = {0, -1, 99, INT32_MAX, INT32_MIN};
     for (size_t i = 0; i < sizeof unknown / sizeof *unknown; i++) {
         int32_t code = unknown[i];
@@ -128,7 +146,7 @@ static void an_unknown_integer_is_refused(void) {
     }
 }
 
-static void senseless_options_are_refused(void) {
+MISUSE(senseless_options_are_refused) {
     const redial_options senseless[] = {
         {.size = sizeof options, .flags = 1u << 31},
         {.size = sizeof options, .flags = REDIAL_OPTION_IDEMPOTENT | REDIAL_OPTION_NOT_IDEMPOTENT},
@@ -140,7 +158,7 @@ static void senseless_options_are_refused(void) {
     }
 }
 
-static void bad_utf8_is_refused(void) {
+MISUSE(bad_utf8_is_refused) {
     REFUSES(UTF8, redial_policy_builtin("\xff", &new_policy, NULL));
     REFUSES(UTF8, redial_policy_from_json(TEXT("{\"tag\": \"/\xff\"}"), &new_policy, NULL));
     REFUSES(UTF8, redial_options_for_request(&options, TEXT("G\xff"), NULL, 0));
@@ -148,7 +166,7 @@ static void bad_utf8_is_refused(void) {
     REFUSES(STATE_DAMAGED, redial_retrier_restore(policy, 1, TEXT("\xff"), at(0), &new_retrier, NULL));
 }
 
-static void a_struct_needs_its_size_and_may_be_of_a_newer_release(void) {
+MISUSE(a_struct_needs_its_size_and_may_be_of_a_newer_release) {
     redial_call *fresh = call_on(retrier, NULL);
     REFUSES(SIZE, redial_call_poll(fresh, at(0), &(redial_step){.size = 0}));
     REFUSES(SIZE, redial_call_poll(fresh, at(0), &(redial_step){.size = (size_t)-1}));
@@ -166,7 +184,7 @@ static void a_struct_needs_its_size_and_may_be_of_a_newer_release(void) {
     REFUSES(SIZE, redial_call_new(retrier, &input.options, at(0), &new_call));
 }
 
-static void a_reply_out_of_turn_is_refused(void) {
+MISUSE(a_reply_out_of_turn_is_refused) {
     REFUSES(NOT_IN_FLIGHT, redial_call_handle_response(call, 2, 200, NULL, 0, NULL, 0, at(0)));
     REFUSES(NOT_IN_FLIGHT, redial_call_handle_failure(call, 0, REDIAL_FAILURE_NOT_SENT, at(0)));
     REFUSES(NOT_FINAL, redial_call_handle_response(call, 1, 100, NULL, 0, NULL, 0, at(0)));
@@ -175,35 +193,11 @@ static void a_reply_out_of_turn_is_refused(void) {
             redial_decide_response(policy, NULL, &situation, 0, NULL, 0, NULL, 0, &decision, NULL));
 }
 
-static void absurd_times_saturate(void) {
+MISUSE(absurd_times_saturate) {
     redial_call *late = call_of("{}", NULL);
     OK(redial_call_poll(late, (redial_now){UINT64_MAX, INT64_MIN}, &step));
     OK(redial_call_handle_response(late, 1, 429, TEXT("Retry-After: 99999999999999999999999"), NULL,
                                    0, (redial_now){0, INT64_MAX}));
     CHECK(poll_at(late, 0).kind == REDIAL_STEP_STOP);
     redial_call_free(late);
-}
-
-void test_misuse(void) {
-    policy = policy_of("{}");
-    retrier = retrier_of("{}");
-    OK(redial_timeline_new(REDIAL_TIMELINE_SYNCHRONOUS, NULL, at(0), &timeline));
-    call = call_on(retrier, NULL);
-    poll_at(call, 0);
-
-    RUN(a_null_input_is_refused_and_clears_the_output);
-    RUN(a_null_output_is_refused);
-    RUN(a_length_needs_its_bytes);
-    RUN(an_unknown_integer_is_refused);
-    RUN(senseless_options_are_refused);
-    RUN(bad_utf8_is_refused);
-    RUN(a_struct_needs_its_size_and_may_be_of_a_newer_release);
-    RUN(a_reply_out_of_turn_is_refused);
-    RUN(absurd_times_saturate);
-
-    CHECK(poll_at(call, 0).kind == REDIAL_STEP_IN_FLIGHT);
-    redial_call_free(call);
-    redial_timeline_free(timeline);
-    redial_retrier_free(retrier);
-    redial_policy_free(policy);
 }

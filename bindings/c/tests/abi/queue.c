@@ -26,7 +26,7 @@ static uint64_t next_woken(void) {
     return token;
 }
 
-static void a_freed_slot_wakes_the_call_of_highest_priority(void) {
+TEST(a_freed_slot_wakes_the_call_of_highest_priority) {
     retrier = retrier_of(HTTP("\"max_in_flight\": 1"));
     redial_call *first = start((redial_options){0}), *low = start((redial_options){.token = 1});
     CHECK(step.kind == REDIAL_STEP_WAIT && step.is_new && !step.woken && step.call_id == 2);
@@ -50,7 +50,7 @@ static void a_freed_slot_wakes_the_call_of_highest_priority(void) {
     redial_retrier_free(retrier);
 }
 
-static void a_keys_retrier_shares_its_state_and_its_wakes(void) {
+TEST(a_keys_retrier_shares_its_state_and_its_wakes) {
     retrier = retrier_of(HTTP("\"rate_limit\": {\"requests\": 1, \"per_ms\": 60000}"));
     uint64_t label = redial_label(TEXT("tenant"));
     CHECK(label && label != redial_label(TEXT("other")));
@@ -71,7 +71,7 @@ static void a_keys_retrier_shares_its_state_and_its_wakes(void) {
     redial_retrier_free(key), redial_retrier_free(retrier);
 }
 
-static void a_corrected_cost_makes_room(void) {
+TEST(a_corrected_cost_makes_room) {
     retrier = retrier_of(HTTP("\"rate_limit\": {\"cost\": 100, \"per_ms\": 60000}"));
     redial_options options = {.flags = REDIAL_OPTION_COST, .cost = 60, .token = 1};
     redial_call *first = start(options);
@@ -86,7 +86,7 @@ static void a_corrected_cost_makes_room(void) {
     redial_retrier_free(retrier);
 }
 
-static void a_deadlines_stop_names_the_limit(void) {
+TEST(a_deadlines_stop_names_the_limit) {
     retrier = retrier_of(HTTP("\"deadline_ms\": 30000, \"rate_limit\": {\"requests\": 1, \"per_ms\": 60000}"));
     redial_policy *policy, *none = policy_of("{}");
     OK(redial_retrier_policy(retrier, &policy));
@@ -104,7 +104,7 @@ static void a_deadlines_stop_names_the_limit(void) {
     redial_retrier_free(retrier);
 }
 
-static void usage_shows_an_advertised_limit(void) {
+TEST(usage_shows_an_advertised_limit) {
     retrier = retrier_of("{\"extends\": \"http\"}");
     redial_call *call = start((redial_options){0});
     CHECK(!usage_of(retrier, at(0)).has_advertised_remaining);
@@ -115,12 +115,4 @@ static void usage_shows_an_advertised_limit(void) {
     CHECK(!usage.has_learned_rate && !usage.has_learned_in_flight && !usage.has_outage_for);
     redial_call_free(call);
     redial_retrier_free(retrier);
-}
-
-void test_queue(void) {
-    RUN(a_freed_slot_wakes_the_call_of_highest_priority);
-    RUN(a_keys_retrier_shares_its_state_and_its_wakes);
-    RUN(a_corrected_cost_makes_room);
-    RUN(a_deadlines_stop_names_the_limit);
-    RUN(usage_shows_an_advertised_limit);
 }

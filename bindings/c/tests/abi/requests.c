@@ -10,7 +10,7 @@ static redial_options described(const redial_policy *policy, redial_options opti
     return options;
 }
 
-static void a_request_is_described_around_what_the_caller_set(void) {
+TEST(a_request_is_described_around_what_the_caller_set) {
     redial_policy *policy = policy_of("{\"extends\": \"openai\"}"), *http = policy_of("{\"extends\": \"http\"}");
     CHECK(redial_policy_reads_request_body(policy, TEXT("POST"), TEXT(CHAT)));
     CHECK(redial_policy_reads_request_body(policy, NULL, 0, NULL, 0));
@@ -26,7 +26,7 @@ static void a_request_is_described_around_what_the_caller_set(void) {
     redial_policy_free(policy), redial_policy_free(http);
 }
 
-static void a_response_waits_for_the_body_that_it_needs(void) {
+TEST(a_response_waits_for_the_body_that_it_needs) {
     redial_policy *policy = policy_of("{}");
     CHECK(redial_policy_needs_body(policy, NULL, 504, NULL, 0, TEXT("{")));
     CHECK(!redial_policy_needs_body(policy, NULL, 200, NULL, 0, NULL, 0));
@@ -50,7 +50,7 @@ static uint32_t hop_of_a_post(int32_t status, const char *to) {
     return redial_redirect(status, TEXT("POST"), false, TEXT("https://a.example/"), to, strlen(to), 0);
 }
 
-static void redirects_follow_the_cores_rule(void) {
+TEST(redirects_follow_the_cores_rule) {
     CHECK(hop_of_a_post(307, "https://a.example/b") == REDIAL_HOP_FOLLOW);
     CHECK(hop_of_a_post(303, "https://b.example/") ==
           (REDIAL_HOP_FOLLOW | REDIAL_HOP_AS_GET | REDIAL_HOP_OTHER_ORIGIN));
@@ -58,7 +58,36 @@ static void redirects_follow_the_cores_rule(void) {
     CHECK(redial_header_is_harmless(TEXT("Accept")) && !redial_header_is_harmless(TEXT("x-api-key")));
 }
 
-static void a_post_behind_a_303_is_not_sent_again(void) {
+TEST(an_attempt_is_followed_resent_and_read) {
+    redial_retrier *retrier = retrier_of("{}");
+    redial_call *call;
+    redial_step step = {.size = sizeof step};
+    OK(redial_call_start(retrier, NULL, TEXT("POST"), TEXT(CHAT), NULL, 0, NULL, 0, at(0), &call, &step));
+    CHECK(redial_call_on_progress(call, 9 * SECOND, at(10 * SECOND)) == 179 * SECOND);
+    OK(redial_call_on_refusal(call, true, at(10 * SECOND), &step));
+    CHECK(step.kind == REDIAL_STEP_RESEND && step.timeout_ns == 179 * SECOND && !step.hop);
+
+    for (int is_declined = 0; is_declined < 2; is_declined++) {
+        if (is_declined) OK(redial_call_decline(call));
+        OK(redial_call_on_response(call, 303, NULL, 0, NULL, 0, TEXT(CHAT), TEXT("https://b.example/"), 0,
+                                   at(10 * SECOND), &step));
+        CHECK(step.kind == (is_declined ? REDIAL_STEP_DONE : REDIAL_STEP_FOLLOW));
+        CHECK(redial_hop_keeps_header(step.hop, TEXT("x-api-key")) == is_declined);
+    }
+    redial_call_free(call);
+
+    call = call_on(retrier, NULL);
+    poll_at(call, 0);
+    OK(redial_call_on_client_redirect(call, 303, NULL, 0, NULL, 0));
+    OK(redial_call_on_response(call, 500, NULL, 0, NULL, 0, NULL, 0, NULL, 0, REDIAL_RESPONSE_MORE, at(0), &step));
+    CHECK(step.kind == REDIAL_STEP_READ && step.delay_ns == REDIAL_MAX_BODY_WAIT_NS);
+    OK(redial_call_on_failure(call, REDIAL_FAILURE_NOT_SENT, at(0), &step));
+    CHECK(step.kind == REDIAL_STEP_STOP);
+    redial_call_free(call);
+    redial_retrier_free(retrier);
+}
+
+TEST(a_post_behind_a_303_is_not_sent_again) {
     redial_call *call = call_of("{}", NULL);
     poll_at(call, 0);
     OK(redial_call_redirected(call, 303));
@@ -79,11 +108,4 @@ static void a_post_behind_a_303_is_not_sent_again(void) {
     OK(redial_decide_response(policy, NULL, &situation, 400, NULL, 0, NULL, 0, &decision, NULL));
     CHECK(decision.kind == REDIAL_STEP_STOP && decision.may_have_run);
     redial_policy_free(policy);
-}
-
-void test_requests(void) {
-    RUN(a_response_waits_for_the_body_that_it_needs);
-    RUN(redirects_follow_the_cores_rule);
-    RUN(a_post_behind_a_303_is_not_sent_again);
-    RUN(a_request_is_described_around_what_the_caller_set);
 }

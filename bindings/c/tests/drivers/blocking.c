@@ -2,25 +2,29 @@
 
 #include "drivers.h"
 
-#define SCENE(test) (set_up(POLICY("")), RUN(test), tear_down())
-
 static redial_retrier *retrier;
 static redial_curl *client;
 static redial_curl_request request;
 static redial_curl_response response;
 
-static void set_up(const char *policy) {
+static void tear_down(void) {
+    redial_curl_response_free(&response);
+    redial_curl_free(client);
+    redial_retrier_free(retrier);
+    client = NULL, retrier = NULL;
+}
+
+static void use_policy(const char *policy) {
+    tear_down();
     retrier = retrier_of(policy);
     CHECK((client = redial_curl_new(retrier)));
     curl_easy_setopt(redial_curl_handle(client), CURLOPT_PROXY, "");
     request = (redial_curl_request){.url = server.url, .body = "hello", .body_len = 5};
 }
 
-static void tear_down(void) {
-    redial_curl_response_free(&response);
-    redial_curl_free(client);
-    redial_retrier_free(retrier);
-}
+static void set_up(void) { use_policy(POLICY("")); }
+
+#define BLOCKING_TEST(name) TEST_BETWEEN(set_up, name, tear_down)
 
 static bool perform(void) {
     redial_curl_response_free(&response);
@@ -38,7 +42,7 @@ static void reconnect(const redial_step *step, const redial_call *call, void *wa
     curl_easy_setopt(redial_curl_handle(client), CURLOPT_CONNECT_TO, NULL);
 }
 
-static void a_refused_connection_is_retried(void) {
+BLOCKING_TEST(a_refused_connection_is_retried) {
     // What this request sends must not be held against the next one.
     mock_script(&server, "[{}]");
     CHECK(perform());
@@ -53,7 +57,7 @@ static void a_refused_connection_is_retried(void) {
     CHECK(perform() && waits == 1 && mock_count(&server) == 2);
 }
 
-static void a_failure_gives_libcurls_own_error(void) {
+BLOCKING_TEST(a_failure_gives_libcurls_own_error) {
     request.url = refusing;
     CHECK(stops_as(REDIAL_STOP_ATTEMPTS_EXHAUSTED) && !response.stop->may_have_run);
     CHECK(response.error == CURLE_COULDNT_CONNECT && response.status == 0);
@@ -68,7 +72,7 @@ static bool is_refused_for(const char *cause, redial_curl_request invalid) {
     return !perform() && !response.stop && strstr(response.message, cause);
 }
 
-static void an_invalid_request_is_explained_and_not_sent(void) {
+BLOCKING_TEST(an_invalid_request_is_explained_and_not_sent) {
     typedef redial_curl_request bad;
     mock_script(&server, "[{}]");
     const char *url = server.url;
@@ -81,7 +85,7 @@ static void an_invalid_request_is_explained_and_not_sent(void) {
     CHECK(response.error == CURLE_BAD_FUNCTION_ARGUMENT && mock_count(&server) == 0);
 }
 
-static void a_url_with_no_scheme_is_https(void) {
+BLOCKING_TEST(a_url_with_no_scheme_is_https) {
     request.url = refusing;
     CHECK(!perform());
     char *url;
@@ -89,7 +93,7 @@ static void a_url_with_no_scheme_is_https(void) {
     CHECK(strstr(url, "https://") == url);
 }
 
-static void a_tunnel_that_a_proxy_refuses_has_sent_nothing(void) {
+BLOCKING_TEST(a_tunnel_that_a_proxy_refuses_has_sent_nothing) {
     curl_easy_setopt(redial_curl_handle(client), CURLOPT_PROXY, server.base);
     curl_easy_setopt(redial_curl_handle(client), CURLOPT_NOPROXY, "");
     request.url = refusing;
@@ -99,7 +103,7 @@ static void a_tunnel_that_a_proxy_refuses_has_sent_nothing(void) {
     CHECK(proxy_status == 404 && response.status == 0);
 }
 
-static void a_request_inherits_nothing_from_the_one_before(void) {
+BLOCKING_TEST(a_request_inherits_nothing_from_the_one_before) {
     mock_script(&server, "[{'body': 'text'}]");
     request.headers = &(struct curl_slist){.data = "x-expand-api-key: secret"};
     CHECK(perform());
@@ -121,7 +125,7 @@ static bool rewind_file(void *file) { return fseek(file, 0, SEEK_SET) == 0; }
 
 static bool fail_to_rewind(void *file) { return (void)file, false; }
 
-static void a_stream_is_sent_once_unless_it_can_be_rewound(void) {
+BLOCKING_TEST(a_stream_is_sent_once_unless_it_can_be_rewound) {
     FILE *file = fmemopen("stream", 6, "r");
     request = (redial_curl_request){.url = server.url, .read = read_file, .read_data = file};
     mock_script(&server, "[{'status': 408}, {}]");
@@ -152,7 +156,7 @@ static size_t count_bytes(char *bytes, size_t size, size_t count, void *total) {
     return size * count;
 }
 
-static void only_the_answer_is_streamed(void) {
+BLOCKING_TEST(only_the_answer_is_streamed) {
     size_t total = 0;
     request.write = count_bytes;
     request.write_data = &total;
@@ -162,9 +166,8 @@ static void only_the_answer_is_streamed(void) {
     CHECK(strstr(response.headers.data, "HTTP/1.1 200") == response.headers.data);
 }
 
-static void a_success_that_is_retried_is_not_streamed(void) {
-    tear_down();
-    set_up(RULED("{\"status\": 202, \"action\": \"retry\"}", ""));
+BLOCKING_TEST(a_success_that_is_retried_is_not_streamed) {
+    use_policy(RULED("{\"status\": 202, \"action\": \"retry\"}", ""));
     size_t total = 0;
     request = (redial_curl_request){.url = server.url, .write = count_bytes, .write_data = &total};
     mock_script(&server, "[{'status': 202, 'body': 'soon'}, {'body': 'now'}]");
@@ -176,26 +179,26 @@ static size_t pause_writing(char *bytes, size_t size, size_t count, void *data) 
     return CURL_WRITEFUNC_PAUSE;
 }
 
-static void a_pause_that_nobody_can_end_ends_the_call(void) {
+BLOCKING_TEST(a_pause_that_nobody_can_end_ends_the_call) {
     request.write = pause_writing;
     mock_script(&server, "[{'body': 'text'}]");
     CHECK(!perform() && response.error == CURLE_ABORTED_BY_CALLBACK);
 }
 
-static void note_step(const redial_step *step, const redial_call *call, void *heard) {
+static void note_step(const redial_step *step, const redial_call *call, void *steps) {
     static const char letters[] = {[REDIAL_STEP_SEND] = 's', [REDIAL_STEP_WAIT] = 'w',
                                    [REDIAL_STEP_DONE] = 'd', [REDIAL_STEP_STOP] = 'x'};
-    char *end = strchr(heard, '\0');
+    char *end = strchr(steps, '\0');
     sprintf(end, "%c%d:%d ", letters[step->kind], (int)step->call_id, redial_call_status(call));
 }
 
-static void the_hook_hears_each_send_wait_and_end_once(void) {
-    char heard[256] = "";
+BLOCKING_TEST(the_hook_is_told_of_each_send_wait_and_end_once) {
+    char steps[256] = "";
     request.hook = note_step;
-    request.hook_data = heard;
+    request.hook_data = steps;
     mock_script(&server, "[{'status': 408, 'headers': [['retry-after-ms', '900']]}, {}, {'status': 400}]");
     CHECK(perform() && !perform());
-    CHECK(EQUAL(heard, "s1:0 w1:408 s1:408 d1:200 s2:0 x2:400 "));
+    CHECK(EQUAL(steps, "s1:0 w1:408 s1:408 d1:200 s2:0 x2:400 "));
 }
 
 static int count_heads(CURL *easy, curl_infotype type, char *text, size_t len, void *count) {
@@ -204,26 +207,25 @@ static int count_heads(CURL *easy, curl_infotype type, char *text, size_t len, v
     return 0;
 }
 
-static void libcurls_trace_reaches_debug(void) {
+BLOCKING_TEST(libcurls_trace_reaches_debug) {
     int heads = 0;
     request = (redial_curl_request){.url = server.url, .debug = count_heads, .debug_data = &heads};
     mock_script(&server, "[{'status': 408}, {}]");
     CHECK(perform() && heads == 2);
 }
 
-static void a_timeout_in_a_body_says_whose_it_is(void) {
+BLOCKING_TEST(a_timeout_in_a_body_says_whose_it_is) {
     mock_script(&server, "[{'body': 'stalls', 'stall_after': 2}]");
     CHECK(!curl_easy_setopt(redial_curl_handle(client), CURLOPT_TIMEOUT_MS, 2000L));
     CHECK(!perform() && !response.stop && response.error == CURLE_OPERATION_TIMEDOUT);
     CHECK(EQUAL(response.message, curl_easy_strerror(response.error)));
 
-    tear_down();
-    set_up(POLICY(", \"body_idle_ms\": 100"));
+    use_policy(POLICY(", \"body_idle_ms\": 100"));
     CHECK(!perform() && !response.stop && response.error == CURLE_OPERATION_TIMEDOUT);
     CHECK(strstr(response.message, "body_idle_ms"));
 }
 
-static void the_handles_credentials_stay_at_the_origin(void) {
+BLOCKING_TEST(the_handles_credentials_stay_at_the_origin) {
     mock other = mock_start(mock_program);
     mock_script(&other, "[{}]");
     char steps[256];
@@ -244,36 +246,42 @@ static void the_handles_credentials_stay_at_the_origin(void) {
     mock_stop(&other);
 }
 
-static void a_redirects_location_is_sent_as_it_is_written(void) {
-    mock_script(&server, "[{'status': 302, 'headers': [['Location', 'test?sig=a%2Fb+c%3d&x=1']]}, {}]");
+BLOCKING_TEST(a_redirects_location_is_sent_as_it_is_written) {
+    mock_script(&server, "[{'status': 302, 'headers': [['Location', 'test?sig=a%2Fb+c%3D&x=1']]}, {}]");
     request = (redial_curl_request){.url = server.url};
     char *url;
     CHECK(perform() && !curl_easy_getinfo(redial_curl_handle(client), CURLINFO_EFFECTIVE_URL, &url));
-    CHECK(EQUAL(strchr(url, '?'), "?sig=a%2Fb+c%3d&x=1"));
+    CHECK(EQUAL(strchr(url, '?'), "?sig=a%2Fb+c%3D&x=1"));
 }
 
-static void a_cancelled_client_sends_nothing_more(void) {
+// No server here speaks HTTP/3, so these are libcurl's words for it, played to the driver's reader.
+int rdc_on_trace(CURL *easy, curl_infotype type, char *text, size_t len, void *handle);
+
+static int play_trace(CURL *easy, curl_infotype type, char *text, size_t len, void *line) {
+    (void)text, (void)len;
+    char *handle;
+    curl_easy_getinfo(easy, CURLINFO_PRIVATE, &handle);
+    return type == CURLINFO_HEADER_OUT ? rdc_on_trace(easy, CURLINFO_TEXT, line, strlen(line), handle) : 0;
+}
+
+BLOCKING_TEST(an_earlier_refusal_over_http3_resends_no_post) {
+    request.debug = play_trace;
+    request.debug_data = "REFUSED_STREAM, retrying a fresh connect";
+    mock_script(&server, "[{'drop': true}, {}]");
+    CHECK(perform() && mock_count(&server) == 2);
+
+    set_up();
+    request.debug = play_trace;
+    mock_script(&server, "[{'drop': true}, {'drop': true}, {}]");
+    request.debug_data = "HTTP/3 stream 0 refused by server, try again on a new connection";
+    CHECK(stops_as(REDIAL_STOP_OUTCOME_UNKNOWN));
+    request.debug_data = "REFUSED_STREAM, retrying a fresh connect";
+    CHECK(stops_as(REDIAL_STOP_OUTCOME_UNKNOWN) && mock_count(&server) == 2);
+}
+
+BLOCKING_TEST(a_cancelled_client_sends_nothing_more) {
     mock_script(&server, "[{}]");
     redial_curl_cancel(client);
     for (int i = 0; i < 2; i++) CHECK(stops_as(REDIAL_STOP_CANCELLED) && !response.stop->may_have_run);
     CHECK(mock_count(&server) == 0 && usage_of(retrier, redial_clock_now()).sends == 0);
-}
-
-void test_blocking(void) {
-    SCENE(a_refused_connection_is_retried);
-    SCENE(a_failure_gives_libcurls_own_error);
-    SCENE(an_invalid_request_is_explained_and_not_sent);
-    SCENE(a_url_with_no_scheme_is_https);
-    SCENE(a_tunnel_that_a_proxy_refuses_has_sent_nothing);
-    SCENE(a_request_inherits_nothing_from_the_one_before);
-    SCENE(a_stream_is_sent_once_unless_it_can_be_rewound);
-    SCENE(only_the_answer_is_streamed);
-    SCENE(a_success_that_is_retried_is_not_streamed);
-    SCENE(a_pause_that_nobody_can_end_ends_the_call);
-    SCENE(the_hook_hears_each_send_wait_and_end_once);
-    SCENE(libcurls_trace_reaches_debug);
-    SCENE(a_timeout_in_a_body_says_whose_it_is);
-    SCENE(the_handles_credentials_stay_at_the_origin);
-    SCENE(a_redirects_location_is_sent_as_it_is_written);
-    SCENE(a_cancelled_client_sends_nothing_more);
 }

@@ -19,8 +19,4 @@ extern mock server;
 // A port of ours that nobody listens on.
 extern char refusing[32];
 
-void test_blocking(void);
-void test_multi(void);
-void test_threads(void);
-
 #endif

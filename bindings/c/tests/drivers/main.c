@@ -1,4 +1,4 @@
-// The libcurl drivers against mocks on loopback: drivers MOCK. Sends are counted at the server.
+// The libcurl drivers against mocks on loopback: drivers MOCK [PART OF A NAME]. Sends are counted at the server.
 
 #include <arpa/inet.h>
 #include <sys/socket.h>
@@ -21,16 +21,12 @@ static int reserve_refusing_port(void) {
 }
 
 int main(int argc, char **argv) {
-    CHECK(argc == 2 && curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK);
-    alarm(600); // turns a hang into a failure
+    CHECK(argc >= 2 && curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK);
+    alarm(300); // turns a hang into a failure
     setvbuf(stdout, NULL, _IOLBF, 0);
     server = mock_start(mock_program = argv[1]);
     int held = reserve_refusing_port();
-
-    test_blocking();
-    test_multi();
-    test_threads();
-
+    run_tests(argc > 2 ? argv[2] : "");
     close(held);
     mock_stop(&server);
     curl_global_cleanup();

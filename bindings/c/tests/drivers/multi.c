@@ -17,7 +17,7 @@ typedef struct {
     size_t written;
 } outcome;
 
-static outcome outcomes[20];
+static outcome outcomes[8];
 static int started, ended;
 
 static void set_up(const char *policy, const char *steps) {
@@ -35,6 +35,8 @@ static void tear_down(void) {
     memset(outcomes, 0, sizeof outcomes);
     started = ended = 0;
 }
+
+#define MULTI_TEST(name) TEST_BETWEEN(NULL, name, tear_down)
 
 static void on_end(redial_curl_response *response, void *data) {
     outcome *o = data;
@@ -72,15 +74,7 @@ static void run(void) { CHECK(redial_curl_multi_run(multi) == CURLM_OK); }
 
 static redial_usage usage(void) { return usage_of(retrier, redial_clock_now()); }
 
-static void slow_posts_each_arrive_once(void) {
-    set_up(POLICY(""), "[{'delay_ms': 300}]");
-    for (int i = 0; i < 20; i++) start((redial_curl_request){.method = "POST"});
-    run();
-    for (int i = 0; i < 20; i++) CHECK(is_done(&outcomes[i]));
-    CHECK(mock_count(&server) == 20);
-}
-
-static void calls_go_by_priority_and_then_by_age(void) {
+MULTI_TEST(calls_go_by_priority_and_then_by_age) {
     set_up(ONE_AT_A_TIME, "[{}]");
     const int priorities[] = {0, 0, -1, 0, 5, 0}, places[] = {1, 3, 6, 4, 2, 5};
     for (int i = 0; i < 6; i++) start((redial_curl_request){.options.priority = priorities[i]});
@@ -90,7 +84,7 @@ static void calls_go_by_priority_and_then_by_age(void) {
     for (int i = 0; i < 6; i++) CHECK(is_done(&outcomes[i]) && outcomes[i].place == places[i]);
 }
 
-static void a_body_holds_its_slot_only_while_it_is_read(void) {
+MULTI_TEST(a_body_holds_its_slot_only_while_it_is_read) {
     set_up(ONE_AT_A_TIME, "[{'body': 'stalls', 'stall_after': 2}, {}]");
     outcome *reader = start((redial_curl_request){.write = write_or_pause});
     while (!reader->written) turn();
@@ -113,7 +107,7 @@ static void a_body_holds_its_slot_only_while_it_is_read(void) {
     CHECK(is_done(paused) && paused->written == 100000);
 }
 
-static void bytes_that_were_read_for_the_decision_wait_out_a_pause(void) {
+MULTI_TEST(bytes_that_were_read_for_the_decision_wait_out_a_pause) {
     set_up(RULED("{\"status\": 200, \"tag\": \"busy\", \"action\": \"retry\"}", ", \"tag\": \"/error\""),
            "[{'body': '{`error`: `busy`}', 'headers': [['content-type', 'application/json']]}, "
            " {'body': '{`data`: 1}', 'headers': [['content-type', 'application/json']]}]");
@@ -134,7 +128,7 @@ static int note_head(CURL *easy, curl_infotype type, char *text, size_t len, voi
     return 0;
 }
 
-static void a_rule_waits_for_a_body_no_longer_than_the_attempt(void) {
+MULTI_TEST(a_rule_waits_for_a_body_no_longer_than_the_attempt) {
     set_up("{\"extends\": \"http\", \"attempt_timeout_ms\": 4000, "
            "\"rules\": [{\"status\": 200, \"body\": {\"/error\": \"busy\"}, \"action\": \"retry\"}]}",
            "[{'body': '{}', 'stall_after': 1, 'headers': [['content-type', 'application/json']]}]");
@@ -149,7 +143,7 @@ static size_t hold_up_the_loop(char *bytes, size_t size, size_t count, void *dat
     return write_or_pause(bytes, size, count, data);
 }
 
-static void a_loop_that_is_held_up_loses_no_body(void) {
+MULTI_TEST(a_loop_that_is_held_up_loses_no_body) {
     set_up(POLICY(", \"body_idle_ms\": 2000"), "[{'fill_to': 1000, 'drip': {'bytes': 100, 'every_ms': 100}}]");
     outcome *steady = start((redial_curl_request){.write = write_or_pause});
     while (!steady->written) turn();
@@ -158,34 +152,23 @@ static void a_loop_that_is_held_up_loses_no_body(void) {
     CHECK(is_done(steady) && steady->written == 1000 && is_done(slow));
 }
 
-static void each_key_has_its_own_limit(void) {
-    set_up(ONE_AN_HOUR, "[{}]");
-    const char *labels[] = {"a", "a", "b"};
-    for (int i = 0; i < 3; i++) start((redial_curl_request){.options.key = redial_label(labels[i], 1)});
-    while (ended < 2) turn();
-    CHECK(is_done(&outcomes[0]) && !outcomes[1].place && is_done(&outcomes[2]) && usage().keys == 2);
+MULTI_TEST(libcurls_queue_is_no_part_of_the_connect_timeout) {
+    set_up(POLICY(", \"max_attempts\": 1"), "[{'delay_ms': 10500}, {}]");
+    curl_multi_setopt(redial_curl_multi_handle(multi), CURLMOPT_MAX_HOST_CONNECTIONS, 1L);
+    outcome *slow = start((redial_curl_request){.body = "a"}), *queued = start((redial_curl_request){.body = "b"});
+    run();
+    CHECK(is_done(slow) && is_done(queued) && mock_count(&server) == 2);
 }
 
-static void a_throttle_holds_only_its_own_origin(void) {
-    set_up(POLICY(""), "[{'status': 429, 'headers': [['Retry-After', '3600']]}]");
-    mock other = mock_start(mock_program);
-    mock_script(&other, "[{}]");
-    start((redial_curl_request){0});
-    while (!usage().throttles) turn();
-    outcome *held = start((redial_curl_request){0}), *elsewhere = start((redial_curl_request){.url = other.url});
-    while (!elsewhere->place) turn();
-    CHECK(is_done(elsewhere) && !held->place && mock_count(&server) == 1);
-    mock_stop(&other);
-}
-
-static void an_estimated_cost_can_be_corrected(void) {
-    set_up("{\"extends\": \"openai\", \"max_wait_ms\": 72000000, \"cost\": {\"at_least\": \"/max_tokens\"}, "
+MULTI_TEST(an_estimated_cost_can_be_corrected) {
+    set_up("{\"extends\": \"openai\", \"max_wait_ms\": 72000000, "
            "\"rate_limit\": {\"cost\": 1000, \"per_ms\": 3600000}}", "[{}]");
     mock_models(&server);
     char url[96];
     snprintf(url, sizeof url, "%s/v1/chat/completions", server.base);
-    static const char body[] = "{\"model\": \"m\", \"max_tokens\": 600, \"messages\": []}";
-    redial_curl_request request = {.url = url, .body = body, .body_len = sizeof body - 1};
+    char body[3100];
+    int len = snprintf(body, sizeof body, "{\"model\": \"m\", \"messages\": [{\"content\": \"%03000d\"}]}", 0);
+    redial_curl_request request = {.url = url, .body = body, .body_len = (size_t)len};
     outcome *first = start(request), *second = start(request);
     while (!first->place) turn();
     CHECK(is_done(first) && first->response.has_charge && usage().sends == 1);
@@ -200,7 +183,7 @@ static void start_another(redial_curl_response *response, void *left) {
     if (--*(int *)left) CHECK(redial_curl_multi_start(multi, &(redial_curl_request){0}, start_another, left));
 }
 
-static void an_end_may_start_a_call(void) {
+MULTI_TEST(an_end_may_start_a_call) {
     set_up(POLICY(""), "[{}]");
     int left = 100000;
     CHECK(redial_curl_multi_start(multi, &(redial_curl_request){0}, start_another, &left));
@@ -208,7 +191,7 @@ static void an_end_may_start_a_call(void) {
     CHECK(left == 0);
 }
 
-static void freeing_a_multi_cancels_its_calls(void) {
+MULTI_TEST(freeing_a_multi_cancels_its_calls) {
     set_up(ONE_AT_A_TIME, "[{'fault': 'hang'}]");
     outcome *sent = start((redial_curl_request){0}), *waiting = start((redial_curl_request){0});
     while (!mock_count(&server)) turn();
@@ -217,20 +200,4 @@ static void freeing_a_multi_cancels_its_calls(void) {
     multi = NULL;
     CHECK(sent->response.stop->may_have_run && !waiting->response.stop->may_have_run);
     CHECK(unseen->response.stop->reason == REDIAL_STOP_CANCELLED && usage().waiting == 0);
-}
-
-#define SCENE(test) (RUN(test), tear_down())
-
-void test_multi(void) {
-    SCENE(slow_posts_each_arrive_once);
-    SCENE(calls_go_by_priority_and_then_by_age);
-    SCENE(a_body_holds_its_slot_only_while_it_is_read);
-    SCENE(a_loop_that_is_held_up_loses_no_body);
-    SCENE(each_key_has_its_own_limit);
-    SCENE(a_throttle_holds_only_its_own_origin);
-    SCENE(an_end_may_start_a_call);
-    SCENE(freeing_a_multi_cancels_its_calls);
-    SCENE(bytes_that_were_read_for_the_decision_wait_out_a_pause);
-    SCENE(a_rule_waits_for_a_body_no_longer_than_the_attempt);
-    SCENE(an_estimated_cost_can_be_corrected);
 }

@@ -59,13 +59,13 @@ static void join_threads(pthread_t *threads) {
     redial_retrier_free(retrier);
 }
 
-static void one_slot_passes_from_thread_to_thread(void) {
+TEST(one_slot_passes_from_thread_to_thread) {
     pthread_t threads[THREADS];
     start_threads(threads, ONE_AT_A_TIME, CALLS);
     join_threads(threads);
 }
 
-static void a_raised_limit_wakes_every_thread(void) {
+TEST(a_raised_limit_wakes_every_thread) {
     pthread_t threads[THREADS];
     start_threads(threads, ONE_AN_HOUR, 1);
     while (done < 1 || usage_of(retrier, redial_clock_now()).waiting < THREADS - 1) {
@@ -76,9 +76,4 @@ static void a_raised_limit_wakes_every_thread(void) {
     redial_policy_free(unlimited);
     redial_curl_wake(retrier);
     join_threads(threads);
-}
-
-void test_threads(void) {
-    RUN(one_slot_passes_from_thread_to_thread);
-    RUN(a_raised_limit_wakes_every_thread);
 }
