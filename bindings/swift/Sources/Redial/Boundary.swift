@@ -45,18 +45,5 @@ extension String {
     }
 }
 
-/// An enum whose cases stand for the header's constants.
-protocol Coded: CaseIterable {
-    var code: Int32 { get }
-}
-
-extension Coded {
-    init?(code: Int32) {
-        guard let match = Self.allCases.first(where: { $0.code == code }) else { return nil }
-        self = match
-    }
-
-    func name(_ lookUp: (Int32) -> UnsafePointer<CChar>?) -> String {
-        lookUp(code).map { String(cString: $0) } ?? "other"
-    }
-}
+/// The C library's name for a code. An enum's raw values are the header's constants, which never change.
+func name(_ known: UnsafePointer<CChar>?) -> String { known.map { String(cString: $0) } ?? "other" }

@@ -14,6 +14,10 @@ public struct CallOptions: Sendable, Equatable {
     public var attemptTimeout: Duration?
     /// The least of the deadline that must be left after a wait, for the wait to be worth making.
     public var minAttempt: Duration?
+    /// The longest that the call waits in its key's queue, in all. With zero it is sent at once, or stops.
+    public var maxQueue: Duration?
+    /// Whether a ``Driver`` follows the redirects that are safe.
+    public var followsRedirects: Bool
     /// Of the calls that wait on one key, the higher go first.
     public var priority: Int
     /// What the call counts for under a limit on cost, such as its tokens. With nil, the policy estimates it.
@@ -37,17 +41,13 @@ public struct CallOptions: Sendable, Equatable {
     public init(
         idempotent: Bool? = nil, maxAttempts: Int? = nil, deadline: Duration? = nil,
         attemptTimeout: Duration? = nil, minAttempt: Duration? = nil, priority: Int = 0, cost: Int? = nil,
-        key: String? = nil, scope: String? = nil
+        key: String? = nil, scope: String? = nil, maxQueue: Duration? = nil, followsRedirects: Bool = true
     ) {
         self.idempotent = idempotent
-        self.maxAttempts = maxAttempts
-        self.deadline = deadline
-        self.attemptTimeout = attemptTimeout
-        self.minAttempt = minAttempt
-        self.priority = priority
-        self.cost = cost
-        self.key = key.map { Label($0) }
-        self.scope = scope.map { Label($0) }
+        (self.maxAttempts, self.deadline, self.attemptTimeout) = (maxAttempts, deadline, attemptTimeout)
+        (self.minAttempt, self.maxQueue, self.followsRedirects) = (minAttempt, maxQueue, followsRedirects)
+        (self.priority, self.cost) = (priority, cost)
+        (self.key, self.scope) = (key.map { Label($0) }, scope.map { Label($0) })
     }
 
     /// Fills in a nil ``idempotent`` from a request's method and idempotency key.
@@ -86,6 +86,8 @@ public struct CallOptions: Sendable, Equatable {
         if attemptTimeout != nil { flags |= REDIAL_OPTION_ATTEMPT_TIMEOUT }
         if minAttempt != nil { flags |= REDIAL_OPTION_MIN_ATTEMPT }
         if cost != nil { flags |= REDIAL_OPTION_COST }
+        if maxQueue != nil { flags |= REDIAL_OPTION_MAX_QUEUE }
+        if !followsRedirects { flags |= REDIAL_OPTION_FOLLOW_NONE }
 
         var raw = redial_options()
         raw.size = MemoryLayout.stride(ofValue: raw)
@@ -94,6 +96,7 @@ public struct CallOptions: Sendable, Equatable {
         raw.deadline_ns = deadline?.nanoseconds() ?? 0
         raw.attempt_timeout_ns = attemptTimeout?.nanoseconds() ?? 0
         raw.min_attempt_ns = minAttempt?.nanoseconds() ?? 0
+        raw.max_queue_ns = maxQueue?.nanoseconds() ?? 0
         raw.priority = Int32(clamping: priority)
         raw.cost = UInt64(clamping: cost ?? 0)
         (raw.key, raw.scope, raw.routes) = (key?.raw ?? 0, scope?.raw ?? 0, routes)

@@ -45,14 +45,14 @@ extension Policy {
                     body.count, &decision, &stop)
             }
         case .failure(let failure):
-            result = redial_decide_failure(raw, &options, &situation, failure.code, &decision, &stop)
+            result = redial_decide_failure(raw, &options, &situation, failure.rawValue, &decision, &stop)
         }
         guard result == REDIAL_OK else { throw RedialError(result) }
 
         if let stop { return .stop(Stop(taking: stop)) }
         if decision.kind == REDIAL_STEP_DONE { return .done }
         return .retry(
-            after: .nanoseconds(decision.delay_ns), reason: WaitReason(code: decision.wait_reason) ?? .other,
+            after: .nanoseconds(decision.delay_ns), reason: WaitReason(rawValue: decision.wait_reason) ?? .other,
             isThrottle: decision.throttle, mayHaveRun: decision.may_have_run)
     }
 

@@ -26,6 +26,18 @@ public struct Now: Sendable, Equatable {
     var raw: redial_now { redial_now(monotonic_ns: monotonic.nanoseconds(), unix_ns: unix.nanoseconds()) }
 }
 
+/// A time on the core's monotonic clock. The layout of a `SuspendingClock.Instant` is known only at run time, which
+/// slows every value that holds one.
+struct Instant: Comparable {
+    let elapsed: Duration
+
+    static var now: Instant { Instant(elapsed: .nanoseconds(redial_clock_now().monotonic_ns)) }
+
+    static func + (start: Instant, time: Duration) -> Instant { Instant(elapsed: start.elapsed + time) }
+    static func - (end: Instant, start: Instant) -> Duration { end.elapsed - start.elapsed }
+    static func < (first: Instant, second: Instant) -> Bool { first.elapsed < second.elapsed }
+}
+
 /// A seed that differs from call to call and from process to process.
 public func freshSeed() -> UInt64 { redial_fresh_seed() }
 

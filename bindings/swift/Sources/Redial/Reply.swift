@@ -14,9 +14,9 @@ public enum Reply: Sendable {
 }
 
 /// Why an attempt brought no response.
-public enum Failure: Sendable, CaseIterable, Coded, CustomStringConvertible {
+public enum Failure: Int32, Sendable, CaseIterable, CustomStringConvertible {
     /// There is proof that the server never took the request: DNS, connect, handshake.
-    case notSent
+    case notSent = 1
     /// The request can never be sent: a refused certificate, a bad URL.
     case permanent
     /// The attempt's timeout ran out.
@@ -44,17 +44,19 @@ public enum Failure: Sendable, CaseIterable, Coded, CustomStringConvertible {
             }
     }
 
-    var code: Int32 {
-        switch self {
-        case .notSent: REDIAL_FAILURE_NOT_SENT
-        case .permanent: REDIAL_FAILURE_PERMANENT
-        case .timedOut: REDIAL_FAILURE_TIMED_OUT
-        case .interrupted: REDIAL_FAILURE_INTERRUPTED
-        }
+    /// For a success whose body ended with `error`. Nil if it was cancelled.
+    init?(ofBody error: any Error) {
+        if error is CancellationError || (error as? URLError)?.code == .cancelled { return nil }
+        self = Failure(sorting: error) == .timedOut ? .timedOut : .interrupted
     }
 
     /// The name in JSON and logs, such as `not_sent`.
-    public var description: String { name(redial_failure_name) }
+    public var description: String { name(redial_failure_name(rawValue)) }
+}
+
+/// One of redial's own timeouts: the error that `URLSession` gives, with words that say whose it is.
+func timeoutError(_ cause: String) -> any Error {
+    URLError(.timedOut, userInfo: [NSLocalizedDescriptionKey: "redial: \(cause)"])
 }
 
 /// Header names and values. A name may repeat, in any letter case.

@@ -47,10 +47,7 @@ public final class Retrier: @unchecked Sendable {
     public func call(
         _ options: CallOptions = CallOptions(), now: Now = .current, onWake: (@Sendable () -> Void)? = nil
     ) -> Call {
-        let token = onWake.map(wakers.add)
-        var options = options.raw
-        options.token = token ?? 0
-        return Call(takeObject { redial_call_new(raw, &options, now.raw, &$0) }, on: self, token: token)
+        Call(options, on: self, now: now, onWake: onWake)
     }
 
     /// The retrier of the calls whose ``CallOptions/key`` has this name, for its usage and for saving.

@@ -17,9 +17,9 @@ public enum Step: Sendable, Equatable {
 }
 
 /// Why a call waits.
-public enum WaitReason: Sendable, CaseIterable, Coded, CustomStringConvertible {
+public enum WaitReason: Int32, Sendable, CaseIterable, CustomStringConvertible {
     /// Before a retry, for the policy's own time.
-    case backoff
+    case backoff = 1
     /// Before a retry, for the time that the server asked.
     case hint
     /// A throttle has paused the whole key.
@@ -37,44 +37,21 @@ public enum WaitReason: Sendable, CaseIterable, Coded, CustomStringConvertible {
     /// For a fleet's allowance.
     case fleet
     /// A reason from a C library that is newer than this package.
-    case other
-
-    var code: Int32 {
-        switch self {
-        case .backoff: REDIAL_WAIT_BACKOFF
-        case .hint: REDIAL_WAIT_HINT
-        case .pause: REDIAL_WAIT_PAUSE
-        case .rateLimit: REDIAL_WAIT_RATE_LIMIT
-        case .concurrency: REDIAL_WAIT_CONCURRENCY
-        case .learned: REDIAL_WAIT_LEARNED
-        case .advertised: REDIAL_WAIT_ADVERTISED
-        case .outage: REDIAL_WAIT_OUTAGE
-        case .fleet: REDIAL_WAIT_FLEET
-        case .other: 0
-        }
-    }
+    case other = 0
 
     /// The name in JSON and logs, such as `rate_limit`.
-    public var description: String { name(redial_wait_reason_name) }
+    public var description: String { name(redial_wait_reason_name(rawValue)) }
 }
 
 /// Where the server is with an attempt.
-public enum Phase: Sendable, CaseIterable, Coded, CustomStringConvertible {
+public enum Phase: Int32, Sendable, CaseIterable, CustomStringConvertible {
     /// At work: under `expand`, before 150 s.
-    case capture
+    case capture = 1
     /// Working out why it timed out, though a result can still win: from 150 s.
     case classification
     /// Only the answer's transit is left: from 155 s.
     case delivery
 
-    var code: Int32 {
-        switch self {
-        case .capture: REDIAL_PHASE_CAPTURE
-        case .classification: REDIAL_PHASE_CLASSIFICATION
-        case .delivery: REDIAL_PHASE_DELIVERY
-        }
-    }
-
     /// The name in JSON and logs, such as `capture`.
-    public var description: String { name(redial_phase_name) }
+    public var description: String { name(redial_phase_name(rawValue)) }
 }

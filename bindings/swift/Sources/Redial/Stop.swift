@@ -34,25 +34,25 @@ public struct Stop: LocalizedError, Equatable, SafeToLog {
     init(taking pointer: UnsafeMutablePointer<redial_stop>) {
         defer { redial_stop_free(pointer) }
         let raw = pointer.pointee
-        reason = Reason(code: raw.reason) ?? .other
+        reason = Reason(rawValue: raw.reason) ?? .other
         attempts = Int(clamping: raw.attempts)
-        failure = Failure(code: raw.failure)
+        failure = Failure(rawValue: raw.failure)
         status = raw.status == 0 ? nil : Int(raw.status)
         tag = String(raw.tag)
         body = Data(bytes: raw.body.data, count: raw.body.len)
         isRetryable = raw.retryable
         retryIn = raw.has_retry_in ? .nanoseconds(raw.retry_in_ns) : nil
         mayHaveRun = raw.may_have_run
-        heldBy = raw.held_by == 0 ? nil : WaitReason(code: raw.held_by) ?? .other
+        heldBy = raw.held_by == 0 ? nil : WaitReason(rawValue: raw.held_by) ?? .other
         forbidsRetry = raw.forbids_retry
         callID = raw.call_id
         description = String(cString: raw.message)
     }
 
     /// Why a call stopped.
-    public enum Reason: Sendable, CaseIterable, Coded, CustomStringConvertible {
+    public enum Reason: Int32, Sendable, CaseIterable, CustomStringConvertible {
         /// The same request would fail again.
-        case rejected
+        case rejected = 1
         /// The request may have run. Only a person or the application may send it again.
         case outcomeUnknown
         /// `max_attempts` sends have been made.
@@ -70,24 +70,9 @@ public struct Stop: LocalizedError, Equatable, SafeToLog {
         /// The caller gave up.
         case cancelled
         /// A reason from a C library that is newer than this package.
-        case other
-
-        var code: Int32 {
-            switch self {
-            case .rejected: REDIAL_STOP_REJECTED
-            case .outcomeUnknown: REDIAL_STOP_OUTCOME_UNKNOWN
-            case .attemptsExhausted: REDIAL_STOP_ATTEMPTS_EXHAUSTED
-            case .deadline: REDIAL_STOP_DEADLINE
-            case .waitTooLong: REDIAL_STOP_WAIT_TOO_LONG
-            case .budgetExhausted: REDIAL_STOP_BUDGET_EXHAUSTED
-            case .quotaExhausted: REDIAL_STOP_QUOTA_EXHAUSTED
-            case .circuitOpen: REDIAL_STOP_CIRCUIT_OPEN
-            case .cancelled: REDIAL_STOP_CANCELLED
-            case .other: 0
-            }
-        }
+        case other = 0
 
         /// The name in JSON and logs, such as `outcome_unknown`.
-        public var description: String { name(redial_stop_reason_name) }
+        public var description: String { name(redial_stop_reason_name(rawValue)) }
     }
 }

@@ -56,7 +56,7 @@ public struct Usage: Sendable, Equatable {
         learnedInFlight = raw.has_learned_in_flight ? Int(clamping: raw.learned_in_flight) : nil
         advertisedRemaining = raw.has_advertised_remaining ? Int(clamping: raw.advertised_remaining) : nil
         outageFor = raw.has_outage_for ? .nanoseconds(raw.outage_for_ns) : nil
-        heldBy = raw.held_by == 0 ? nil : WaitReason(code: raw.held_by) ?? .other
+        heldBy = raw.held_by == 0 ? nil : WaitReason(rawValue: raw.held_by) ?? .other
         keys = Int(clamping: raw.keys)
     }
 }

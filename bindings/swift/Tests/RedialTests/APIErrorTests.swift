@@ -110,17 +110,6 @@ final class APIErrorTests: XCTestCase {
         }
     }
 
-    func testAnyDamagedByteLeavesAnErrorThatAgreesWithItsStop() throws {
-        let whole = Data(#"{"message":"a\u001b","_tag":"HttpApiDecodeError","issues":[{"path":["a",-1.5e1]}]}"#.utf8)
-        for place in whole.indices {
-            let damaged = [0, 0xff, 0x1b] + Array(#"\"{[,-e0"#.utf8)
-            for body in [whole[..<place]] + damaged.map({ whole[..<place] + [$0] + whole[(place + 1)...] }) {
-                let stop = try XCTUnwrap(Retrier().answered(.response(status: 400, body: body)).poll(now: noon).stop)
-                XCTAssertEqual(APIError(status: 400, body: body).tag, stop.tag)
-            }
-        }
-    }
-
     func testOddEscapesAndNumbersLeaveTheTag() async {
         let escapes = [#"\u0000"#, #"\ud83d"#, #"\udc00"#, #"\ud83d\u0041"#, #"\uffff"#, #"\u12"#, #"\x"#, "\u{7f}", "\t"]
         let nested = (500...515).map { String(repeating: "[", count: $0) + String(repeating: "]", count: $0) }

@@ -2,10 +2,6 @@ import Foundation
 import Redial
 import XCTest
 
-#if canImport(FoundationNetworking)
-    import FoundationNetworking
-#endif
-
 /// What the caller gets.
 final class BodyTests: DriverCase {
     func testAStopHasTheLastResponseAndItsTypedError() async throws {

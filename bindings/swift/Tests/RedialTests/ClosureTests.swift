@@ -2,10 +2,6 @@ import Foundation
 import Redial
 import XCTest
 
-#if canImport(FoundationNetworking)
-    import FoundationNetworking
-#endif
-
 /// The driver around a client of the caller's.
 final class ClosureTests: DriverCase {
     func testURLErrorsAreSorted() {
@@ -18,20 +14,26 @@ final class ClosureTests: DriverCase {
         XCTAssertEqual(Failure(sorting: CancellationError()), .interrupted)
     }
 
-    func testAPostThatASessionRedirectsToAClosedPortArrivesOnce() async throws {
-        let port = Port()
-        let request = try await post(mock.script(["status": 303, "headers": [["Location", "\(port.url())"]]]))
-        let stop = try await stop(of: { try await Self.fetch(request) })
-        XCTAssertEqual(stop.reason, .outcomeUnknown)
-        try await expectArrivals(1)
+    func testARefusedPostIsRetriedOnlyOnTheCallersWord() async throws {
+        for (sendsOnce, attempts) in [(false, 1), (true, 3)] {
+            let error = try await thrown {
+                try await driver.run(method: "POST", url: "/", sendsOnce: sendsOnce) { () -> Driver.Answer<Void> in
+                    throw URLError(.cannotConnectToHost)
+                }
+            }
+            XCTAssertEqual((error as? Stopped)?.stop.attempts, attempts)
+        }
     }
 
-    func testOnTheCallersWordARefusedPostIsRetried() async throws {
-        let port = Port()
-        let request = post(port.url())
-        let stop = try await stop(sendsOnce: true, of: { try await Self.fetch(request) })
-        XCTAssertEqual([stop.attempts, stop.mayHaveRun ? 1 : 0], [3, 0])
-        withExtendedLifetime(port) {}
+    func testARefusalFromAnotherOriginHoldsNothing() async throws {
+        for (target, isPaused) in [("https://cdn.example/", false), ("https://api.example/b", true)] {
+            _ = try await driver.run(method: "GET", url: "https://api.example/a", options: CallOptions(maxAttempts: 1)) {
+                var answer = Driver.Answer((), status: 429, headers: ["Retry-After": "3600"])
+                answer.redirectedTo = URL(string: target)
+                return answer
+            }
+            XCTAssertEqual(driver.retrier.usage().pausedFor != nil, isPaused)
+        }
     }
 
     func testAResponseBehindARedirectRepeatsNoPost() async throws {
@@ -80,18 +82,5 @@ final class ClosureTests: DriverCase {
             }
         }
         _ = try await ended.first()
-    }
-
-    private func stop(
-        sendsOnce: Bool = false, of send: @Sendable () async throws -> Driver.Answer<Void>
-    ) async throws -> Stop {
-        let error = try await thrown { try await driver.run(method: "POST", url: "/", sendsOnce: sendsOnce, send: send) }
-        return try XCTUnwrap(error as? Stopped).stop
-    }
-
-    private static func fetch(_ request: URLRequest) async throws -> Driver.Answer<Void> {
-        let (body, response) = try await URLSession.shared.data(for: request)
-        let head = try XCTUnwrap(response as? HTTPURLResponse)
-        return Driver.Answer((), status: head.statusCode, headers: Headers(of: head), body: body)
     }
 }

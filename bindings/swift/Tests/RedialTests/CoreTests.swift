@@ -35,6 +35,16 @@ final class CoreTests: XCTestCase {
         XCTAssertEqual(stop?.isRetryable, true)
     }
 
+    func testEachCaseHasTheCodeOfItsName() {
+        func names(_ cases: [any CustomStringConvertible]) -> String { cases.map(\.description).joined(separator: " ") }
+        XCTAssertEqual(names(Failure.allCases + Phase.allCases), "not_sent permanent timed_out interrupted capture classification delivery")
+        XCTAssertEqual(
+            names(WaitReason.allCases), "backoff hint pause rate_limit concurrency learned_limit advertised_limit outage fleet other")
+        XCTAssertEqual(
+            names(Stop.Reason.allCases),
+            "rejected outcome_unknown attempts_exhausted deadline wait_too_long budget_exhausted quota_exhausted circuit_open cancelled other")
+    }
+
     func testARefusedReplyChangesNothing() throws {
         let call = Retrier().call(now: noon)
         _ = call.poll(now: noon)
@@ -98,14 +108,6 @@ final class CoreTests: XCTestCase {
         XCTAssertEqual(stop(try Policy.http.decide(.response(status: 400), attempt: 2, mayHaveRun: true))?.mayHaveRun, true)
     }
 
-    func testUsageShowsWhatWasLearned() throws {
-        let retrier = Retrier(policy: .http)
-        XCTAssertNil(retrier.usage(now: noon).advertisedRemaining)
-        let limits: Headers = ["X-RateLimit-Limit": "100", "X-RateLimit-Remaining": "42", "X-RateLimit-Reset": "60"]
-        _ = try retrier.answered(.response(status: 200, headers: limits))
-        XCTAssertEqual(retrier.usage(now: noon).advertisedRemaining, 42)
-    }
-
     func testUsageCountsWhatTheKeyDid() throws {
         let retrier = Retrier()
         retrier.setMonthCount(500, now: noon)
@@ -124,20 +126,6 @@ final class CoreTests: XCTestCase {
         _ = try breaking.answered(.failure(.notSent))
         XCTAssertEqual(breaking.usage(now: noon).breakerOpenFor, .seconds(9))
         XCTAssertNil(breaking.usage(now: noon).room)
-    }
-
-    func testTasksShareOneLimitAndAReleasedCallLeavesTheQueue() async {
-        let retrier = Retrier()
-        let sends = await withTaskGroup(of: Bool.self) { group in
-            for _ in 0..<500 {
-                group.addTask { if case .send = retrier.call(now: noon).poll(now: noon) { true } else { false } }
-            }
-            return await group.reduce(0) { $0 + ($1 ? 1 : 0) }
-        }
-        XCTAssertEqual(sends, 60)
-        let waiter = retrier.call(now: noon)
-        XCTAssertEqual(waiter.poll(now: noon), .wait(.milliseconds(60_600), reason: .rateLimit))
-        withExtendedLifetime(waiter) { XCTAssertEqual(retrier.usage(now: noon).waiting, 1) }
     }
 
     func testVersion1OfTheSavedStateOpensAndIsWrittenBack() throws {

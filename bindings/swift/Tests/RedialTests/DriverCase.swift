@@ -2,10 +2,6 @@ import Foundation
 import Redial
 import XCTest
 
-#if canImport(FoundationNetworking)
-    import FoundationNetworking
-#endif
-
 /// What the driver's tests share: a mock, and a driver with short waits whose events are kept.
 class DriverCase: XCTestCase {
     var mock: Mock!

@@ -2,10 +2,6 @@ import Foundation
 import Redial
 import XCTest
 
-#if canImport(FoundationNetworking)
-    import FoundationNetworking
-#endif
-
 /// Calls that wait for each other. Each wait here is far longer than the test, unless a wake ends it.
 final class QueueTests: DriverCase {
     private let hourly = #""rate_limit": {"requests": 1, "per_ms": 3600000}"#
@@ -35,24 +31,8 @@ final class QueueTests: DriverCase {
         }
         let waits = events.all.filter { $0.waitReason != nil }
         XCTAssertEqual(Set(waits.map(\.callID)).count, waits.count, "one event for each reason")
-        XCTAssertEqual([driver.retrier.usage().inFlight, driver.retrier.usage().waiting], [0, 0])
-    }
-
-    func testHigherPrioritiesGoFirst() async throws {
-        try use(#""max_in_flight": 1"#)
-        let (url, driver) = (try await mock.script([:]), driver!)
-        let blocker = driver.retrier.call()
-        _ = blocker.poll()
-        var tasks: [Task<(Data, HTTPURLResponse), any Error>] = []
-        for priority in [0, 5, -1] {
-            let request = post(url, body: "\(priority)")
-            tasks.append(Task { try await driver.data(for: request, options: CallOptions(priority: priority)) })
-            try await eventually { driver.retrier.usage().waiting == tasks.count }
-        }
-        XCTAssertEqual(driver.retrier.usage().heldBy, .concurrency)
-        XCTAssertEqual(driver.retrier.usage().maxInFlight, 1)
-        try blocker.handle(.response(status: 200), attempt: 1)
-        try await expect(bodies: ["5", "0", "-1"], of: tasks)
+        let usage = driver.retrier.usage()
+        XCTAssertEqual([usage.inFlight, usage.waiting, usage.maxInFlight], [0, 0, 3])
     }
 
     func testNewLimitsWakeTheQueue() async throws {
@@ -79,7 +59,7 @@ final class QueueTests: DriverCase {
         try await expect(bodies: ["refused", "other", "held"], of: [task])
     }
 
-    func testADeadlineNamesTheLimit() async throws {
+    func testACallThatWillNotWaitNamesTheLimit() async throws {
         try use(hourly)
         let request = try await post(mock.script([:]))
         _ = try await driver.data(for: request)

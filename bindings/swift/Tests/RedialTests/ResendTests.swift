@@ -2,10 +2,6 @@ import Foundation
 import Redial
 import XCTest
 
-#if canImport(FoundationNetworking)
-    import FoundationNetworking
-#endif
-
 /// What is sent again, and what is not.
 final class ResendTests: DriverCase {
     func testAPostWithNoBodyLooksLikeOne() async throws {
@@ -36,16 +32,24 @@ final class ResendTests: DriverCase {
     }
 
     func testAProtocolThatCountsNoBytesProvesNothing() async throws {
-        let configuration = URLSessionConfiguration.ephemeral
-        configuration.protocolClasses?.insert(Lossy.self, at: 0)
-        try use(#""attempt_timeout_ms": 120000"#, session: URLSession(configuration: configuration))
+        try use(#""attempt_timeout_ms": 120000"#, session: Delayed.session)
         // The second is past the time that a connection is given.
         for seconds in ["0", "11"] {
             let end = try await stopped(post(mock.url.appending(path: seconds)))
             XCTAssertEqual(end.stop.reason, .outcomeUnknown)
             XCTAssertEqual((end.underlying as? URLError)?.code, .networkConnectionLost)
         }
-        XCTAssertEqual(Lossy.loads.all, ["0", "11"])
+        XCTAssertEqual(Delayed.loads.take(), ["0", "11"])
+    }
+
+    /// Foundation 6.0 on Linux has no queue, so the wire table can't show this there.
+    func testTimeInTheSessionsQueueIsNoPartOfTheTimeout() async throws {
+        try use(#""attempt_timeout_ms": 4000"#, session: Delayed.session)
+        let (driver, first, second) = (driver!, post(mock.url.appending(path: "ok/2.5")), post(mock.url.appending(path: "ok/5")))
+        async let ahead = driver.data(for: first)
+        _ = try await Delayed.loads.first()
+        _ = try await (driver.data(for: second), ahead)
+        XCTAssertEqual(Delayed.loads.take(), ["2.5", "5"])
     }
 
     func testNothingOfASessionReachesAnotherOrigin() async throws {
@@ -67,14 +71,21 @@ final class ResendTests: DriverCase {
         _ = try await stopped(URLRequest(url: url))
 
         let names = ["x-api-key", "cookie", "authorization", "user-agent"]
-        let (home, abroad) = try await (mock.arrivals(), other.arrivals())
-        XCTAssertEqual(names.map { home.last?.header($0) }, ["secret", "id=secret", nil, "sdk"])
-        XCTAssertEqual(abroad.map { names.map($0.header) }, [[nil, nil, nil, "sdk"]])
+        let (own, others) = try await (mock.arrivals(), other.arrivals())
+        XCTAssertEqual(names.map { own.last?.header($0) }, ["secret", "id=secret", nil, "sdk"])
+        XCTAssertEqual(others.map { names.map($0.header) }, [[nil, nil, nil, "sdk"]])
     }
 }
 
-/// Takes a request, and loses the connection after as many seconds as its path says.
-private final class Lossy: URLProtocol {
+/// Takes a request, and loses the connection after as many seconds as its path says. Under `ok` it answers instead.
+private final class Delayed: URLProtocol {
+    static var session: URLSession {
+        let configuration = URLSessionConfiguration.ephemeral
+        configuration.protocolClasses?.insert(Delayed.self, at: 0)
+        configuration.httpMaximumConnectionsPerHost = 1
+        return URLSession(configuration: configuration)
+    }
+
     static let loads = Log<String>()
 
     override class func canInit(with _: URLRequest) -> Bool { true }
@@ -86,7 +97,12 @@ private final class Lossy: URLProtocol {
         Self.loads.append(seconds)
         nonisolated(unsafe) let load = self
         DispatchQueue.global().asyncAfter(deadline: .now() + Double(seconds)!) {
-            load.client?.urlProtocol(load, didFailWithError: URLError(.networkConnectionLost))
+            guard let url = load.request.url, url.path.hasPrefix("/ok") else {
+                return load.client!.urlProtocol(load, didFailWithError: URLError(.networkConnectionLost))
+            }
+            let head = HTTPURLResponse(url: url, statusCode: 200, httpVersion: nil, headerFields: nil)!
+            load.client?.urlProtocol(load, didReceive: head, cacheStoragePolicy: .notAllowed)
+            load.client?.urlProtocolDidFinishLoading(load)
         }
     }
 }

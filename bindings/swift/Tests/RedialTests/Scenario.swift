@@ -11,7 +11,7 @@ struct Scenario: Decodable {
 }
 
 struct CallScript: Decodable {
-    let atMs, everyMs, deadlineMs, attemptTimeoutMs, cancelAfterMs: Millis?
+    let atMs, everyMs, deadlineMs, attemptTimeoutMs, maxQueueMs, cancelAfterMs: Millis?
     let `repeat`, maxAttempts, priority, cost: Int?
     let idempotent: Bool?
     let method, path, scope, key, requestBody: String?
@@ -20,7 +20,8 @@ struct CallScript: Decodable {
     func options(under policy: Policy) -> CallOptions {
         let options = CallOptions(
             idempotent: idempotent, maxAttempts: maxAttempts, deadline: deadlineMs?.duration,
-            attemptTimeout: attemptTimeoutMs?.duration, priority: priority ?? 0, cost: cost, key: key, scope: scope)
+            attemptTimeout: attemptTimeoutMs?.duration, priority: priority ?? 0, cost: cost, key: key, scope: scope,
+            maxQueue: maxQueueMs?.duration)
         if method == nil, path == nil { return options }
         return options.describing(
             method: method ?? "GET", url: path ?? "/", body: Data((requestBody ?? "").utf8), under: policy)
@@ -90,15 +91,15 @@ extension Scenario {
         let woken = Log<Int>()
         let players = calls.flatMap { script in script.starts.map { Player(script, start: $0) } }
 
-        var agenda = Agenda(starts: players.map(\.start))
+        var schedule = Schedule(starts: players.map(\.start))
         for (index, player) in players.enumerated() {
-            agenda.add(.poll, at: player.start, for: index)
-            if let after = player.script.cancelAfterMs { agenda.add(.cancel, at: player.start + after.duration, for: index) }
+            schedule.add(.poll, at: player.start, for: index)
+            if let after = player.script.cancelAfterMs { schedule.add(.cancel, at: player.start + after.duration, for: index) }
         }
-        while let (time, turn, index) = agenda.next() {
+        while let (time, turn, index) = schedule.next() {
             let next = try players[index].take(turn, on: retrier, now: origin + time) { woken.append(index) }
-            if let (after, turn) = next { agenda.add(turn, at: time + after, for: index) }
-            for index in woken.take() where players[index].isWaiting { agenda.add(.poll, at: time, for: index) }
+            if let (after, turn) = next { schedule.add(turn, at: time + after, for: index) }
+            for index in woken.take() where players[index].isWaiting { schedule.add(.poll, at: time, for: index) }
         }
         return players.map(\.record)
     }
@@ -107,7 +108,7 @@ extension Scenario {
 /// In the order in which they happen at one instant.
 private enum Turn: Comparable { case reply, cancel, poll }
 
-private struct Agenda {
+private struct Schedule {
     let starts: [Duration]
     /// Sorted so that the last entry is the next.
     private var entries: [(at: Duration, turn: Turn, start: Duration, index: Int)] = []

@@ -3,10 +3,6 @@
 import Foundation
 import XCTest
 
-#if canImport(FoundationNetworking)
-    import FoundationNetworking
-#endif
-
 /// The `redial-mock` command. tests/mock/src/lib.rs describes its steps.
 final class Mock {
     struct Arrival: Decodable {

@@ -2,6 +2,10 @@ import Foundation
 import Redial
 import XCTest
 
+#if canImport(FoundationNetworking)
+    @_exported import FoundationNetworking
+#endif
+
 let checkout = URL(fileURLWithPath: #filePath).appending(path: "../../../../..").standardized
 
 /// 2026-03-15T12:00:00Z, where a scenario starts unless it says otherwise.

@@ -2,10 +2,6 @@ import Foundation
 import Redial
 import XCTest
 
-#if canImport(FoundationNetworking)
-    import FoundationNetworking
-#endif
-
 /// Waits, timeouts and cancellation.
 final class WaitTests: DriverCase {
     func testEventsTellACallsStory() async throws {
@@ -59,17 +55,19 @@ final class WaitTests: DriverCase {
         }
     }
 
-    func testAShorterTimeoutOnTheSessionDoesNotCutASlowReply() async throws {
-        let configuration = URLSessionConfiguration.ephemeral
-        configuration.timeoutIntervalForRequest = 1
-        let session = URLSession(configuration: configuration)
-        var request = try await post(mock.script(["delay_ms": 2500, "body": "slow"]))
-        let (first, _) = try await Driver(session: session).data(for: request)
-        request.timeoutInterval = 1
-        let forever = CallOptions(attemptTimeout: .seconds(Int64.max))
-        let (second, _) = try await Driver(session: session).data(for: request, options: forever)
-        XCTAssertEqual([first, second], [Data("slow".utf8), Data("slow".utf8)])
-        try await expectArrivals(2)
+    func testARequestsOwnTimeoutReplacesThePolicys() async throws {
+        try use(#""attempt_timeout_ms": 50, "body_idle_ms": 50"#)
+        var request = try await post(mock.script(["delay_ms": 300, "body": "ab", "drip": ["bytes": 1, "every_ms": 300]]))
+        request.timeoutInterval = .infinity
+        _ = try await driver.data(for: request)
+
+        try use(#""attempt_timeout_ms": 3600000, "body_idle_ms": 3600000"#)
+        for stall in [["delay_ms": 3_600_000], ["pad_to": 2, "stall_after": 1]] {
+            request = try await post(mock.script(stall))
+            request.timeoutInterval = 0.5
+            let stop = try await stopped(request).stop
+            XCTAssertEqual(stop.failure, .timedOut)
+        }
     }
 
     func testSlowCallsDoNotQueueInTheDefaultSession() async throws {
@@ -79,7 +77,7 @@ final class WaitTests: DriverCase {
         for task in tasks { _ = try await cancel(task) }
     }
 
-    /// Returns the stop that the hook heard of.
+    /// Returns the stop that the hook was told of.
     private func cancel(_ task: Task<(Data, HTTPURLResponse), any Error>) async throws -> Stop {
         let results = Log<Bool>()
         task.cancel()

@@ -2,10 +2,6 @@ import Foundation
 @testable import Redial
 import XCTest
 
-#if canImport(FoundationNetworking)
-    import FoundationNetworking
-#endif
-
 /// Plays the table in tests/wire, whose README has the protocol. The mock gives the orders, and judges.
 final class WireTests: XCTestCase {
     func testWholeBodies() async throws { try await play(.data) }
@@ -59,7 +55,8 @@ private func inParallel<Item: Sendable>(
 
 private struct Order {
     var request = URLRequest(url: URL(string: "/")!)
-    var stream: String?
+    var body: String?
+    var isStream = false
     var options = CallOptions()
     var (copies, atOnce) = (1, 1)
     var readAfter = Duration.zero
@@ -105,7 +102,7 @@ private enum Way {
         let configuration = URLSessionConfiguration.ephemeral
         (configuration.urlCache, configuration.httpMaximumConnectionsPerHost) = (nil, 1024)
         configuration.httpAdditionalHeaders = [:]
-        var (retrier, order, driver) = (Retrier(), Order(), Driver?.none)
+        var (retrier, order, driver, follows) = (Retrier(), Order(), Driver?.none, true)
         for line in orders.split(separator: "\n") {
             let word = line.prefix { $0 != " " }
             let value = String(line.dropFirst(word.count + 1))
@@ -114,11 +111,16 @@ private enum Way {
             switch word {
             case "policy": retrier = Retrier(policy: try Policy(json: value))
             case "client_header": configuration.httpAdditionalHeaders?[name] = field
+            case "follow_none": follows = false
+            case "user_agent": configuration.httpAdditionalHeaders?["User-Agent"] = value
+            case "client_timeout_ms": configuration.timeoutIntervalForRequest = Double(number) / 1000
+            case "cookie_jar": XCTAssertNotNil(configuration.httpCookieStorage)
+            case "max_connections": configuration.httpMaximumConnectionsPerHost = number
             case "method": order.request.httpMethod = value
             case "url": order.request.url = URL(string: value)
             case "header": order.request.addValue(field, forHTTPHeaderField: name)
-            case "body": order.request.httpBody = Data(value.utf8)
-            case "stream": order.stream = value
+            case "body", "stream": (order.body, order.isStream) = (value, word == "stream")
+            case "repeat_body": order.body = order.body.map { String(repeating: $0, count: number) }
             case "idempotent": order.options.idempotent = Bool(value)
             case "max_attempts": order.options.maxAttempts = number
             case "attempt_timeout_ms": order.options.attemptTimeout = .milliseconds(number)
@@ -128,6 +130,7 @@ private enum Way {
             case "read_after_ms": order.readAfter = .milliseconds(number)
             case "cancel_when": order.cancelWhen = URL(string: value)
             case "send":
+                order.options.followsRedirects = follows
                 driver = driver ?? Driver(retrier: retrier, session: URLSession(configuration: configuration))
                 await inParallel(Array(0..<order.copies), atOnce: order.atOnce) { [order, driver] _ in
                     do { try await send(order, on: driver!, reportingTo: URL(string: value)!) } catch { XCTFail("\(error)") }
@@ -159,7 +162,8 @@ private enum Way {
 
     private func call(_ order: Order, on driver: Driver) async throws -> Report {
         var (request, options, report) = (order.request, order.options, Report())
-        if let text = order.stream { request.httpBodyStream = InputStream(data: Data(text.utf8)) }
+        let bytes = order.body.map { Data($0.utf8) }
+        if order.isStream { request.httpBodyStream = bytes.map(InputStream.init) } else { request.httpBody = bytes }
         switch self {
         case .data:
             let (body, response) = try await driver.data(for: request, options: options)
@@ -170,9 +174,9 @@ private enum Way {
             report.take(response)
             await report.read(body, after: order.readAfter)
         case .closure:
-            if order.stream != nil { options.maxAttempts = 1 }
+            if order.isStream { options.maxAttempts = 1 }
             let (response, body, stop) = try await driver.run(
-                method: request.method, url: request.url!.absoluteString,
+                method: request.httpMethod!, url: request.url!.absoluteString,
                 headers: Headers(request.allHTTPHeaderFields ?? [:]), body: request.httpBody ?? Data(), options: options
             ) { [request] in try await Self.exchange(request, on: driver.sessions.own) }
             report.stop = stop
@@ -185,12 +189,15 @@ private enum Way {
 
     /// Stands for another client: it streams, and has no timeout, redirect or retry of its own.
     private static func exchange(
-        _ request: URLRequest, on session: URLSession
+        _ request: URLRequest, on session: Session
     ) async throws -> Driver.Answer<HTTPURLResponse> {
-        let outcome = await Transfer(request, on: session).run(Allowance(.seconds(3600)))
-        guard let response = outcome.response else { throw outcome.error! }
-        let inbox = response.inbox
-        let chunks = AsyncThrowingStream { try await inbox.next(idle: .seconds(3600)) }
-        return Driver.Answer(response.value, status: response.status, headers: response.headers, body: chunks)
+        let timer = AttemptTimer(Retrier().call(CallOptions(attemptTimeout: .seconds(3600))))
+        if case .send(_, let timeout, _) = timer.call.poll() { timer.start(timeout) }
+        switch await Transfer(request, on: session).run(timer) {
+        case .error(let error, _): throw error
+        case .response(let response):
+            let chunks = AsyncThrowingStream { [body = response.body] in try await body.next(idle: .seconds(3600)) }
+            return Driver.Answer(response.value, status: response.status, headers: response.headers, body: chunks)
+        }
     }
 }

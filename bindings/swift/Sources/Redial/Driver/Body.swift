@@ -8,17 +8,17 @@ extension Driver {
     public final class Body: AsyncSequence, @unchecked Sendable, SafeToLog {
         /// What the call was charged, if it has a cost: see ``Retrier/correctCost(_:to:now:)``.
         public let charge: Retrier.Charge?
-        let inbox: Inbox
+        let buffer: BodyBuffer
         private let idle: Duration
         private let lock = NSLock()
         /// The call, for as long as it holds a slot.
         private var slot: Call?
 
-        init(_ inbox: Inbox, idle: Duration, of call: Call) {
-            (self.inbox, self.idle, charge, slot) = (inbox, idle, call.charge, call.holdsSlot ? call : nil)
+        init(_ buffer: BodyBuffer, idle: Duration, of call: Call) {
+            (self.buffer, self.idle, charge, slot) = (buffer, idle, call.charge, call.holdsSlot ? call : nil)
         }
 
-        deinit { inbox.close() }
+        deinit { buffer.close() }
 
         public struct AsyncIterator: AsyncIteratorProtocol {
             let body: Body
@@ -41,7 +41,7 @@ extension Driver {
             var chunk: Data?
             lock.withLock { slot?.reading(true) }
             defer { lock.withLock { if chunk == nil { slot = nil } else { slot?.reading(false) } } }
-            chunk = try await inbox.next(idle: idle)
+            chunk = try await buffer.next(idle: idle)
             return chunk
         }
     }

@@ -3,16 +3,19 @@ import Foundation
 extension Driver {
     /// A response from a client of your own. `Value` is whatever you want back of it, such as its head.
     public struct Answer<Value: Sendable>: Sendable {
+        /// The URL that gave the response, if the client followed a redirect. A refusal from another origin then holds
+        /// back none of the API's calls.
+        public var redirectedTo: URL?
         fileprivate let value: Value
         fileprivate let status: Int
         fileprivate let headers: Headers
         fileprivate let wasRedirected: Bool
-        fileprivate let open: @Sendable () -> Inbox
+        fileprivate let open: @Sendable () -> BodyBuffer
 
         /// For a body that has been read. `wasRedirected` says that the client followed a redirect to get it.
         public init(_ value: Value, status: Int, headers: Headers, body: Data = Data(), wasRedirected: Bool = false) {
             (self.value, self.status, self.headers, self.wasRedirected) = (value, status, headers, wasRedirected)
-            open = { @Sendable in Inbox(body) }
+            open = { @Sendable in BodyBuffer(body) }
         }
 
         /// For a body that is still to come, in chunks of bytes.
@@ -20,7 +23,7 @@ extension Driver {
             _ value: Value, status: Int, headers: Headers, body: Chunks, wasRedirected: Bool = false
         ) where Chunks.Element: Sequence<UInt8> {
             (self.value, self.status, self.headers, self.wasRedirected) = (value, status, headers, wasRedirected)
-            open = { @Sendable in Inbox.reading(body) }
+            open = { @Sendable in BodyBuffer.reading(body) }
         }
     }
 
@@ -41,23 +44,23 @@ extension Driver {
         sorting: (any Error) -> Failure = Failure.init(sorting:),
         send: @Sendable () async throws -> Answer<Value>
     ) async throws -> (value: Value, body: Body, stop: Stop?) {
-        let options = options.describing(method: method, url: url, headers: headers, body: body, under: retrier.policy)
-        let ending = try await drive(options, wantsWhole: false) { (call, allowance) -> Outcome<Value> in
-            switch await race(send, until: allowance.deadline) {
+        var exchange = Exchange<Value>(Call.Request(method: method, url: url, headers: headers, body: body), options, on: self)
+        let stop = try await exchange.run { _, timer in
+            switch await race(send, until: timer.deadline) {
             case .success(let answer)?:
-                if answer.wasRedirected { try call.redirected(status: 303) }
-                let (status, inbox) = (answer.status, answer.open())
-                return Outcome(response: .init(value: answer.value, status: status, headers: answer.headers, inbox: inbox))
+                if answer.wasRedirected || answer.redirectedTo != nil {
+                    try timer.call.redirected(status: 303, from: url, to: answer.redirectedTo?.absoluteString ?? "")
+                }
+                return .response(.init(value: answer.value, status: answer.status, headers: answer.headers, body: answer.open()))
             case .failure(let error)? where !Task.isCancelled:
-                if !sendsOnce { try call.redirected(status: 303) }
-                return Outcome(error: error, failure: sorting(error))
+                if !sendsOnce { try timer.call.redirected(status: 303) }
+                return .error(error, sorting(error))
             default:
-                return allowance.missed()
+                return timer.missed()
             }
         }
-        if let value = ending.last.response?.value, let body = ending.body { return (value, body, ending.stop) }
-        guard let stop = ending.stop else { fatalError("no rule can make a failure done") }
-        throw Stopped(stop: stop, response: nil, body: Data(), underlying: ending.last.error)
+        if let value = exchange.response?.value, let body = exchange.body { return (value, body, stop) }
+        throw Stopped(stop: stop!, response: nil, body: Data(), underlying: exchange.error)
     }
 }
 
@@ -69,4 +72,21 @@ private func race<Value: Sendable>(
     async let value = end.open(after: work)
     guard await end.wait(until: deadline) else { return nil }
     do { return .success(try await value) } catch { return .failure(error) }
+}
+
+/// Something that happens once.
+private final class Latch: @unchecked Sendable {
+    private let signal = Signal()
+    private let lock = NSLock()
+    private var isOpen = false
+
+    func open<Value: Sendable>(after work: @Sendable () async throws -> Value) async throws -> Value {
+        defer {
+            lock.withLock { isOpen = true }
+            signal.notify()
+        }
+        return try await work()
+    }
+
+    func wait(until deadline: Instant) async -> Bool { await signal.wait(until: deadline) { lock.withLock { isOpen } } }
 }

@@ -7,12 +7,12 @@ import Foundation
 /// Runs requests under a retrier, on a `URLSession` or any other client. Make one for each API key; its copies
 /// share the key's limits.
 ///
-///     let driver = Driver()
+///     let driver = Driver(retrier: Retrier(policy: .http))
 ///     let (data, response) = try await driver.data(for: request)
 public struct Driver: Sendable {
     /// The key's state, for its usage and for saving.
     public let retrier: Retrier
-    /// Hears of each send, wait and end, on the call's own task.
+    /// Is told of each send, wait and end, on the call's own task.
     public var onEvent: (@Sendable (Event) -> Void)?
     let sessions: Sessions
 
@@ -24,72 +24,80 @@ public struct Driver: Sendable {
         (self.retrier, sessions, self.onEvent) = (retrier, session.map(Sessions.around) ?? .standard, onEvent)
     }
 
-    /// How a call ended, and what its last attempt brought. `body` is there if a response is.
-    struct Ending<Value> {
-        let last: Outcome<Value>
-        let body: Body?
-        let stop: Stop?
+    /// Sends the request until it is done, and returns its response with the whole body. It follows the redirects
+    /// that are safe. A success whose body breaks off or falls silent is a failed attempt.
+    ///
+    /// A `timeoutInterval` of your own, on the request or the session, replaces the policy's timeouts.
+    ///
+    /// - Throws: `CancellationError` if the task is cancelled, and otherwise ``Stopped``.
+    public func data(
+        for request: URLRequest, options: CallOptions = CallOptions()
+    ) async throws -> (Data, HTTPURLResponse) {
+        let (body, response) = try await fetch(request, options, needsWholeBody: true)
+        // Only an error that a rule takes for the answer can have more to come.
+        return (try await body.collect(), response)
     }
 
-    /// The loop under every way to send. It throws only if the task is cancelled.
-    ///
-    /// - Parameter wantsWhole: Whether a success counts only with its whole body.
-    func drive<Value>(
-        _ options: CallOptions, wantsWhole: Bool, send: (Call, Allowance) async throws -> Outcome<Value>
-    ) async throws -> Ending<Value> {
-        let bell = Bell()
-        let deadline = options.deadline.map { Instant.now + min($0, .seconds(Int64.max)) }
-        let call = retrier.call(options, onWake: { bell.ring() })
-        var (last, idle) = (Outcome<Value>(), Duration.zero)
-        func end(_ stop: Stop?) -> Ending<Value> {
-            Ending(last: last, body: last.response.map { Body($0.inbox, idle: idle, of: call) }, stop: stop)
+    /// Like ``data(for:options:)``, but returns as soon as the call is done: as a rule, at the response's head.
+    /// Nothing is sent again after that.
+    public func stream(
+        for request: URLRequest, options: CallOptions = CallOptions()
+    ) async throws -> (Body, HTTPURLResponse) {
+        try await fetch(request, options, needsWholeBody: false)
+    }
+
+    private func fetch(
+        _ request: URLRequest, _ options: CallOptions, needsWholeBody: Bool
+    ) async throws -> (Body, HTTPURLResponse) {
+        var options = options
+        let ownTimeout = sessions.ownTimeout(for: request)
+        options.attemptTimeout = [options.attemptTimeout, ownTimeout].compactMap { $0 }.min()
+        var exchange = Exchange<HTTPURLResponse>(Call.Request(request), options, on: self)
+        (exchange.needsWholeBody, exchange.ownBodyIdle) = (needsWholeBody, ownTimeout)
+        let stop = try await exchange.run { hop, timer in
+            let session = hop?.isToOtherOrigin == true ? sessions.anonymous : sessions.own
+            return await Transfer(hop.map(request.following) ?? request, on: session).run(timer)
         }
-        while true {
-            if Task.isCancelled { call.cancel() }
-            switch call.poll() {
-            case .send(let attempt, let timeout, _):
-                last.response?.inbox.close()
-                onEvent?(.send(call: call.id, attempt: attempt))
-                let allowance = Allowance(timeout)
-                (last, idle) = (try await send(call, allowance), call.bodyIdle)
-                if let response = last.response {
-                    last.peeked = await response.inbox.peek(until: allowance.peekDeadline) {
-                        retrier.policy.needsBody(
-                            status: response.status, headers: response.headers, body: $0, options: options)
-                    }
-                    if wantsWhole, response.status < 400 {
-                        await response.inbox.fill(idle: idle, until: deadline)
-                        last.error = response.inbox.contents.error
-                        last.failure = last.error.flatMap(Failure.init(ofBody:))
-                    }
-                }
-                if let reply = last.reply { try call.handle(reply, attempt: attempt) } else { call.cancel() }
-            case .wait(let delay, let reason):
-                if let onEvent, let expected = call.newWait {
-                    let (status, tag) = last.failure == nil ? (call.status, call.tag) : (nil, nil)
-                    let (id, next) = (call.id, call.attempts + 1)
-                    onEvent(.wait(call: id, attempt: next, reason: reason, delay: expected, status: status, tag: tag))
-                }
-                await bell.wait(atMost: delay)
-            case .done:
-                onEvent?(.done(call: call.id, attempts: call.attempts, status: call.status ?? 0))
-                return end(nil)
-            case .stop(let stop):
-                onEvent?(.stop(stop))
-                let ending = end(stop)
-                if stop.reason == .cancelled { try Task.checkCancellation() }
-                return ending
-            case .inFlight:
-                fatalError("every send is answered before the next poll")
-            }
+
+        guard let response = exchange.response?.value, let body = exchange.body else {
+            throw Stopped(stop: stop!, response: nil, body: Data(), underlying: exchange.error)
         }
+        guard let stop else { return (body, response) }
+        await body.buffer.fill(idle: Policy.maxBodyWait, until: exchange.timer.deadline)
+        let (bytes, _, error) = body.buffer.contents
+        let head = stop.forbidsRetry ? response.forbiddingRetry() : response
+        throw Stopped(stop: stop, response: head, body: bytes, underlying: error)
     }
 }
 
-extension Failure {
-    /// For a success whose body ended with `error`. Nil if it was cancelled.
-    fileprivate init?(ofBody error: any Error) {
-        if error is CancellationError || (error as? URLError)?.code == .cancelled { return nil }
-        self = Failure(sorting: error) == .timedOut ? .timedOut : .interrupted
+extension Call.Request {
+    fileprivate init(_ request: URLRequest) {
+        self.init(
+            method: request.httpMethod ?? "GET", url: request.url?.absoluteString ?? "",
+            headers: Headers(request.allHTTPHeaderFields ?? [:]), body: request.httpBody ?? Data(),
+            hasOneShotBody: request.httpBodyStream != nil)
+    }
+}
+
+extension URLRequest {
+    fileprivate func following(_ hop: Hop) -> URLRequest {
+        var request = self
+        request.url = hop.url
+        if hop.isAsGET { (request.httpMethod, request.httpBody, request.httpBodyStream) = ("GET", nil, nil) }
+        for name in (allHTTPHeaderFields ?? [:]).keys where !hop.keeps(header: name) {
+            request.setValue(nil, forHTTPHeaderField: name)
+        }
+        return request
+    }
+}
+
+extension HTTPURLResponse {
+    /// With the header that stops an SDK's own retries.
+    fileprivate func forbiddingRetry() -> HTTPURLResponse {
+        let name = "x-should-retry"
+        let others = allHeaderFields.map { ("\($0.key)", "\($0.value)") }.filter { $0.0.lowercased() != name }
+        let fields = Dictionary(others + [(name, "false")]) { first, _ in first }
+        return url.flatMap { HTTPURLResponse(url: $0, statusCode: statusCode, httpVersion: nil, headerFields: fields) }
+            ?? self
     }
 }

@@ -1,3 +1,4 @@
+import CRedial
 import Foundation
 
 #if canImport(FoundationNetworking)
@@ -9,45 +10,56 @@ import Foundation
 final class Sessions: @unchecked Sendable {
     /// Foundation's own, as opposed to a `URLProtocol` of the caller's.
     static let builtInProtocols = URLSessionConfiguration.ephemeral.protocolClasses ?? []
+    private static let defaultTimeout = URLSessionConfiguration.ephemeral.timeoutIntervalForRequest
 
     static let standard: Sessions = {
         let configuration = URLSessionConfiguration.ephemeral.stateless()
-        // A request held in the session's queue would use up its timeout, and reach the server out of turn.
+        // A request held in the session's queue would reach the server out of turn.
         configuration.httpMaximumConnectionsPerHost = 1024
         return Sessions(own: makeSession(configuration))
     }()
 
-    let own: URLSession
+    let own: Session
+    private let timeout: TimeInterval
     private let lock = NSLock()
-    private var madeBare: URLSession?
+    private var madeAnonymous: Session?
 
-    private init(own: URLSession) { self.own = own }
+    private init(own: URLSession) { (self.own, timeout) = (Session(own), own.configuration.timeoutIntervalForRequest) }
 
-    deinit { madeBare?.finishTasksAndInvalidate() }
+    deinit { madeAnonymous?.urlSession.finishTasksAndInvalidate() }
 
     /// It has the settings of the caller's, such as a proxy, and nothing that could add a credential.
-    var bare: URLSession {
+    var anonymous: Session {
         lock.withLock {
-            if let madeBare { return madeBare }
-            let configuration = own.configuration.stateless()
-            configuration.httpAdditionalHeaders = configuration.httpAdditionalHeaders?.filter { isHarmless("\($0.key)") }
+            if let madeAnonymous { return madeAnonymous }
+            let configuration = own.urlSession.configuration.stateless()
+            configuration.httpAdditionalHeaders = configuration.httpAdditionalHeaders?.filter {
+                redial_header_is_harmless("\($0.key)", "\($0.key)".utf8.count)
+            }
             configuration.protocolClasses = Self.builtInProtocols
-            let bare = Self.makeSession(configuration)
-            madeBare = bare
-            return bare
+            let session = Session(Self.makeSession(configuration))
+            madeAnonymous = session
+            return session
         }
+    }
+
+    /// The longest silence that the caller has allowed, on the request or else on the session. Foundation doesn't say
+    /// whether a timeout was set, so its default counts as none.
+    func ownTimeout(for request: URLRequest) -> Duration? {
+        let seconds = request.timeoutInterval == Self.defaultTimeout ? timeout : request.timeoutInterval
+        return seconds > 0 && seconds != Self.defaultTimeout ? .seconds(min(seconds, Double(Int32.max))) : nil
     }
 
     #if canImport(FoundationNetworking)
         // Kept for good, since releasing a session that has spoken TLS can crash Foundation.
-        private static let twins = Mutex<[URLSession: Sessions]>([:])
+        private static let copies = Mutex<[URLSession: Sessions]>([:])
 
-        /// The caller's session can't be given a ``Router``, so a twin with its configuration stands in.
+        /// The caller's session can't be given a ``Router``, so one with its configuration stands in.
         static func around(_ session: URLSession) -> Sessions {
-            twins.withLock { twins in
-                let twin = twins[session] ?? Sessions(own: makeSession(session.configuration))
-                twins[session] = twin
-                return twin
+            copies.withLock { copies in
+                let copy = copies[session] ?? Sessions(own: makeSession(session.configuration))
+                copies[session] = copy
+                return copy
             }
         }
 

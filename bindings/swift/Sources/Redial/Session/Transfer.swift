@@ -7,7 +7,9 @@ import Foundation
 /// One request on the wire, and its task's delegate. It refuses the session's own redirects and resends.
 final class Transfer: NSObject, URLSessionDataDelegate, @unchecked Sendable {
     private static let connectTimeout = Duration.seconds(10)
-    /// Replaces the session's own timeout, which would cut a slow reply.
+    /// A request that is on its way sooner than this has not been held up, and earns no more time.
+    private static let prompt = Duration.milliseconds(100)
+    /// Replaces the session's timeout, whose default would cut a slow reply. The driver times one that the caller set.
     private static let year: TimeInterval = 365 * 86400
     #if canImport(FoundationNetworking)
         private static let isOnLibcurl = true
@@ -15,45 +17,56 @@ final class Transfer: NSObject, URLSessionDataDelegate, @unchecked Sendable {
         private static let isOnLibcurl = false
     #endif
 
+    let progress: Session.Progress
     private let request: URLRequest
-    private let session: URLSession
+    private let session: Session
     /// Set before the task starts.
-    private var inbox: Inbox!
+    private var body: BodyBuffer!
     private let lock = NSLock()
     private var head: HTTPURLResponse?
     private var wasResent = false
     private var wasNeverStarted = false
     private var isCancelled = false
 
-    init(_ request: URLRequest, on session: URLSession) {
-        (self.request, self.session) = (request, session)
+    init(_ request: URLRequest, on session: Session) {
+        (self.request, self.session, progress) = (request, session, Session.Progress(request.url))
     }
 
-    /// Returns at the response's head. The body goes on into its inbox.
-    func run(_ allowance: Allowance) async -> Outcome<HTTPURLResponse> {
-        guard let scheme = request.url?.scheme?.lowercased(), scheme == "https" || scheme == "http" else {
-            return Outcome(error: URLError(.unsupportedURL), failure: .permanent)
+    /// Returns at the response's head. The body goes on into its buffer.
+    func run(_ timer: AttemptTimer) async -> Outcome<HTTPURLResponse> {
+        guard let url = request.url, ["https", "http"].contains(url.scheme?.lowercased()) else {
+            return .error(URLError(.unsupportedURL), .permanent)
         }
-        let task = session.dataTask(with: prepared)
-        inbox = Inbox { [self] in steer(task, $0) }
+        let (task, started) = (session.urlSession.dataTask(with: prepared), Instant.now)
+        body = BodyBuffer { [self] in steer(task, $0) }
+        // The session may not queue at all, as over HTTP/2. A read has no body to show that, and is safe to repeat.
+        if !request.canHaveBody { progress.leaveQueue() }
+        session.add(progress)
         task.delegate = self
         task.resume()
 
-        var gaveUpConnecting = false
-        if await !inbox.waitForHead(until: min(allowance.deadline, .now + Self.connectTimeout)) {
-            gaveUpConnecting = allowance.deadline > .now && !Task.isCancelled && hasCountedNothing(task)
-            // Only once the task has ended is its count of bytes final.
-            if gaveUpConnecting { steer(task, .close) }
-            guard await inbox.waitForHead(until: allowance.deadline) else {
-                inbox.close()
-                return allowance.missed()
+        var connectDeadline: Instant { progress.movedAt + Self.connectTimeout }
+        func reportProgress() { if progress.movedAt > started + Self.prompt { timer.restart(from: progress.movedAt) } }
+        var (isConnecting, gaveUp) = (true, false)
+        while await !body.waitForHead(until: isConnecting ? min(timer.deadline, connectDeadline) : timer.deadline) {
+            reportProgress()
+            if Task.isCancelled || timer.deadline <= .now {
+                body.close()
+                return timer.missed()
             }
+            guard isConnecting, connectDeadline <= .now else { continue }
+            (isConnecting, gaveUp) = (false, hasCountedNothing(task))
+            // Only once the task has ended is its count of bytes final.
+            if gaveUp { steer(task, .close) }
         }
-        if let head = lock.withLock({ head }) {
-            return Outcome(response: .init(value: head, status: head.statusCode, headers: Headers(of: head), inbox: inbox))
+        guard let head = lock.withLock({ head }) else {
+            let error = gaveUp ? URLError(.cannotConnectToHost) : body.contents.error ?? URLError(.badServerResponse)
+            return .error(error, failure(of: error, in: task, isOurs: gaveUp))
         }
-        let error = gaveUpConnecting ? URLError(.cannotConnectToHost) : inbox.contents.error ?? URLError(.badServerResponse)
-        return Outcome(error: error, failure: failure(of: error, in: task, isOurs: gaveUpConnecting))
+        reportProgress()
+        let location = 300..<400 ~= head.statusCode ? head.value(forHTTPHeaderField: "Location") : nil
+        let redirect = location.flatMap { $0.isEmpty ? nil : URL(string: $0, relativeTo: url) }.map { (url, $0.absoluteURL) }
+        return .response(.init(value: head, status: head.statusCode, headers: Headers(of: head), body: body, redirect: redirect))
     }
 
     private var prepared: URLRequest {
@@ -65,7 +78,7 @@ final class Transfer: NSObject, URLSessionDataDelegate, @unchecked Sendable {
         return request
     }
 
-    private func steer(_ task: URLSessionTask, _ flow: Inbox.Flow) {
+    private func steer(_ task: URLSessionTask, _ flow: BodyBuffer.Flow) {
         switch flow {
         case .close:
             lock.withLock { isCancelled = true }
@@ -80,10 +93,10 @@ final class Transfer: NSObject, URLSessionDataDelegate, @unchecked Sendable {
     /// and the shared session may be using one that its configuration doesn't list.
     private func hasCountedNothing(_ task: URLSessionTask) -> Bool {
         guard request.canHaveBody, request.httpBody?.isEmpty == false, task.countOfBytesSent == 0 else { return false }
-        let carrier: AnyClass? = session.configuration.protocolClasses?.first {
+        let carrier: AnyClass? = session.urlSession.configuration.protocolClasses?.first {
             ($0 as? URLProtocol.Type)?.canInit(with: request) == true
         }
-        return session !== URLSession.shared && Sessions.builtInProtocols.contains { $0 == carrier }
+        return session.urlSession !== URLSession.shared && Sessions.builtInProtocols.contains { $0 == carrier }
     }
 
     /// Nil if the session, or its delegate, cancelled the task.
@@ -103,13 +116,14 @@ final class Transfer: NSObject, URLSessionDataDelegate, @unchecked Sendable {
     private func receive(_ response: URLResponse?) {
         guard let response = response as? HTTPURLResponse, response.statusCode >= 200 else { return }
         lock.withLock { head = head ?? response }
-        inbox.begin()
+        body.begin()
     }
 
     private func end(_ task: URLSessionTask, _ error: (any Error)?) {
         // On libcurl, the head of a redirect that leads nowhere is not announced.
         if error == nil, lock.withLock({ head == nil }) { receive(task.response) }
-        inbox.finish(error)
+        session.remove(progress)
+        body.finish(error)
     }
 
     func urlSession(
@@ -120,7 +134,14 @@ final class Transfer: NSObject, URLSessionDataDelegate, @unchecked Sendable {
         completionHandler(.allow)
     }
 
-    func urlSession(_: URLSession, dataTask _: URLSessionDataTask, didReceive data: Data) { inbox.append(data) }
+    func urlSession(
+        _: URLSession, task _: URLSessionTask, didSendBodyData _: Int64, totalBytesSent _: Int64,
+        totalBytesExpectedToSend _: Int64
+    ) {
+        progress.move()
+    }
+
+    func urlSession(_: URLSession, dataTask _: URLSessionDataTask, didReceive data: Data) { body.append(data) }
 
     func urlSession(_: URLSession, task: URLSessionTask, didCompleteWithError error: (any Error)?) { end(task, error) }
 
@@ -161,4 +182,8 @@ final class Transfer: NSObject, URLSessionDataDelegate, @unchecked Sendable {
             DispatchQueue.global().async { completionHandler(.cancelAuthenticationChallenge, nil) }
         }
     #endif
+}
+
+extension URLRequest {
+    var canHaveBody: Bool { !["GET", "HEAD"].contains(httpMethod ?? "GET") }
 }

@@ -1,14 +1,14 @@
 import Foundation
 
 /// The bytes of a response's body that have come and are not yet read. A client fills it, and one task reads it.
-final class Inbox: @unchecked Sendable {
+final class BodyBuffer: @unchecked Sendable {
     /// What the reader asks of the client.
     enum Flow { case pause, resume, close }
 
     /// How far the client may run ahead of the reader.
     private static let room = 1 << 20
 
-    private let bell = Bell()
+    private let signal = Signal()
     private let lock = NSLock()
     private var bytes = Data()
     private var end: Result<Void, any Error>?
@@ -19,7 +19,7 @@ final class Inbox: @unchecked Sendable {
     private var isPaused = false
     private var client: (@Sendable (Flow) -> Void)?
 
-    /// - Parameter client: Hears of a pause and its end under the lock, so that they keep their order.
+    /// - Parameter client: Is told of a pause and its end under the lock, so that they keep their order.
     init(client: @escaping @Sendable (Flow) -> Void) { self.client = client }
 
     /// A body that has come whole.
@@ -30,7 +30,7 @@ final class Inbox: @unchecked Sendable {
     /// The response's head has come. The body's silence counts from here.
     func begin() {
         lock.withLock { (hasHead, lastArrival) = (true, .now) }
-        bell.ring()
+        signal.notify()
     }
 
     func append(_ chunk: Data) {
@@ -41,7 +41,7 @@ final class Inbox: @unchecked Sendable {
             regulate()
             return bytes.count > awaited
         }
-        if isAwaited { bell.ring() }
+        if isAwaited { signal.notify() }
     }
 
     /// The client has no more. Only the first end counts.
@@ -54,15 +54,7 @@ final class Inbox: @unchecked Sendable {
 
     /// Whether the head or the end came before the deadline did or the task was cancelled.
     func waitForHead(until deadline: Instant) async -> Bool {
-        await bell.wait(until: deadline) { lock.withLock { hasHead || end != nil } }
-    }
-
-    /// Returns the unread bytes once `isShort` no longer says so of them, or time has run out. It leaves them unread.
-    func peek(until deadline: Instant, while isShort: (Data) -> Bool) async -> Data {
-        while true {
-            let (seen, hasEnded) = lock.withLock { (bytes, end != nil) }
-            guard !hasEnded, isShort(seen), await wait(forMoreThan: seen.count, until: deadline) else { return seen }
-        }
+        await signal.wait(until: deadline) { lock.withLock { hasHead || end != nil } }
     }
 
     /// Waits for the body's end, and leaves its bytes. Silence, the deadline or cancellation ends it with an error.
@@ -70,20 +62,20 @@ final class Inbox: @unchecked Sendable {
         var silenceEnds: Instant { lock.withLock { lastArrival } + idle }
         while !has(moreThan: .max), await !wait(forMoreThan: .max, until: min(silenceEnds, deadline ?? silenceEnds)) {
             if Task.isCancelled { return close() }
-            if let deadline, deadline <= .now { return close(Timeout.body.error) }
-            if silenceEnds <= .now { return close(Timeout.silence(idle).error) }
+            if let deadline, deadline <= .now { return close(timeoutError("the time for the response's body ran out")) }
+            if silenceEnds <= .now { return close(silenceError(idle)) }
         }
     }
 
-    /// The unread bytes, and the error that ended the body, if one has.
-    var contents: (bytes: Data, error: (any Error)?) {
-        lock.withLock { if case .failure(let error) = end { (bytes, error) } else { (bytes, nil) } }
+    /// The unread bytes, and whether the body has ended and with what error.
+    var contents: (bytes: Data, hasEnded: Bool, error: (any Error)?) {
+        lock.withLock { if case .failure(let error) = end { (bytes, true, error) } else { (bytes, end != nil, nil) } }
     }
 
     /// Takes the unread bytes, or waits for some. Nil is the end, and an error comes after every byte before it.
     func next(idle: Duration) async throws -> Data? {
         if !has(moreThan: 0), await !wait(forMoreThan: 0, until: .now + idle) {
-            close(Task.isCancelled ? CancellationError() : Timeout.silence(idle).error)
+            close(Task.isCancelled ? CancellationError() : silenceError(idle))
         }
         return try lock.withLock {
             guard !bytes.isEmpty else {
@@ -98,17 +90,21 @@ final class Inbox: @unchecked Sendable {
         }
     }
 
-    private func wait(forMoreThan count: Int, until deadline: Instant) async -> Bool {
-        await bell.wait(until: deadline) { has(moreThan: count) }
+    func wait(forMoreThan count: Int, until deadline: Instant) async -> Bool {
+        await signal.wait(until: deadline) { has(moreThan: count) }
     }
 
-    /// True at the body's end too. If false, the bell rings when it is so.
+    /// True at the body's end too. If false, the signal is notified when it is so.
     private func has(moreThan count: Int) -> Bool {
         lock.withLock {
             awaited = count
             regulate()
             return bytes.count > count || end != nil
         }
+    }
+
+    private func silenceError(_ idle: Duration) -> any Error {
+        timeoutError("the response's body was silent for \(idle.milliseconds) ms")
     }
 
     private func regulate() {
@@ -119,9 +115,9 @@ final class Inbox: @unchecked Sendable {
         client?(isPaused ? .pause : .resume)
     }
 
-    /// Returns the client, which is let go because it owns the inbox.
+    /// Returns the client, which is let go because it owns the buffer.
     private func settle(_ error: (any Error)?) -> (@Sendable (Flow) -> Void)? {
-        defer { bell.ring() }
+        defer { signal.notify() }
         return lock.withLock {
             defer { client = nil }
             end = end ?? error.map { .failure($0) } ?? .success(())
@@ -130,28 +126,28 @@ final class Inbox: @unchecked Sendable {
     }
 }
 
-extension Inbox {
-    /// An inbox that a task of its own fills from `chunks`.
-    static func reading<Chunks: AsyncSequence & Sendable>(_ chunks: Chunks) -> Inbox
+extension BodyBuffer {
+    /// A buffer that a task of its own fills from `chunks`.
+    static func reading<Chunks: AsyncSequence & Sendable>(_ chunks: Chunks) -> BodyBuffer
     where Chunks.Element: Sequence<UInt8> {
-        let room = Bell()
-        let inbox = Inbox(client: { _ in })
+        let room = Signal()
+        let buffer = BodyBuffer(client: { _ in })
         // The lock is held until the task can be closed.
-        inbox.lock.withLock {
+        buffer.lock.withLock {
             let task = Task {
                 do {
                     for try await chunk in chunks {
-                        inbox.append(chunk as? Data ?? Data(chunk))
-                        while inbox.isFull, !Task.isCancelled { await room.wait() }
+                        buffer.append(chunk as? Data ?? Data(chunk))
+                        while buffer.isFull, !Task.isCancelled { await room.wait() }
                         try Task.checkCancellation()
                     }
-                    inbox.finish(nil)
+                    buffer.finish(nil)
                 } catch {
-                    inbox.finish(error)
+                    buffer.finish(error)
                 }
             }
-            inbox.client = { $0 == .close ? task.cancel() : room.ring() }
+            buffer.client = { $0 == .close ? task.cancel() : room.notify() }
         }
-        return inbox
+        return buffer
     }
 }
