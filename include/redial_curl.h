@@ -34,10 +34,10 @@ typedef struct {
     curl_write_callback write;
     void *write_data;
 
-    // Leave `size` and `token` 0. What is not set comes from the request and the policy.
+    // The driver sets `size` and `token`. What is not set comes from the request and the policy.
     redial_options options;
 
-    // Hears of each send and each new wait, and last of done or the stop. See redial_call_status,
+    // Is told of each send and each new wait, and last of done or the stop. See redial_call_status,
     // redial_call_tag and redial_call_stop.
     void (*hook)(const redial_step *step, const redial_call *call, void *hook_data);
     void *hook_data;

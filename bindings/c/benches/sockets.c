@@ -9,7 +9,7 @@
 #include "../tests/mock.h"
 
 enum { MAX_AT_ONCE = 1000, MAX_TURNS = 2000 };
-#define ROW_NS (7 * SECOND)
+#define ROW_NS (5 * SECOND)
 
 typedef struct {
     const char *path;
@@ -144,7 +144,9 @@ static void play(const char *base) {
     for (int i = 0; i < now_playing->at_once; i++) {
         easies[i] = curl_easy_init();
         curl_easy_setopt(easies[i], CURLOPT_PROXY, "");
+        // The driver's own settings.
         curl_easy_setopt(easies[i], CURLOPT_NOSIGNAL, 1L);
+        curl_easy_setopt(easies[i], CURLOPT_CONNECTTIMEOUT_MS, 10000L);
         curl_easy_setopt(easies[i], CURLOPT_ACCEPT_ENCODING, "");
         curl_easy_setopt(easies[i], CURLOPT_WRITEFUNCTION, discard);
     }

@@ -59,11 +59,11 @@ c -std=c99 -I$released -o "$out/first-sizes" $tests/first_sizes.c $(pkg-config -
 memcheck "$out/first-sizes"
 echo "ok the first release's $(wc -l < "$out/released") fields and constants stand, and its structs are served"
 
-block "A first program" c > "$out/main.c"
+block "Another HTTP client" c > "$out/main.c"
 for headers in "$prefix/include" $released; do
     c -std=c99 -I"$headers" -o "$out/main" "$out/main.c" $(pkg-config --libs redial)
     memcheck "$out/main" > "$out/printed"
-    block "A first program" text | diff - "$out/printed" || fail "the program in docs/c.md prints something else"
+    block "Another HTTP client" text | diff - "$out/printed" || fail "the program in docs/c.md prints something else"
 done
 echo "ok the program in docs/c.md runs, built against either header"
 
