@@ -52,6 +52,20 @@ fn main() {
         );
     }
 
+    let among_paused = |scopes: usize| {
+        let driver =
+            Driver::new(Policy::http()).fleet(&server.url(), &format!("paused-{scopes}")).unwrap();
+        for scope in 0..scopes {
+            let throttle = |_| Ok::<_, Failed<()>>((429, [("Retry-After", "86400")], []));
+            driver.run(CallOptions::new().scope(scope.to_string()), throttle).unwrap_err();
+        }
+        time(|| (0..SAMPLES).for_each(|_| call(&driver))).as_secs_f64()
+    };
+    println!(
+        "with 10,000 scopes paused, a call takes {:.2} times as long",
+        among_paused(10_000) / among_paused(0)
+    );
+
     // Each has a connection of its own, as a process would.
     let member = |_| {
         let url = distant(&server, Duration::from_millis(20));

@@ -58,7 +58,7 @@ pub struct Driver {
     retrier: Retrier,
     hook: Option<Hook>,
     #[cfg(feature = "fleet")]
-    fleet: Option<Arc<fleet::Fleet>>,
+    fleet: Option<Arc<fleet::Membership>>,
 }
 
 impl Driver {

@@ -1,6 +1,6 @@
 //! The hook for a limit that is kept outside the key, as a fleet's is.
 
-use std::fmt::Debug;
+use std::fmt;
 
 use super::{Turn, Usage};
 use crate::base::stop::Cause;
@@ -10,7 +10,7 @@ use crate::limits::{Load, Pause};
 use crate::policy::Settings;
 
 /// Its methods run under the key's lock, so they do no IO.
-pub(crate) trait Outside: Debug + Send {
+pub(crate) trait Outside: Send {
     /// Adds its waits to the `turn` of a call that `started` then and is the last of `load`, or stops it.
     fn check(
         &self,
@@ -26,6 +26,12 @@ pub(crate) trait Outside: Debug + Send {
 
     /// Puts its own figures in place of the key's.
     fn show(&self, usage: &mut Usage, now: Now);
+}
+
+impl fmt::Debug for dyn Outside {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Outside")
+    }
 }
 
 /// What has happened on the key.

@@ -48,6 +48,26 @@ fn a_connection_that_the_store_closed_is_replaced_quietly() {
 }
 
 #[test]
+fn each_send_counts_once_however_often_connections_break() {
+    const POLICY: &str = r#"{"rate_limit": null}"#;
+    let server = Server::start();
+    let members =
+        [(); 4].map(|()| Member::new(&distant(&server, Duration::from_millis(2)), POLICY));
+    let mut store = server.connect();
+    std::thread::scope(|scope| {
+        let callers = members
+            .each_ref()
+            .map(|member| scope.spawn(|| (0..300).for_each(|_| member.succeed().unwrap())));
+        wait_until(|| {
+            redis::cmd("CLIENT").arg(&["KILL", "TYPE", "normal"]).exec(&mut store).unwrap();
+            callers.iter().all(|caller| caller.is_finished())
+        });
+    });
+    wait_until(|| members.iter().all(|it| it.driver.usage().fleet == Some(FleetHealth::Shared)));
+    assert_eq!(Member::new(&server.url(), POLICY).driver.usage().month_count, 1200);
+}
+
+#[test]
 fn a_damaged_or_newer_entry_is_reported_and_left_alone() {
     let server = Server::start();
     for (command, cause) in [

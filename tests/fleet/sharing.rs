@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use crate::server::{Server, distant};
 use redial::driver::{Driver, Failed, now};
-use redial::{CallOptions, Failure, FleetHealth, Policy, Retrier, Step, StopReason, WaitReason};
+use redial::{
+    CallOptions, Failure, FleetHealth, Policy, Request, Retrier, Step, StopReason, WaitReason,
+};
 use redis::Commands;
 
 use crate::{LOG, Member, TWO_AN_HOUR, wait_until};
@@ -159,13 +161,13 @@ fn a_scope_s_pause_holds_that_scope_alone_in_every_member() {
     let server = Server::start();
     let [one, two] = [(); 2].map(|()| Member::new(&server.url(), r#"{"extends": "http"}"#));
     let scope = |label| CallOptions::new().scope(label);
-    one.call_with(scope("search"), Ok((429, "100"))).unwrap_err();
+    one.call_with(scope("search"), Ok((429, "110"))).unwrap_err();
+    let stop = two.call_with(scope("search"), Ok((200, ""))).unwrap_err();
+    assert_eq!((stop.attempts(), stop.held_by()), (0, Some(WaitReason::Pause)));
     std::thread::scope(|threads| {
-        let stop = two.call_with(scope("search"), Ok((200, ""))).unwrap_err();
-        assert_eq!((stop.attempts(), stop.held_by()), (0, Some(WaitReason::Pause)));
         let send = |_| Ok::<_, Failed<()>>((200, (), ""));
         let (driver, held) = (&two.driver, scope("search").max_attempts(1));
-        let waiter = threads.spawn(move || driver.run(held, send).is_ok());
+        let waiter = threads.spawn(move || driver.run(held, send).unwrap());
         wait_until(|| two.driver.usage().waiting == 1);
         two.call_with(scope("core"), Ok((200, ""))).unwrap();
         assert!(!waiter.is_finished());
@@ -175,26 +177,38 @@ fn a_scope_s_pause_holds_that_scope_alone_in_every_member() {
 }
 
 #[test]
-fn a_newcomer_starts_from_what_another_has_learned_until_that_ages_out() {
-    const POLICY: &str = r#"{"rate_limit": null, "learn": {"forget_ms": 5000}}"#;
+fn a_path_s_pause_holds_that_path_alone_in_every_member() {
     let server = Server::start();
-    let teacher = Member::new(&server.url(), POLICY);
+    let [one, two] = [(); 2].map(|()| Member::new(&server.url(), r#"{"extends": "http"}"#));
+    let get = |url| CallOptions::new().describe(&Policy::http(), &Request::new("GET", url));
+    one.call_with(get("https://a.test/export"), Ok((429, "86400"))).unwrap_err();
+    let stop = two.call_with(get("https://a.test/export"), Ok((200, ""))).unwrap_err();
+    assert_eq!((stop.reason(), stop.attempts()), (StopReason::WaitTooLong, 0));
+    two.call_with(get("https://a.test/items"), Ok((200, ""))).unwrap();
+}
+
+#[test]
+fn a_newcomer_starts_from_what_another_has_learned_until_that_ages_out() {
+    let server = Server::start();
+    let member = |forget_ms: u32| {
+        let policy = format!(r#"{{"rate_limit": null, "learn": {{"forget_ms": {forget_ms}}}}}"#);
+        Member::named(&server.url(), &forget_ms.to_string(), &policy)
+    };
     let refusal = r#"{"_tag": "FetchConcurrencyLimitExceeded", "maxConcurrency": 2}"#;
     let reply = |attempt: redial::driver::Attempt| {
         let (status, body) = if attempt.number == 1 { (429, refusal) } else { (200, "") };
         Ok::<_, Failed<()>>((status, [("Retry-After", "0")], body))
     };
-    teacher.driver.run(CallOptions::new(), reply).unwrap();
-    assert_eq!(teacher.driver.usage().learned_in_flight, Some(2));
-    drop(teacher);
-
-    let newcomer_s_cap = || {
-        let newcomer = Member::new(&server.url(), POLICY);
+    let newcomer_s_cap = |forget_ms| {
+        let newcomer = member(forget_ms);
         newcomer.succeed().unwrap();
         newcomer.driver.usage().learned_in_flight
     };
-    assert_eq!(newcomer_s_cap(), Some(2));
-    wait_until(|| newcomer_s_cap().is_none());
+    for forget_ms in [600_000, 2_000] {
+        member(forget_ms).driver.run(CallOptions::new(), reply).unwrap();
+    }
+    wait_until(|| newcomer_s_cap(2_000).is_none());
+    assert_eq!(newcomer_s_cap(600_000), Some(2));
 }
 
 #[test]

@@ -45,28 +45,15 @@ impl fmt::Display for Id {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    /// The ledger that a log starts from. Where there are several, the first counts.
-    Start,
-    /// The ledger as it was after an earlier entry, so that those before that can go.
-    Summary,
-    Post,
-}
-
-impl Kind {
-    fn field(self) -> &'static str {
-        match self {
-            Self::Start => "start",
-            Self::Summary => "summary",
-            Self::Post => "post",
-        }
-    }
-}
+/// The ledger that a log starts from. Where there are several, the first counts.
+pub(super) const START: &str = "start";
+/// The ledger as it was after an earlier entry, so that those before that can go.
+pub(super) const SUMMARY: &str = "summary";
+pub(super) const POST: &str = "post";
 
 pub(super) struct Entry {
     pub id: Id,
-    pub kind: Kind,
+    pub kind: String,
     pub json: String,
 }
 
@@ -76,9 +63,9 @@ impl Entry {
     }
 }
 
-pub(super) fn append(commands: &mut Pipeline, key: &str, kind: Kind, value: &impl Serialize) {
+pub(super) fn append(commands: &mut Pipeline, key: &str, kind: &str, value: &impl Serialize) {
     let json = serde_json::to_string(value).expect("numbers always serialize");
-    commands.cmd("XADD").arg(key).arg("*").arg("version").arg(VERSION).arg(kind.field()).arg(json);
+    commands.cmd("XADD").arg(key).arg("*").arg("version").arg(VERSION).arg(kind).arg(json);
 }
 
 /// From a reply to `XRANGE`.
@@ -89,13 +76,12 @@ pub(super) fn entries(reply: Option<Value>) -> Result<Vec<Entry>, Fault> {
             fields.get(1).filter(|_| fields[0] == "version").and_then(|it| it.parse().ok());
         match (version, <[String; 4]>::try_from(fields)) {
             (Some(version), _) if version > VERSION => Err(Fault::Newer(version)),
-            (Some(FIRST_LOG_VERSION..), Ok([_, _, field, json])) => {
-                let mut kinds = [Kind::Start, Kind::Summary, Kind::Post].into_iter();
-                let kind = kinds.find(|kind| kind.field() == field);
-                let kind = kind.ok_or_else(|| Fault::damaged("it is of no known kind"))?;
+            (Some(FIRST_LOG_VERSION..), Ok([_, _, kind, json]))
+                if [START, SUMMARY, POST].contains(&&*kind) =>
+            {
                 Ok(Entry { id: Id::parse(&id)?, kind, json })
             }
-            _ => Err(Fault::damaged("it is not a version and a value")),
+            _ => Err(Fault::damaged("it is not a version and a known kind of value")),
         }
     };
     read::<Vec<Value>>(reply)?.into_iter().map(entry).collect()

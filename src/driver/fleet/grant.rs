@@ -8,12 +8,13 @@ use crate::limits::{Load, Wait};
 /// How long a grant is good from its arrival.
 pub(super) const GRANT_LIFE: Nanos = 100 * MILLISECOND;
 /// While the fleet holds its calls, a member posts this often, to keep its turn and hear of changes.
-pub(super) const POST_EVERY: Nanos = 500 * MILLISECOND;
+const POST_EVERY: Nanos = 500 * MILLISECOND;
 
 #[derive(Default)]
 pub(super) struct Grant {
     left: Load,
-    next_turn: Option<NextTurn>,
+    /// If the store keeps a place in line for this member.
+    pub next_turn: Option<NextTurn>,
     /// When the post was made and when its answer came, on this process's clock.
     asked: Tick,
     came: Tick,
@@ -37,28 +38,18 @@ impl Grant {
         self.asked >= started && now < self.came + SECOND
     }
 
-    /// Whether the store keeps a place in line for this member.
-    pub(super) fn is_in_line(&self) -> bool {
-        self.next_turn.is_some()
-    }
-
     /// When to post again, for a member that is in line or that watches a pause.
     pub(super) fn next_post(&self) -> Tick {
         let turn = self.next_turn.map(|turn| self.asked.saturating_add(turn.expected));
         turn.unwrap_or(Tick::MAX).min(self.came + POST_EVERY)
     }
 
-    /// The wait in line for a load, unless it is time to ask again.
-    pub(super) fn wait_in_line(&self, load: Load, now: Tick) -> Option<Wait> {
+    /// The wait for this member's next turn, unless it is time to ask again.
+    pub(super) fn wait_in_line(&self, now: Tick) -> Option<Wait> {
         let turn = self.next_turn.filter(|_| now < self.next_post())?;
         let left = |wait: Nanos| self.asked.saturating_add(wait).saturating_sub(now);
-        let later_sends = turn.gap.saturating_mul(self.lacking(load, now).calls.saturating_sub(1));
-        Some(Wait {
-            reason: WaitReason::Fleet,
-            least: left(turn.least),
-            expected: left(turn.expected).saturating_add(later_sends),
-            delay: self.next_post() - now,
-        })
+        let (least, expected) = (left(turn.least), left(turn.expected));
+        Some(Wait { reason: WaitReason::Fleet, least, expected, delay: self.next_post() - now })
     }
 
     pub(super) fn holding(&self, now: Tick) -> Load {

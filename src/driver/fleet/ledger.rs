@@ -30,14 +30,14 @@ pub(super) struct Ledger {
     pub pauses: BTreeMap<u64, Pause>,
     /// No pause ends after this.
     paused_until: Tick,
-    state: State,
+    pub state: State,
 }
 
 /// The parts that are stored as they are.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct State {
+pub(super) struct State {
     /// The last entry that has been taken in.
-    after: Id,
+    pub after: Id,
     clock_ns: Tick,
     /// How far that is ahead of the store's: the sum of the store's steps back.
     skew_ns: Nanos,
@@ -47,10 +47,10 @@ struct State {
     posts: BTreeMap<u64, (u64, Tick)>,
     /// It only grows, so a log with a lower figure has lost posts.
     #[serde(default)]
-    posts_taken: u64,
+    pub posts_taken: u64,
     /// How often a pause has been cut short.
     #[serde(default)]
-    lifts: u64,
+    pub lifts: u64,
     /// By scope, each with when it was posted.
     lessons: BTreeMap<u64, (Lesson, Tick)>,
     #[serde(default, rename = "earlier", skip_serializing)]
@@ -82,8 +82,6 @@ pub(super) struct NextTurn {
     /// If no other member were waiting.
     pub least: Nanos,
     pub expected: Nanos,
-    /// Between its later sends, on average.
-    pub gap: Nanos,
 }
 
 impl Ledger {
@@ -110,18 +108,6 @@ impl Ledger {
         let state = &mut self.state;
         state.after = id;
         state.skew_ns = state.skew_ns.max(state.clock_ns.saturating_sub(id.time() + MILLISECOND));
-    }
-
-    pub(super) fn last_entry(&self) -> Id {
-        self.state.after
-    }
-
-    pub(super) fn posts_taken(&self) -> u64 {
-        self.state.posts_taken
-    }
-
-    pub(super) fn lifts(&self) -> u64 {
-        self.state.lifts
     }
 
     pub(super) fn policies_differ(&self) -> bool {
@@ -246,7 +232,6 @@ impl Ledger {
                 0 => 100 * MILLISECOND,
                 wait => wait,
             },
-            gap: limits.gap(Load::one(want.cost_each)).saturating_mul(turns.count_waiting()),
         });
         Verdict { at: now, grant: self.state.turns.grant(member, sends), next_turn }
     }

@@ -62,14 +62,6 @@ impl Limits {
         self.0.iter_mut().flat_map(|kept| &mut kept.rate).for_each(|rate| rate.refund(cost, sent));
     }
 
-    /// The time between sends like this one, in the long run.
-    pub(super) fn gap(&self, send: Load) -> Nanos {
-        let gap = |RateLimit { amount, span, unit, .. }| {
-            (span / amount).saturating_mul(send.counted_in(unit))
-        };
-        self.rates().map(|rate| gap(rate.limit)).max().unwrap_or(0)
-    }
-
     pub(super) fn largest_cost(&self) -> Option<u64> {
         self.rates().filter(|rate| rate.limit.unit == Unit::Cost).map(Rate::capacity).min()
     }

@@ -23,6 +23,7 @@ use crate::limits::{ASKING, Load, Month, Pause, Wait, never_fits};
 use crate::policy::{Action, Settings};
 use crate::{FleetHealth, Usage};
 
+#[derive(Default)]
 pub(super) struct Member {
     pub id: u64,
     pub replica: Replica,
@@ -36,7 +37,7 @@ pub(super) struct Member {
     pub asking_since: Option<Tick>,
     /// A call is waiting out one of the fleet's pauses, which another member may lift.
     pub is_watching: bool,
-    health: FleetHealth,
+    health: Option<FleetHealth>,
     /// Calls go on without an answer that takes this long, even if no fault is reported.
     patience: Nanos,
     /// When this member's probe of a pause was sent, by the pause's id.
@@ -45,20 +46,7 @@ pub(super) struct Member {
 
 impl Member {
     pub(super) fn new(id: u64, replica: Replica, timeout: Nanos, changes: Arc<Changes>) -> Self {
-        Self {
-            id,
-            replica,
-            outbox: Outbox::default(),
-            grant: Grant::default(),
-            lessons: Lessons::default(),
-            changes,
-            wants_refresh: true,
-            asking_since: None,
-            is_watching: false,
-            health: FleetHealth::Joining,
-            patience: 3 * timeout,
-            probes: BTreeMap::new(),
-        }
+        Self { id, replica, changes, wants_refresh: true, patience: 3 * timeout, ..Self::default() }
     }
 
     /// While the store is down, only a timer or the user has it tried again.
@@ -68,9 +56,9 @@ impl Member {
     }
 
     pub(super) fn set_health(&mut self, health: FleetHealth) {
-        if self.health != health {
-            self.changes.record(self.id, &health);
-            self.health = health;
+        if self.health.as_ref() != Some(&health) {
+            self.changes.record(self.is_down(), &health);
+            self.health = Some(health);
         }
     }
 
@@ -147,7 +135,7 @@ impl Member {
             return None;
         }
         self.lessons.note_waiting(demand.scope);
-        match self.grant.wait_in_line(load, now) {
+        match self.grant.wait_in_line(now) {
             Some(wait) if is_held => Some(Wait { delay: 1, ..wait }),
             // The next answer wakes the call. This only finds out that none is coming.
             Some(wait) => Some(Wait { delay: wait.delay + self.patience, ..wait }),
@@ -162,8 +150,8 @@ impl Member {
 
     /// A pause that the fleet is under, and the fleet's time.
     fn pause(&self, id: u64, now: Tick) -> Option<(Pause, Tick)> {
-        let (mut pause, time) =
-            (self.replica.ledger.pauses.get(&id)?.clone(), self.grant.fleet_time(now)?);
+        let mut pause = self.replica.ledger.pauses.get(&id)?.clone();
+        let time = self.grant.fleet_time(now)?;
         if let Some(&sent) = self.probes.get(&id) {
             pause.last_contact = pause.last_contact.max(time.saturating_sub(now - sent));
         }
@@ -173,8 +161,8 @@ impl Member {
     /// The fleet's month with this member's news, and the store's time.
     fn month(&self, now: Now) -> Option<(Month, i64)> {
         let ledger = self.replica.before_loss.as_ref().unwrap_or(&self.replica.ledger);
-        let (mut month, time) =
-            (ledger.month.clone(), ledger.store_time(self.grant.fleet_time(now.tick)?));
+        let time = ledger.store_time(self.grant.fleet_time(now.tick)?);
+        let mut month = ledger.month.clone();
         month.turn(time);
         month.count = self.outbox.count_after(month.count, now);
         Some((month, time))
@@ -186,7 +174,7 @@ impl Member {
     }
 
     fn is_down(&self) -> bool {
-        matches!(self.health, FleetHealth::Down { .. })
+        matches!(self.health, Some(FleetHealth::Down { .. }))
     }
 
     pub(super) fn record(&mut self, event: Event<'_>, now: Now) {
@@ -245,19 +233,13 @@ impl Member {
     }
 
     pub(super) fn show(&self, usage: &mut Usage, now: Now) {
-        usage.fleet = Some(self.health.clone());
+        usage.fleet = self.health.clone().or(Some(FleetHealth::Joining));
         usage.month_count = self.month(now).map_or(usage.month_count, |(month, _)| month.count);
         let pauses = self.replica.ledger.pauses.keys().filter_map(|&id| self.pause(id, now.tick));
         let paused = pauses.map(|(pause, time)| pause.until() - time).max();
         usage.paused_for = usage.paused_for.max(paused.map(Duration::from_nanos));
-        let in_line = self.grant.wait_in_line(Load::one(0), now.tick).map(|wait| wait.reason);
+        let in_line = self.grant.wait_in_line(now.tick).map(|wait| wait.reason);
         let held_by = paused.map(|_| WaitReason::Pause).or(in_line);
         usage.held_by = usage.held_by.or(held_by.filter(|_| !self.is_down()));
-    }
-}
-
-impl Drop for Member {
-    fn drop(&mut self) {
-        self.changes.forget(self.id);
     }
 }

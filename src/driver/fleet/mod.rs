@@ -15,7 +15,6 @@ mod health;
 mod ledger;
 mod lessons;
 mod limits;
-mod link;
 mod member;
 mod outbox;
 mod post;
@@ -31,11 +30,41 @@ use std::sync::Arc;
 
 pub use error::FleetError;
 use error::MAX_NAME;
-pub(super) use link::Fleet;
+
+use exchange::Link;
+use health::Changes;
+use replica::Replica;
+use worker::Worker;
 
 use super::{Driver, Event, now};
-use crate::FleetHealth;
 use crate::key::outside;
+use crate::{FleetHealth, Retrier};
+
+#[derive(Clone)]
+struct Fleet {
+    name: Arc<str>,
+    worker: Arc<Worker>,
+    changes: Arc<Changes>,
+}
+
+impl Fleet {
+    /// A key is known by the hashes of the labels that lead to it.
+    fn add_key(&self, key: &Retrier, labels: Vec<u64>) {
+        Link::attach(key, Replica::new(&self.name, &labels), &self.worker, &self.changes);
+        let fleet = self.clone();
+        key.for_each_key(move |key| fleet.add_key(key, [&labels[..], &[key.label()]].concat()));
+    }
+}
+
+/// What a driver and its clones hold of their fleet.
+pub(super) struct Membership(Fleet);
+
+/// A program that ends on a refusal must still pause the others.
+impl Drop for Membership {
+    fn drop(&mut self) {
+        self.0.worker.flush();
+    }
+}
 
 impl Driver {
     /// Shares the key's rate limits, pauses and monthly count with every process that gives the same
@@ -43,8 +72,9 @@ impl Driver {
     /// has the details.
     ///
     /// The first driver to give a URL connects, and blocks until the store answers or proves too
-    /// slow, which takes 500 ms unless the URL ends in `?timeout_ms=N`. While the store is down, calls go on under the local limits, and the hook hears
-    /// [`Event::FleetDown`]. The name is stored, so don't use the API key.
+    /// slow, which takes 500 ms unless the URL ends in `?timeout_ms=N`. While the store is
+    /// down, calls go on under the local limits, and the hook hears [`Event::FleetDown`].
+    /// The name is stored, so don't use the API key.
     ///
     /// # Errors
     /// If the URL or the name is invalid, or if the store answers and will never be of use.
@@ -60,13 +90,16 @@ impl Driver {
         if !(1..=MAX_NAME).contains(&name.len()) {
             return Err(FleetError::Name);
         }
-        self.fleet = Some(Arc::new(Fleet::join(&self.retrier, url, name)?));
+        let worker = Worker::for_store(url, &format::key(name, &[]))?;
+        let fleet = Fleet { name: name.into(), worker, changes: Arc::default() };
+        fleet.add_key(&self.retrier, Vec::new());
+        self.fleet = Some(Arc::new(Membership(fleet)));
         Ok(self)
     }
 
     /// Tells the hook what has changed in the fleet, for a loop of your own. It never blocks.
     pub fn report_fleet_changes(&self) {
-        for change in self.fleet.iter().flat_map(|fleet| fleet.take_changes()) {
+        for change in self.fleet.iter().flat_map(|fleet| fleet.0.changes.take()) {
             self.emit(&match &change {
                 FleetHealth::Down { cause } => Event::FleetDown { cause },
                 FleetHealth::Mismatched { cause } => Event::FleetMismatch { cause },
@@ -79,7 +112,7 @@ impl Driver {
     pub(super) fn catch_up_with_fleet(&self) {
         if let Some(fleet) = &self.fleet {
             self.retrier.lock_at(now()).tell_outside(outside::Event::Refresh);
-            fleet.flush();
+            fleet.0.worker.flush();
             self.report_fleet_changes();
         }
     }

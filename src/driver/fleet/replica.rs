@@ -6,7 +6,7 @@ use std::mem;
 use redis::{Pipeline, Value};
 
 use super::error::Fault;
-use super::format::{self, Entry, Id, Kind};
+use super::format::{self, Entry, Id, POST, START, SUMMARY};
 use super::ledger::{Ledger, Verdict};
 use super::post::{Limit, Post};
 use super::store::read;
@@ -18,6 +18,7 @@ const SUMMARY_AFTER: usize = 16 << 10;
 /// Entries that are kept before a summary, so that a process a little behind need not start afresh.
 const SLACK: usize = 128;
 
+#[derive(Default)]
 pub(super) struct Replica {
     /// It outlasts a log that the store loses.
     pub ledger: Ledger,
@@ -27,7 +28,7 @@ pub(super) struct Replica {
     key: String,
     /// Until the first reading. Version 1 had no labelled keys.
     version1_keys: Option<[String; 2]>,
-    state: State,
+    pub log: Log,
     /// The entries that the log is known to hold. With none, the next post reads the whole log.
     ids: VecDeque<Id>,
     summary_bytes: usize,
@@ -36,44 +37,22 @@ pub(super) struct Replica {
     summarized: Option<Id>,
 }
 
-#[derive(PartialEq)]
-enum State {
-    /// Nothing is written before the log is known to be sound.
+#[derive(Default, PartialEq)]
+pub(super) enum Log {
+    /// It must be read before a post, since nothing is written to a log that may be damaged.
+    #[default]
     Unread,
-    /// The log has nothing to start from.
+    /// It has nothing to start from.
     Unstarted,
     Following,
-    /// The store's clock has stepped back, and the log's would stand still until it caught up.
+    /// The store's clock has stepped back, and the log's would stand still, so the next post starts it afresh.
     Frozen,
 }
 
 impl Replica {
     pub(super) fn new(name: &str, labels: &[u64]) -> Self {
-        Self {
-            ledger: Ledger::default(),
-            before_loss: None,
-            key: format::key(name, labels),
-            version1_keys: labels.is_empty().then(|| version1::keys(name)),
-            state: State::Unread,
-            ids: VecDeque::new(),
-            summary_bytes: 0,
-            post_bytes_since_summary: 0,
-            summarized: None,
-        }
-    }
-
-    /// Whether the log must be [read](Self::ask_to_read) before a [post](Self::ask_to_post).
-    pub(super) fn is_unread(&self) -> bool {
-        self.state == State::Unread
-    }
-
-    /// Whether it needs a post to mend the log.
-    pub(super) fn is_frozen(&self) -> bool {
-        self.state == State::Frozen
-    }
-
-    pub(super) fn forget_place(&mut self) {
-        self.state = State::Unread;
+        let version1_keys = labels.is_empty().then(|| version1::keys(name));
+        Self { key: format::key(name, labels), version1_keys, ..Self::default() }
     }
 
     pub(super) fn ask_to_read(&self, commands: &mut Pipeline) {
@@ -93,7 +72,7 @@ impl Replica {
     ) -> Result<(), Fault> {
         let mut replies = replies.into_iter();
         self.rebuild(&format::entries(replies.next())?, None)?;
-        if self.state == State::Unstarted && self.version1_keys.is_some() {
+        if self.log == Log::Unstarted && self.version1_keys.is_some() {
             let (state, sends) = version1::parse(replies.next(), replies.next(), store_time)?;
             self.ledger = Ledger::first(member, limits, state, &sends, store_time);
         }
@@ -103,19 +82,19 @@ impl Replica {
 
     /// Asks to append a post, and to read what has come before it.
     pub(super) fn ask_to_post(&mut self, commands: &mut Pipeline, post: &Post) {
-        match mem::replace(&mut self.state, State::Following) {
-            State::Unstarted => self.ask_to_start(commands),
-            State::Frozen => self.ask_to_start(commands.del(&self.key)),
-            State::Unread | State::Following => self.ask_to_compact(commands, post.member),
+        match mem::replace(&mut self.log, Log::Following) {
+            Log::Unstarted => self.ask_to_start(commands),
+            Log::Frozen => self.ask_to_start(commands.del(&self.key)),
+            Log::Unread | Log::Following => self.ask_to_compact(commands, post.member),
         }
-        format::append(commands, &self.key, Kind::Post, post);
+        format::append(commands, &self.key, POST, post);
         commands.pexpire(&self.key, (self.ledger.lifetime() / MILLISECOND) as i64);
         let from = self.ids.back().map_or("-".into(), Id::to_string);
         commands.cmd("XRANGE").arg(&self.key).arg(from).arg("+");
     }
 
     fn ask_to_start(&mut self, commands: &mut Pipeline) {
-        format::append(commands, &self.key, Kind::Start, &self.ledger.save());
+        format::append(commands, &self.key, START, &self.ledger.save());
         self.ids.clear();
     }
 
@@ -134,7 +113,7 @@ impl Replica {
         // Members differ in how soon, so that they don't all write one at once.
         let due = self.summary_bytes.max(SUMMARY_AFTER) / 64 * (64 + member as usize % 64);
         if self.post_bytes_since_summary > due {
-            format::append(commands, &self.key, Kind::Summary, &self.ledger.save());
+            format::append(commands, &self.key, SUMMARY, &self.ledger.save());
         }
     }
 
@@ -157,7 +136,7 @@ impl Replica {
             }
         };
         if verdict.is_some() && store_time + SECOND < own.time() {
-            self.state = State::Frozen;
+            self.log = Log::Frozen;
         }
         Ok(verdict)
     }
@@ -165,13 +144,13 @@ impl Replica {
     /// Makes the ledger afresh from a whole log, if that has something to start from.
     fn rebuild(&mut self, entries: &[Entry], own: Option<Id>) -> Result<Option<Verdict>, Fault> {
         let Some((ledger, index)) = starting_point(entries)? else {
-            self.state = State::Unstarted;
+            self.log = Log::Unstarted;
             return Ok(None);
         };
         let replaced = mem::replace(&mut self.ledger, ledger);
         let known = self.before_loss.take().unwrap_or(replaced);
         self.ids = entries[..=index].iter().map(|entry| entry.id).collect();
-        (self.state, self.summarized) = (State::Following, None);
+        (self.log, self.summarized) = (Log::Following, None);
         (self.summary_bytes, self.post_bytes_since_summary) = (0, 0);
         let verdict = self.replay(&entries[index + 1..], own)?;
         self.before_loss = keep_if_ahead(known, entries, &self.ledger)?;
@@ -183,8 +162,8 @@ impl Replica {
         let mut own_verdict = None;
         for entry in entries {
             self.ids.push_back(entry.id);
-            match entry.kind {
-                Kind::Post => {
+            match &*entry.kind {
+                POST => {
                     self.post_bytes_since_summary += entry.json.len();
                     let post = entry.parse()?;
                     let verdict = self.ledger.take(entry.id, &post);
@@ -193,12 +172,12 @@ impl Replica {
                     }
                     own_verdict = own_verdict.or((own == Some(entry.id)).then_some(verdict));
                 }
-                Kind::Summary => {
+                SUMMARY => {
                     (self.summary_bytes, self.post_bytes_since_summary) = (entry.json.len(), 0);
-                    self.summarized = Some(Ledger::restore(entry.parse()?).last_entry());
+                    self.summarized = Some(Ledger::restore(entry.parse()?).state.after);
                     self.ledger.drop_expired();
                 }
-                Kind::Start => {}
+                _ => {}
             }
         }
         Ok(own_verdict)
@@ -207,13 +186,13 @@ impl Replica {
 
 /// The earliest summary whose place is still in the log, or else the start; and that place.
 fn starting_point(entries: &[Entry]) -> Result<Option<(Ledger, usize)>, Fault> {
-    for summary in entries.iter().filter(|entry| entry.kind == Kind::Summary) {
+    for summary in entries.iter().filter(|entry| entry.kind == SUMMARY) {
         let ledger = Ledger::restore(summary.parse()?);
-        if let Ok(index) = entries.binary_search_by_key(&ledger.last_entry(), |entry| entry.id) {
+        if let Ok(index) = entries.binary_search_by_key(&ledger.state.after, |entry| entry.id) {
             return Ok(Some((ledger, index)));
         }
     }
-    let Some(index) = entries.iter().position(|entry| entry.kind == Kind::Start) else {
+    let Some(index) = entries.iter().position(|entry| entry.kind == START) else {
         return Ok(None);
     };
     let mut ledger = Ledger::restore(entries[index].parse()?);
@@ -231,13 +210,13 @@ fn keep_if_ahead(
     if known.month.count == 0 {
         return Ok(None);
     }
-    let start = entries.iter().position(|entry| entry.kind == Kind::Start).unwrap_or(0);
+    let start = entries.iter().position(|entry| entry.kind == START).unwrap_or(0);
     for entry in &entries[start..] {
-        if entry.kind == Kind::Post && entry.id > known.last_entry() {
+        if entry.kind == POST && entry.id > known.state.after {
             known.take(entry.id, &entry.parse()?);
         }
     }
-    let is_lost = known.posts_taken() > rebuilt.posts_taken()
+    let is_lost = known.state.posts_taken > rebuilt.state.posts_taken
         && known.month.span == rebuilt.month.span
         && known.month.count > rebuilt.month.count;
     Ok(is_lost.then_some(known))

@@ -16,7 +16,7 @@ const LIMITS: [Limit; 3] = [
 ];
 
 fn post(ledger: &mut Ledger, at_ms: u64, member: u64, report: Report) -> Verdict {
-    let number = ledger.posts_taken() + 1;
+    let number = ledger.state.posts_taken + 1;
     let post = Post { member, number, lapse_ns: default_lapse(), report, version1: None };
     ledger.take(Id::parse(&format!("{at_ms}-{number}")).unwrap(), &post)
 }

@@ -50,10 +50,6 @@ impl Turns {
         self.0.iter().map(|place| place.held).sum()
     }
 
-    pub(super) fn count_waiting(&self) -> u64 {
-        self.waiting().count() as u64
-    }
-
     /// All that must fit for a member to make so many sends: those, and the others' that come first.
     pub(super) fn load_through(&self, member: u64, sends: u64) -> Load {
         let own = self.waiting().find(|(place, _)| place.member == member);

@@ -1,15 +1,16 @@
 //! The one thread that a process has for each store. It serves many keys in each round trip.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::{Duration, Instant};
-use std::{iter, process, thread};
+use std::{mem, process, thread};
 
 use redis::{Pipeline, Value};
 
 use super::error::{Fault, FleetError};
 use super::store::{RETRY_AFTER, Store, read};
+use crate::Retrier;
 use crate::base::time::{SECOND, Tick};
 
 /// The most timers, and the most messages, that are served in one round trip.
@@ -19,10 +20,16 @@ const MOST_TRIPS: u32 = 8;
 
 /// One key's business with the store.
 pub(super) trait Task: Send + Sync {
+    fn key(&self) -> Option<Retrier>;
     /// Adds its commands, if it has anything to say.
-    fn request(&self, commands: &mut Pipeline);
-    fn take_replies(&self, replies: Vec<Value>, store_time: Tick) -> Result<Progress, Fault>;
-    fn fail(&self, fault: &Fault);
+    fn request(&self, key: &Retrier, commands: &mut Pipeline);
+    fn take_replies(
+        &self,
+        key: &Retrier,
+        replies: Vec<Value>,
+        store_time: Tick,
+    ) -> Result<Progress, Fault>;
+    fn fail(&self, key: &Retrier, fault: &Fault);
 }
 
 pub(super) enum Progress {
@@ -30,9 +37,16 @@ pub(super) enum Progress {
     Done { again_in: Option<Duration> },
 }
 
+/// It keeps the key alive until its news has gone.
+type Job = (Arc<dyn Task>, Retrier);
+
+fn job(task: Arc<dyn Task>) -> Option<Job> {
+    task.key().map(|key| (task, key))
+}
+
 enum Message {
-    Run(Arc<dyn Task>),
-    /// It is dropped once the tasks before it are done.
+    Run(Job),
+    /// It is dropped once the jobs before it are done.
     Flush(Sender<()>),
 }
 
@@ -47,18 +61,11 @@ pub(super) struct Worker {
 impl Worker {
     /// Finds this process's worker for `url`, or connects and starts one.
     pub(super) fn for_store(url: &str, key: &str) -> Result<Arc<Self>, FleetError> {
-        let find = |workers: &[Weak<Self>]| {
-            workers.iter().filter_map(Weak::upgrade).find(|worker| worker.url == url)
-        };
-        if let Some(worker) = find(&workers_of_this_process()) {
+        let mut workers = workers_of_this_process();
+        if let Some(worker) = workers.iter().filter_map(Weak::upgrade).find(|it| it.url == url) {
             return Ok(worker);
         }
         let store = Store::open(url, key)?;
-        let mut workers = workers_of_this_process();
-        // Another thread may have connected meanwhile.
-        if let Some(worker) = find(&workers) {
-            return Ok(worker);
-        }
         let (timeout, (inbox, messages)) = (store.timeout, mpsc::channel());
         let thread = thread::Builder::new().name("redial-fleet".into());
         thread.spawn(move || serve(store, &messages)).map_err(FleetError::Thread)?;
@@ -69,7 +76,7 @@ impl Worker {
     }
 
     pub(super) fn run(&self, task: Arc<dyn Task>) -> Result<(), Fault> {
-        self.send(Message::Run(task))
+        job(task).map_or(Ok(()), |job| self.send(Message::Run(job)))
     }
 
     /// Waits for the tasks that have been given so far, or for the timeout.
@@ -106,102 +113,70 @@ fn workers_of_this_process() -> MutexGuard<'static, Vec<Weak<Worker>>> {
     list.workers.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// When each task is to run again, by its address.
+type Timers = HashMap<usize, (Instant, Weak<dyn Task>)>;
+
 fn serve(mut store: Store, messages: &Receiver<Message>) {
-    let mut timers = Timers::default();
+    let mut timers = Timers::new();
     loop {
-        let first = match messages.recv_timeout(timers.time_to_next()) {
-            Err(RecvTimeoutError::Disconnected) => return,
-            message => message.ok(),
-        };
-        let mut tasks: Vec<_> = iter::from_fn(|| timers.pop_due()).take(BATCH).flatten().collect();
+        let next = timers.values().map(|(at, _)| *at).min();
+        let first =
+            match messages.recv_timeout(next.map_or(Duration::MAX, |at| at - Instant::now())) {
+                Err(RecvTimeoutError::Disconnected) => return,
+                message => message.ok(),
+            };
+        let now = Instant::now();
+        let due = timers.extract_if(|_, (at, _)| *at <= now).take(BATCH);
+        let mut jobs: Vec<_> = due.filter_map(|(_, (_, task))| job(task.upgrade()?)).collect();
         let mut flushes = Vec::new();
         for message in first.into_iter().chain(messages.try_iter()).take(BATCH) {
             match message {
-                Message::Run(task) => tasks.push(task),
+                Message::Run(job) => jobs.push(job),
                 Message::Flush(done) => flushes.push(done),
             }
         }
         let mut seen = HashSet::new();
-        tasks.retain(|task| seen.insert(address(task)));
-        for (task, delay) in finish(&mut store, tasks) {
-            timers.set(&task, Instant::now() + delay);
+        jobs.retain(|(task, _)| seen.insert(Arc::as_ptr(task).addr()));
+        for trip in 1..=MOST_TRIPS {
+            round_trip(&mut store, &mut jobs, trip == MOST_TRIPS, &mut timers);
         }
     }
 }
 
-fn address(task: &Arc<dyn Task>) -> usize {
-    Arc::as_ptr(task).addr()
-}
-
-/// At most one for each task.
-#[derive(Default)]
-struct Timers {
-    by_time: BTreeMap<(Instant, usize), Weak<dyn Task>>,
-    by_address: HashMap<usize, Instant>,
-}
-
-impl Timers {
-    fn set(&mut self, task: &Arc<dyn Task>, at: Instant) {
-        if let Some(old) = self.by_address.insert(address(task), at) {
-            self.by_time.remove(&(old, address(task)));
-        }
-        self.by_time.insert((at, address(task)), Arc::downgrade(task));
-    }
-
-    fn time_to_next(&self) -> Duration {
-        self.by_time.keys().next().map_or(Duration::MAX, |(at, _)| *at - Instant::now())
-    }
-
-    /// Its task may have been dropped.
-    fn pop_due(&mut self) -> Option<Option<Arc<dyn Task>>> {
-        let timer = self.by_time.first_entry().filter(|timer| timer.key().0 <= Instant::now())?;
-        self.by_address.remove(&timer.key().1);
-        Some(timer.remove().upgrade())
-    }
-}
-
-/// Makes round trips until each task is done or has failed. Returns those to run again, and how soon.
-fn finish(store: &mut Store, mut tasks: Vec<Arc<dyn Task>>) -> Vec<(Arc<dyn Task>, Duration)> {
-    let mut later = Vec::new();
-    for trip in 1..=MOST_TRIPS {
-        for (task, progress) in round_trip(store, std::mem::take(&mut tasks)) {
-            match progress {
-                Ok(Progress::Done { again_in }) => later.extend(again_in.map(|it| (task, it))),
-                Ok(Progress::NeedsAnotherTrip) if trip < MOST_TRIPS => tasks.push(task),
-                failure => {
-                    task.fail(&failure.err().unwrap_or(Fault::LosesLog));
-                    later.push((task, RETRY_AFTER));
-                }
-            }
-        }
-    }
-    later
-}
-
-type Outcome = (Arc<dyn Task>, Result<Progress, Fault>);
-
-fn round_trip(store: &mut Store, tasks: Vec<Arc<dyn Task>>) -> Vec<Outcome> {
+/// Leaves in `jobs` those that need another trip.
+fn round_trip(store: &mut Store, jobs: &mut Vec<Job>, is_last: bool, timers: &mut Timers) {
     let (mut commands, mut asked) = (redis::pipe(), Vec::new());
-    for task in tasks {
+    for (task, key) in mem::take(jobs) {
         let before = commands.len();
-        task.request(&mut commands);
+        task.request(&key, &mut commands);
         if commands.len() > before {
-            asked.push((task, commands.len() - before));
+            asked.push((task, key, commands.len() - before));
         }
     }
     if asked.is_empty() {
-        return Vec::new();
+        return;
     }
     let mut answer = store.query(commands.cmd("TIME")).and_then(|mut replies| {
         let (seconds, micros): (u32, u32) = read(replies.pop())?;
         Ok((replies.into_iter(), u64::from(seconds) * SECOND + u64::from(micros) * 1000))
     });
-    let outcome = |(task, count): (Arc<dyn Task>, usize)| {
+    for (task, key, count) in asked {
         let progress = match &mut answer {
-            Ok((replies, time)) => task.take_replies(replies.take(count).collect(), *time),
+            Ok((replies, time)) => task.take_replies(&key, replies.take(count).collect(), *time),
             Err(fault) => Err(fault.clone()),
         };
-        (task, progress)
-    };
-    asked.into_iter().map(outcome).collect()
+        let delay = match progress {
+            Ok(Progress::Done { again_in: Some(delay) }) => delay,
+            Ok(Progress::Done { again_in: None }) => continue,
+            Ok(Progress::NeedsAnotherTrip) if !is_last => {
+                jobs.push((task, key));
+                continue;
+            }
+            failure => {
+                task.fail(&key, &failure.err().unwrap_or(Fault::LosesLog));
+                RETRY_AFTER
+            }
+        };
+        timers.insert(Arc::as_ptr(&task).addr(), (Instant::now() + delay, Arc::downgrade(&task)));
+    }
 }
