@@ -10,7 +10,7 @@ use redial_mock::Mock;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
-use crate::client::{Payload, Stack, read, request, stop_of, with};
+use crate::client::{Client, Payload, Stack, read, request, stop_of, with};
 
 on_both_drivers!(
     a_refusal_holds_only_its_own_origin,
@@ -22,35 +22,41 @@ fn refusal() -> Value {
     json!({"status": 429, "headers": [["retry-after", "100"]]})
 }
 
-/// A call that stops, rather than wait for a pause.
+/// A call that stops, rather than wait.
 fn hurried() -> CallOptions {
-    CallOptions::new().deadline(Duration::from_secs(50))
+    CallOptions::new().deadline(Duration::from_secs(50)).max_queue(Duration::ZERO)
+}
+
+/// Is refused until redial holds a call back. One refusal is not evidence enough for that.
+async fn provoke_a_hold(client: &Client, options: CallOptions, url: &str) {
+    for _ in 0..10 {
+        match client.send(with(options, request("GET", url))).await {
+            Ok(answer) => assert_eq!(stop_of(&answer).reason(), StopReason::Deadline),
+            Err(end) => return assert_eq!(end.stop.attempts(), 0),
+        }
+        tokio::task::yield_now().await; // lets the connection return to the pool
+    }
+    panic!("ten refusals held no call");
 }
 
 async fn a_refusal_holds_only_its_own_origin(stack: Stack) {
     let (mock, other) = (Mock::start(), Mock::start());
-    let (url, elsewhere) = (mock.script("x", json!([refusal()])), other.script("x", json!([{}])));
     let client = stack.client(Driver::new(Policy::http()));
-    let get = |url| client.send(with(hurried(), request("GET", url)));
-
-    assert_eq!(stop_of(&get(&url).await.unwrap()).reason(), StopReason::Deadline);
-    assert_eq!(get(&url).await.unwrap_err().stop.attempts(), 0);
-    assert_eq!(get(&elsewhere).await.unwrap().status(), 200);
+    provoke_a_hold(&client, hurried(), &mock.script("x", json!([refusal()]))).await;
+    let elsewhere = with(hurried(), request("GET", &other.script("x", json!([{}]))));
+    assert_eq!(client.send(elsewhere).await.unwrap().status(), 200);
 }
 
 async fn a_refusal_holds_only_its_own_key_on_one_pool(stack: Stack) {
     let (mock, driver) = (Mock::start(), Driver::new(Policy::http()));
-    let (url, client) = (mock.script("x", json!([refusal(), {}])), stack.client(driver.clone()));
-    let get = |tenant| client.send(with(hurried().key(tenant), request("GET", &url)));
+    let (url, client) = (mock.script("x", json!([refusal()])), stack.client(driver.clone()));
+    provoke_a_hold(&client, hurried().key("a"), &url).await;
+    mock.script("x", json!([{}]));
+    let answer = client.send(with(hurried().key("b"), request("GET", &url))).await;
+    assert_eq!((answer.unwrap().status().as_u16(), mock.arrivals("x")[0].connection), (200, 1));
 
-    read(get("a").await.unwrap()).await;
-    tokio::task::yield_now().await; // lets the connection return to the pool
-    assert_eq!(get("a").await.unwrap_err().stop.attempts(), 0);
-    assert_eq!(get("b").await.unwrap().status(), 200);
-
-    let paused = |tenant| driver.key(tenant).usage().paused_for.is_some();
-    assert_eq!((paused("a"), paused("b")), (true, false));
-    assert!(mock.arrivals("x").iter().all(|arrival| arrival.connection == 1));
+    let is_held = |tenant| driver.key(tenant).usage().held_by.is_some();
+    assert_eq!((is_held("a"), is_held("b")), (true, false));
 }
 
 async fn a_cost_can_be_corrected_from_the_response(stack: Stack) {
