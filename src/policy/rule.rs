@@ -198,7 +198,7 @@ fn statuses(status: &Node<'_>) -> Result<RangeInclusive<u16>> {
 
 fn status_bounds(value: &Value) -> Option<(u16, u16)> {
     let Some(text) = value.as_str() else {
-        let status = value.as_u64()?.try_into().ok()?;
+        let status = value.as_f64().filter(|number| number.fract() == 0.0)? as u16;
         return Some((status, status));
     };
     if let Some(class) = text.strip_suffix("xx") {

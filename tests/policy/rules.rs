@@ -32,6 +32,7 @@ fn statuses_are_numbers_classes_and_ranges() {
         all.into_iter().filter(|&status| fits(rule.clone(), Reply::status(status))).collect()
     };
     assert_eq!(fitting(json!({"status": 200})), [200]);
+    assert_eq!(fitting(json!({"status": 429.0})), [429]);
     assert_eq!(fitting(json!({"status": "4xx"})), [400, 429, 499]);
     assert_eq!(fitting(json!({"status": [429, "500-504"]})), [429, 500, 504]);
     assert_eq!(fitting(json!({})), [400, 429, 499, 500, 504, 505, 999]);
