@@ -38,6 +38,7 @@ static int32_t status(world *w) {
 
 static redial_options options(world *w) {
     redial_options o = {.size = sizeof o, .flags = byte(w)};
+    o.flags |= byte(w) % 8 * REDIAL_OPTION_FOLLOW_NONE; // and the two flags above it
     o.max_attempts = byte(w);
     o.deadline_ns = number(w);
     o.attempt_timeout_ns = number(w);
@@ -124,7 +125,7 @@ static void start_call(world *w, redial_call **call) {
     }
     redial_step step = {.size = sizeof step};
     redial_call_free(*call);
-    bool started = ok(redial_call_start(w->retrier, o.flags < 128 ? &o : NULL, method.data, method.len, url.data,
+    bool started = ok(redial_call_start(w->retrier, byte(w) % 2 ? &o : NULL, method.data, method.len, url.data,
                                         url.len, head.data, head.len, body.data, body.len, w->now, call, &step));
     require(started == (*call != NULL));
 }
@@ -149,6 +150,27 @@ static void follow_redirect(world *w, redial_call *call) {
     require(!hop || hop & REDIAL_HOP_FOLLOW);
     redial_header_is_harmless(method.data, method.len);
     ok(redial_call_redirected(call, code));
+}
+
+static void feed_attempt(world *w, redial_call **call) {
+    static const char *const urls[] = {"", "https://a/x", "https://a/y", "https://b/x"};
+    const char *from = urls[byte(w) % 4], *to = urls[byte(w) % 4];
+    int32_t code = byte(w) % 2 ? status(w) : 300 + byte(w) % 10;
+    redial_step step = {.size = sizeof step};
+    switch (byte(w) % 8) {
+    case 0: ok(redial_call_on_failure(*call, byte(w) % 6, w->now, &step)); break;
+    case 1: ok(redial_call_on_refusal(*call, byte(w) % 2, w->now, &step)); break;
+    case 2: redial_call_on_progress(*call, number(w), w->now); break;
+    case 3: ok(redial_call_decline(*call)); break;
+    case 4: ok(redial_call_on_client_redirect(*call, code, from, strlen(from), to, strlen(to))); break;
+    default: {
+        redial_bytes head = bytes(w), body = bytes(w);
+        uint32_t flags = byte(w) % 4;
+        bool taken = ok(redial_call_on_response(*call, code, head.data, head.len, body.data, body.len, from,
+                                                strlen(from), to, strlen(to), flags, w->now, &step));
+        if (taken && step.kind == REDIAL_STEP_DONE && flags & REDIAL_RESPONSE_FREE_IF_DONE && !step.holds_slot) *call = NULL;
+    }
+    }
 }
 
 static void correct_cost(world *w) {
@@ -210,7 +232,7 @@ static void act(world *w) {
     case 2: {
         redial_options o = options(w);
         redial_call_free(*call);
-        ok(redial_call_new(w->retrier, o.flags < 128 ? &o : NULL, w->now, call));
+        ok(redial_call_new(w->retrier, byte(w) % 2 ? &o : NULL, w->now, call));
         break;
     }
     case 3:
@@ -270,6 +292,11 @@ static void act(world *w) {
         break;
     case 20:
         ok(redial_retrier_set_limits(w->retrier, w->policy, w->now));
+        break;
+    case 21:
+    case 22:
+    case 23:
+        feed_attempt(w, call);
         break;
     default:
         poll_call(w, *call);
