@@ -116,7 +116,7 @@ fn a_throttle_holds_its_own_scope() {
         ("github", ("https://h/search/users", none), ("https://h/search/issues", none), true),
         ("github", ("https://h/search/code", none), ("https://h/search/issues", none), false),
     ] {
-        let policy = Policy::builtin(name).unwrap();
+        let policy = load(&json!({"extends": name, "scope": {"routes": false}}));
         let [one, other] = [first, second].map(|(url, body)| posting(&policy, url, body));
         assert_eq!(holds(&policy, one, limited, other), expected, "{name}: {first:?}, {second:?}");
     }
@@ -226,5 +226,7 @@ fn a_policy_that_changes_one_key_about_requests_keeps_the_others() {
     let policy = load(&json!({"extends": "openai", "scope": {"origin": false}}));
     assert_eq!(merged(&policy)["scope"]["body"], "/model");
     let options = |url| posting(&policy, url, &json!({"model": "m"}));
-    assert_eq!(options("https://a/v1/responses"), options("https://b/v1/responses"));
+    let [a, b] = ["https://a/v1/responses", "https://b/v1/responses"].map(options);
+    assert!(holds(&policy, a, Reply::response(429, &[("retry-after", "9")], b""), b));
+    assert_eq!(cost(&policy, "/v1/responses", &json!({"input": "two tokens"})), 2);
 }
