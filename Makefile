@@ -1,6 +1,6 @@
 ## Suites
 ##   test               every suite; one whose tools are missing is skipped, or fails with STRICT=1
-##   test-SUITE         one of: rust fleet c go go-package swift
+##   test-SUITE         one of: rust fleet c go go-package python swift
 ##   need-SUITE         says how to get that suite's tools
 ##   fuzz, fuzz-NAME    each fuzz target, or one, for FUZZ_SECONDS; needs nightly Rust and cargo-fuzz
 ##
@@ -14,7 +14,7 @@
 ##   bench-rust         a whole call and the queue, beside governor, backon and tower
 ##   bench-fleet        a fleet's latency and send rate, beside a bare PING
 ##   bench-sockets      the reqwest and tower drivers, beside their bare clients
-##   bench-c, bench-go, bench-go-sockets, bench-swift    a binding's call and its driver
+##   bench-c, bench-go, bench-go-sockets, bench-python, bench-swift    a binding's call and its driver
 ##   bench-real         crowds against real rate limiters; SERVERS and CLIENTS choose among them
 ##   survey ARGS=rows   the policies against simulated servers; with no ARGS it lists its commands
 ##
@@ -154,7 +154,8 @@ REAL = $(TARGET)/bench-real
 REAL_GO = $(CURDIR)/benches/real/clients/nethttp.go
 REAL_RUNS = $(filter $(1),$(or $(CLIENTS),$(1)))
 
-bench-real: mock $(REAL)/python $(REAL)/node_modules $(if $(call REAL_RUNS,go),need-go stage)
+bench-real: mock $(REAL)/python $(REAL)/node_modules $(if $(call REAL_RUNS,go),need-go stage) \
+		$(if $(call REAL_RUNS,python tenacity httpx-retries),python-package)
 	$(if $(call REAL_RUNS,reqwest bare),$(CARGO) build --locked -p redial-bench --features drivers --bin bench-real-reqwest)
 	$(if $(call REAL_RUNS,go),$(GO_IN_MODULE) build -o $(REAL)/nethttp $(REAL_GO))
 	python3 benches/real/run.py $(TARGET) $(if $(SERVERS),--servers $(SERVERS)) $(if $(CLIENTS),--clients $(CLIENTS))

@@ -54,6 +54,14 @@ SWIFT = {
     "auth_reason": ("AuthReason?", "body.authReason({})"),
     "issues": ("[Issue]", "body.issues({})"),
 }
+# Python's values come from the Rust types.
+PYTHON = {
+    "texts": "list[str]",
+    "flag": "bool | None",
+    "issues": "list[Issue]",
+    **dict.fromkeys(["text", "message", "auth_reason"], "str | None"),
+    **dict.fromkeys(["status", "count", "size", "millis"], "int | None"),
+}
 
 
 def words(name: str) -> list[str]:
@@ -146,27 +154,30 @@ def rust(errors: list[Error]) -> str:
         values = ", ".join(f"{it.snake}: {it.read(RUST)}" for it in error.fields)
         variants.append(error.tag + (f" {{{declared}\n}}," if declared else ","))
         arms.append(f'"{error.tag}" => Self::{error.tag}' + (f" {{{values}}}," if values else ","))
-    return formatted(["rustfmt", "--edition", "2024"], [
-        "use super::object::Object;",
-        "use super::{AuthReason, Issue};",
-        "",
-        "/// Which error an [`ApiError`](super::ApiError) is. Each variant is named after its `_tag`.",
-        "///",
-        "/// A field is `None` or empty if it is absent, cut off or of another type. Its text is the",
-        "/// server's: show it through [`Printable`](crate::Printable). Match with `{ .. }`, since the API",
-        "/// adds fields.",
-        "#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]",
-        "#[non_exhaustive]",
-        "pub enum ErrorKind {",
-        *variants,
-        "/// An unknown tag, or a body with none, such as a proxy's.",
-        '#[error("the request failed")]',
-        "Other }",
-        "",
-        "impl ErrorKind { pub(super) fn read(tag: &str, body: Object<'_>) -> Self { match tag {",
-        *arms,
-        "_ => Self::Other }}}",
-    ])
+    return formatted(
+        ["rustfmt", "--edition", "2024"],
+        [
+            "use super::object::Object;",
+            "use super::{AuthReason, Issue};",
+            "",
+            "/// Which error an [`ApiError`](super::ApiError) is. Each variant is named after its `_tag`.",
+            "///",
+            "/// A field is `None` or empty if it is absent, cut off or of another type. Its text is the",
+            "/// server's: show it through [`Printable`](crate::Printable). Match with `{ .. }`, since the API",
+            "/// adds fields.",
+            "#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, thiserror::Error)]",
+            "#[non_exhaustive]",
+            "pub enum ErrorKind {",
+            *variants,
+            "/// An unknown tag, or a body with none, such as a proxy's.",
+            '#[error("the request failed")]',
+            "Other }",
+            "",
+            "impl ErrorKind { pub(super) fn read(tag: &str, body: Object<'_>) -> Self { match tag {",
+            *arms,
+            "_ => Self::Other }}}",
+        ],
+    )
 
 
 def go(errors: list[Error]) -> str:
@@ -181,20 +192,23 @@ def go(errors: list[Error]) -> str:
         types.append(f"{error.tag} struct {{{declared}{end}")
         methods.append(f'func (*{error.tag}) Error() string {{ return "{error.tag}" }}')
         cases.append(f'case "{error.tag}":\nreturn &{error.tag}{{{values}{end}')
-    return formatted(["gofmt"], [
-        "package expand",
-        'import "time"',
-        "// The kinds of [Error], each named after its _tag. A field is zero if it is absent, cut off or of",
-        "// another type. Its text is the server's: show it through [redial.Printable].",
-        "type (",
-        *types,
-        ")",
-        *methods,
-        "",
-        "func readKind(tag string, body object) error {\nswitch tag {",
-        *cases,
-        "}\nreturn nil\n}",
-    ])
+    return formatted(
+        ["gofmt"],
+        [
+            "package expand",
+            'import "time"',
+            "// The kinds of [Error], each named after its _tag. A field is zero if it is absent, cut off or of",
+            "// another type. Its text is the server's: show it through [redial.Printable].",
+            "type (",
+            *types,
+            ")",
+            *methods,
+            "",
+            "func readKind(tag string, body object) error {\nswitch tag {",
+            *cases,
+            "}\nreturn nil\n}",
+        ],
+    )
 
 
 def swift_list(start: str, items: list[str]) -> str:
@@ -215,30 +229,41 @@ def swift(errors: list[Error]) -> str:
         values = [f"{camel(it.name)}: {it.read(SWIFT)}" for it in error.fields]
         arms += [f'        case "{error.tag}":', swift_list(f"            self = .{name}", values)]
         names.append(f'        case .{name}: "{name}"')
-    return "\n".join([
-        BANNER,
-        "extension APIError {",
-        "    /// Which error it is. Each case is named after its `_tag`.",
-        "    ///",
-        "    /// A field is nil or empty if it is absent or of another type. Its text is the server's: show it",
-        "    /// through ``printable(_:)``. Give a `switch` a `default`, since the API adds errors.",
-        "    public enum Kind: Sendable, Equatable {",
-        *cases,
-        "        /// An unknown tag, or a body with none, such as a proxy's.",
-        "        case other\n    }\n}\n",
-        "extension APIError.Kind {",
-        "    init(tag: String?, fields body: Fields) {",
-        "        switch tag {",
-        *arms,
-        "        default:\n            self = .other\n        }\n    }\n}\n",
-        "// Swift's own printing of a payload escapes only ASCII's control characters.",
-        "extension APIError.Kind: SafeToLog {",
-        "    /// The case's name. The error's own description has the server's words.",
-        "    public var description: String {",
-        "        switch self {",
-        *names,
-        '        case .other: "other"\n        }\n    }\n}\n',
-    ])
+    return "\n".join(
+        [
+            BANNER,
+            "extension APIError {",
+            "    /// Which error it is. Each case is named after its `_tag`.",
+            "    ///",
+            "    /// A field is nil or empty if it is absent or of another type. Its text is the server's: show it",
+            "    /// through ``printable(_:)``. Give a `switch` a `default`, since the API adds errors.",
+            "    public enum Kind: Sendable, Equatable {",
+            *cases,
+            "        /// An unknown tag, or a body with none, such as a proxy's.",
+            "        case other\n    }\n}\n",
+            "extension APIError.Kind {",
+            "    init(tag: String?, fields body: Fields) {",
+            "        switch tag {",
+            *arms,
+            "        default:\n            self = .other\n        }\n    }\n}\n",
+            "// Swift's own printing of a payload escapes only ASCII's control characters.",
+            "extension APIError.Kind: SafeToLog {",
+            "    /// The case's name. The error's own description has the server's words.",
+            "    public var description: String {",
+            "        switch self {",
+            *names,
+            '        case .other: "other"\n        }\n    }\n}\n',
+        ]
+    )
+
+
+def python(errors: list[Error]) -> str:
+    lines = [BANNER.replace("//", "#"), "from ._error import ApiError, Issue"]
+    for error in errors:
+        doc = "\n".join(comment("    ", f'"""{error.doc.strip()}"""'))
+        lines += ["", "", f"class {error.tag}(ApiError):", doc, *[""][: len(error.fields)]]
+        lines += [f"    {it.snake}: {PYTHON[it.type]}  # {it.means}" for it in error.fields]
+    return "\n".join([*lines, ""])
 
 
 def docs(errors: list[Error], page: str) -> str:
@@ -260,6 +285,7 @@ def main(arguments: list[str]) -> str | None:
         ROOT / "src/expand/kind.rs": rust(errors),
         ROOT / "bindings/go/expand/kind.go": go(errors),
         ROOT / "bindings/swift/Sources/Redial/Expand/Kind.swift": swift(errors),
+        ROOT / "bindings/python/redial/expand/_kinds.py": python(errors),
         page: docs(errors, page.read_text(encoding="utf-8")),
     }
     stale = [it for it in files if not it.exists() or it.read_text(encoding="utf-8") != files[it]]

@@ -50,8 +50,8 @@ NGINX = {
     "nginx-route": ("/search", "limit_req zone=rate burst=10 nodelay", 0),
 }
 SERVERS = [*NGINX, "express"]
-DRIVERS = ["reqwest", "go"]
-CLIENTS = [*DRIVERS, "botocore", "bare"]
+DRIVERS = ["reqwest", "go", "python"]
+CLIENTS = [*DRIVERS, "botocore", "tenacity", "httpx-retries", "bare"]
 
 
 class Result(NamedTuple):
@@ -97,7 +97,8 @@ def run_client(name: str, urls: list[str], target: Path) -> Result | None:
         "bare": [f"{target}/debug/bench-real-reqwest", "bare"],
         "go": [f"{target}/bench-real/nethttp"],
         "botocore": [sys.executable, f"{HERE}/clients/boto.py"],
-    }[name] + [urls[0], str(CALLS), str(WORKERS), *(urls[1:] if name in DRIVERS else [])]
+    }.get(name, [f"{target}/python/venv/bin/python", f"{HERE}/clients/python.py", name])
+    command += [urls[0], str(CALLS), str(WORKERS), *(urls[1:] if name in DRIVERS else [])]
     environment = os.environ | {"PYTHONPATH": str(target / "bench-real/python")}
     try:
         output = subprocess.check_output(command, env=environment, timeout=GIVE_UP_SECONDS)

@@ -8,7 +8,7 @@ use super::object::Object;
 use crate::Printable;
 
 /// Why the credentials were refused.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum AuthReason {
     /// The API key is invalid.
@@ -37,7 +37,7 @@ impl AuthReason {
 }
 
 /// One fault in a request. It prints as `search.query: is empty`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Issue {
     /// The kind of fault, such as `Missing`.

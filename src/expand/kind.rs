@@ -8,7 +8,7 @@ use super::{AuthReason, Issue};
 /// A field is `None` or empty if it is absent, cut off or of another type. Its text is the
 /// server's: show it through [`Printable`](crate::Printable). Match with `{ .. }`, since the API
 /// adds fields.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, thiserror::Error)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// 400: the request is invalid. It does not fit the schema.

@@ -1,0 +1,36 @@
+//! Events, for the logger `redial`.
+
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::IntoPyDict;
+use redial::driver::Event;
+
+const DEBUG: u8 = 10;
+const INFO: u8 = 20;
+pub const WARNING: u8 = 30;
+
+/// A stop is no warning, since its caller hears of it. Python prints warnings unless told not to.
+pub fn event(py: Python<'_>, event: &Event<'_>) -> PyResult<()> {
+    let (level, name) = match event {
+        Event::Send { .. } => (DEBUG, "send"),
+        Event::Done { .. } => (DEBUG, "done"),
+        Event::Wait { .. } => (INFO, "wait"),
+        Event::Stop(_) => (INFO, "stop"),
+        Event::FleetUp => (INFO, "fleet"),
+        _ => (WARNING, "fleet"),
+    };
+    line(py, level, name, event)
+}
+
+pub fn line(py: Python<'_>, level: u8, event: &str, text: &dyn ToString) -> PyResult<()> {
+    static LOGGER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let logger = LOGGER.get_or_try_init(py, || {
+        py.import("logging")?.call_method1("getLogger", ("redial",)).map(Bound::unbind)
+    })?;
+    if logger.call_method1(py, intern!(py, "isEnabledFor"), (level,))?.is_truthy(py)? {
+        let extra = [("extra", [("redial_event", event)].into_py_dict(py)?)].into_py_dict(py)?;
+        logger.call_method(py, "log", (level, "%s", text.to_string()), Some(&extra))?;
+    }
+    Ok(())
+}
