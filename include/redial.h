@@ -227,6 +227,12 @@ typedef struct {
 // Why an attempt brought no response: a `REDIAL_FAILURE_*`, or 0 for none.
 typedef int32_t redial_failure;
 
+// Hashes of a request's origin and path, and whether its cost is an estimate. Copy it freely, and
+// don't store it: it means something only to this build of the library.
+typedef struct {
+  uint64_t bits[6];
+} redial_description;
+
 // What one call does differently from its policy. With no flags, or as a NULL pointer, it means
 // the policy's settings for a request that is not idempotent.
 //
@@ -259,6 +265,8 @@ typedef struct {
   int32_t priority;
   // The longest that the call may wait in its key's queue, in all. 0 means send now or stop.
   uint64_t max_queue_ns;
+  // Only `redial_options_describe` should set it.
+  redial_description described;
 } redial_options;
 
 // Bytes that you borrow. They do not end in a NUL, and may hold one. `data` is NULL for "none".

@@ -37,6 +37,31 @@ pub const REDIAL_OPTION_ONE_SHOT_BODY: u32 = 512;
 pub const REDIAL_OPTION_WRITE: u32 = 1024;
 const UNKNOWN_FLAGS: u32 = !2047;
 
+/// Hashes of a request's origin and path, and whether its cost is an estimate. Copy it freely, and
+/// don't store it: it means something only to this build of the library.
+#[repr(C)]
+#[derive(Default)]
+pub struct redial_description {
+    pub bits: [u64; 6],
+}
+
+impl redial_description {
+    fn of(options: &CallOptions) -> Self {
+        let &CallOptions { origin, path, is_cost_estimated, .. } = options;
+        let word = |four: &[u16]| four.iter().rfold(0, |word, &it| word << 16 | u64::from(it));
+        let (first, last) = (word(&path.segments[..4]), word(&path.segments[4..]));
+        Self { bits: [origin, path.id, path.route.into(), first, last, is_cost_estimated.into()] }
+    }
+
+    fn apply(&self, options: &mut CallOptions) {
+        let [origin, id, route, first, last, is_estimate] = self.bits;
+        let segment = |index: usize| ([first, last][index / 4] >> (index % 4 * 16)) as u16;
+        (options.origin, options.is_cost_estimated) = (origin, is_estimate != 0);
+        (options.path.id, options.path.route) = (id, route as u32);
+        options.path.segments = std::array::from_fn(segment);
+    }
+}
+
 /// What one call does differently from its policy. With no flags, or as a NULL pointer, it means
 /// the policy's settings for a request that is not idempotent.
 ///
@@ -71,6 +96,8 @@ pub struct redial_options {
     pub priority: i32,
     /// The longest that the call may wait in its key's queue, in all. 0 means send now or stop.
     pub max_queue_ns: u64,
+    /// Only `redial_options_describe` should set it.
+    pub described: redial_description,
 }
 
 unsafe impl Growable for redial_options {
@@ -114,6 +141,7 @@ impl redial_options {
         options.cost = is_set(REDIAL_OPTION_COST, self.cost)?.then_some(self.cost);
         (options.key, options.scope) = (NonZeroU64::new(self.key), NonZeroU64::new(self.scope));
         (options.routes, options.is_write) = (self.routes, has(REDIAL_OPTION_WRITE));
+        self.described.apply(&mut options);
         Ok(options)
     }
 
@@ -142,6 +170,7 @@ impl redial_options {
         }
         (own.routes, own.cost) = (described.routes, described.cost.unwrap_or(0));
         own.scope = described.scope.map_or(0, u64::from);
+        own.described = redial_description::of(&described);
         fill(options, || Ok(own))
     }
 }
@@ -174,4 +203,14 @@ pub unsafe extern "C" fn redial_options_for_request(
         let (method, headers) = (text(method, method_len)?, bytes(headers, headers_len)?);
         redial_options::change(options, |it| it.for_request(method, &HeaderLines(headers)))
     })
+}
+
+#[test]
+fn options_carry_all_that_describing_a_request_finds() {
+    let request = crate::Request::new("POST", "https://host/v1/a/b/c/d/7/chat/completions");
+    let request = request.body(br#"{"model": "m", "input": "some text"}"#);
+    let describe = |options: CallOptions| options.describe(&crate::Policy::openai(), &request);
+    let mut options = redial_options { size: size_of::<redial_options>(), ..Default::default() };
+    assert_eq!(unsafe { redial_options::change(&mut options, describe) }, Ok(()));
+    assert_eq!(options.parse(), Ok(describe(CallOptions::new())));
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ffi::{c_char, c_void};
 
-use memchr::{memchr, memchr_iter};
+use memchr::memchr_iter;
 
 use super::boundary::{bytes, text};
 use super::codes::Checked;
@@ -71,7 +71,7 @@ impl Headers for HeaderLines<'_> {
 
     fn for_each_header(&self, visit: &mut dyn FnMut(&[u8], &[u8])) -> bool {
         for line in self.lines() {
-            if let Some(colon) = memchr(b':', line) {
+            if let Some(colon) = line.iter().position(|&byte| byte == b':') {
                 visit(&line[..colon], line[colon + 1..].trim_ascii());
             }
         }

@@ -34,9 +34,9 @@ pub struct CallOptions {
     /// The request is known to be no GET or HEAD.
     pub(crate) is_write: bool,
     /// The cost is the policy's estimate, and not the caller's word.
-    is_cost_estimated: bool,
-    origin: u64,
-    path: Path,
+    pub(crate) is_cost_estimated: bool,
+    pub(crate) origin: u64,
+    pub(crate) path: Path,
 }
 
 impl CallOptions {

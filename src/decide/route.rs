@@ -15,7 +15,7 @@ pub(crate) struct Path {
     pub id: u64,
     /// The same for all paths that differ only in segments with a digit, as `/items/1` and `/items/2` do.
     pub route: u32,
-    segments: Segments,
+    pub segments: Segments,
 }
 
 impl Path {

@@ -25,7 +25,7 @@
 //! | `GET /arrivals/NAME` | a JSON list of each [`Arrival`] |
 //! | `GET /count/NAME` | the number of arrivals, as plain text |
 //!
-//! Over HTTP/1.1, the query `?read=slowly` has the request's body read at 8 MiB/s, and `?read=never`
+//! Over HTTP/1.1, the query `?read=slowly` has the request's body read at 4 MiB/s, and `?read=never`
 //! not at all. An unknown name gets 404, and a bad script 400 with the cause. A step's keys are all optional:
 //!
 //! | key | meaning |

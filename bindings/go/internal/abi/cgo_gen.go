@@ -517,6 +517,16 @@ func (r *Step) fromC(c *C.redial_step) {
 	r.Hop = uint32(c.hop)
 }
 
+func (r *Description) fromC(c *C.redial_description) {
+	r.Bits = *(*[6]uint64)(unsafe.Pointer(&c.bits))
+}
+
+func (r *Description) toC() C.redial_description {
+	c := C.redial_description{}
+	c.bits = *(*[6]C.uint64_t)(unsafe.Pointer(&r.Bits))
+	return c
+}
+
 func (r *Options) fromC(c *C.redial_options) {
 	r.Flags = uint32(c.flags)
 	r.MaxAttempts = uint32(c.max_attempts)
@@ -530,6 +540,7 @@ func (r *Options) fromC(c *C.redial_options) {
 	r.Routes = uint64(c.routes)
 	r.Priority = int32(c.priority)
 	r.MaxQueueNs = uint64(c.max_queue_ns)
+	r.Described.fromC(&c.described)
 }
 
 func (r *Options) toC() C.redial_options {
@@ -546,6 +557,7 @@ func (r *Options) toC() C.redial_options {
 	c.routes = C.uint64_t(r.Routes)
 	c.priority = C.int32_t(r.Priority)
 	c.max_queue_ns = C.uint64_t(r.MaxQueueNs)
+	c.described = r.Described.toC()
 	return c
 }
 

@@ -98,6 +98,10 @@ type Step struct {
 	Hop          uint32
 }
 
+type Description struct {
+	Bits [6]uint64
+}
+
 type Options struct {
 	Flags            uint32
 	MaxAttempts      uint32
@@ -111,6 +115,7 @@ type Options struct {
 	Routes           uint64
 	Priority         int32
 	MaxQueueNs       uint64
+	Described        Description
 }
 
 type Stop struct {

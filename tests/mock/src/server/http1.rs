@@ -14,7 +14,7 @@ const MAX_HEAD: u64 = 1 << 20;
 const MAX_HEADERS: usize = 256;
 const MAX_BODY: u64 = 256 << 20;
 /// How fast a body is read under `?read=slowly`.
-const SLOW_BYTES_PER_SECOND: f64 = (8 << 20) as f64;
+const SLOW_BYTES_PER_SECOND: f64 = (4 << 20) as f64;
 
 pub(super) fn serve(
     server: &Shared,
