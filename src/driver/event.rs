@@ -61,7 +61,7 @@ pub enum Event<'a> {
     /// The fleet's store answers again.
     #[cfg(feature = "fleet")]
     FleetUp,
-    /// The processes of a fleet do not agree. It is told once for each cause.
+    /// The processes of a fleet do not agree, or its store had lost part of the month's count.
     #[cfg(feature = "fleet")]
     #[non_exhaustive]
     FleetMismatch {
