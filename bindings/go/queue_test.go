@@ -141,6 +141,26 @@ func TestACancelledReadFreesItsSlot(t *testing.T) {
 	})
 }
 
+func TestMaxQueueBoundsTheWaitOnItsOwnKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		transport := &redial.Transport{Retrier: newRetrier(`{"rate_limit": {"requests": 1}}`), Base: answering(200, "")}
+		call := func(key string, maxQueue time.Duration) error {
+			_, err := fetch(transport.Client(), withOptions(post("/"), redial.Options{Key: key, MaxQueue: maxQueue}))
+			return err
+		}
+		is(t, call("ann", redial.NoQueue), nil)
+		is(t, call("bob", redial.NoQueue), nil)
+		for _, maxQueue := range []time.Duration{redial.NoQueue, time.Second} {
+			equal(t, "HeldBy", stopOf(t, call("ann", maxQueue), redial.StopWaitTooLong).HeldBy, redial.WaitRateLimit)
+		}
+		is(t, call("ann", time.Hour), nil)
+
+		key := must(transport.Retrier.Key("ann"))
+		transport.Retrier.Close()
+		equal(t, "the key's sends", must(key.Usage(time.Now())).Sends, 2)
+	})
+}
+
 func TestEventsCarryTheirCallsID(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		events, statuses := map[uint64][]string{}, []int{503, 200, 400}
