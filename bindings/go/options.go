@@ -40,6 +40,8 @@ type Options struct {
 
 	// What Describe found.
 	scope, routes uint64
+	described     abi.Description
+	writeFlag     uint32
 }
 
 // NoQueue is the MaxQueue of a call that must be sent now or stop, as a max_queue_ms of 0 is in a
@@ -64,6 +66,7 @@ func (o Options) Describe(policy *Policy, req Request) (Options, error) {
 	})
 	if err == nil {
 		o.Idempotency, o.scope, o.routes = idempotency(core), core.Scope, core.Routes
+		o.described, o.writeFlag = core.Described, core.Flags&abi.OptionWrite
 		o.Cost = cmp.Or(o.Cost, int64(min(core.Cost, math.MaxInt64)))
 	}
 	return o, err
@@ -97,7 +100,8 @@ func given(d time.Duration) time.Duration { return cmp.Or(d, -1) }
 
 func (o Options) toCore() abi.Options {
 	return abi.Options{
-		Flags: flagIf(o.Idempotency == Idempotent, abi.OptionIdempotent) |
+		Flags: o.writeFlag |
+			flagIf(o.Idempotency == Idempotent, abi.OptionIdempotent) |
 			flagIf(o.Idempotency == NotIdempotent, abi.OptionNotIdempotent) |
 			flagIf(o.MaxAttempts != 0, abi.OptionMaxAttempts) |
 			flagIf(o.Deadline != 0, abi.OptionDeadline) |
@@ -115,6 +119,7 @@ func (o Options) toCore() abi.Options {
 		Key:              label(o.Key),
 		Scope:            cmp.Or(label(o.Scope), o.scope),
 		Routes:           o.routes,
+		Described:        o.described,
 	}
 }
 

@@ -18,6 +18,7 @@ const (
 	OptionMaxQueue        = 128
 	OptionFollowNone      = 256
 	OptionOneShotBody     = 512
+	OptionWrite           = 1024
 	HopFollow             = 1
 	HopAsGet              = 2
 	HopOtherOrigin        = 4
