@@ -32,53 +32,50 @@ void mock_stop(mock *server) {
     CHECK(waitpid(server->pid, NULL, 0) == server->pid);
 }
 
-static void ask(const mock *server, const char *method, const char *path, const char *body,
-                char *answer, size_t size) {
-    char url[96];
-    snprintf(url, sizeof url, "%s%s", server->base, path);
-    FILE *sink = fmemopen(answer, size, "w");
+long mock_ask(const char *method, const char *url, const char *body, size_t len, char **answer) {
+    char *text;
+    size_t text_len;
+    FILE *sink = open_memstream(&text, &text_len);
     CURL *easy = curl_easy_init();
     curl_easy_setopt(easy, CURLOPT_URL, url);
     curl_easy_setopt(easy, CURLOPT_PROXY, "");
-    curl_easy_setopt(easy, CURLOPT_FAILONERROR, 1L);
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, sink);
     curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, method);
-    if (body) curl_easy_setopt(easy, CURLOPT_POSTFIELDS, body);
-    CHECK(curl_easy_perform(easy) == CURLE_OK);
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE, (long)len);
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, body);
+    long status = 0;
+    CHECK(!curl_easy_perform(easy) && !curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status) && !fclose(sink));
     curl_easy_cleanup(easy);
-    fclose(sink);
+    if (status >= 300) fprintf(stderr, "%s: %s\n", url, text);
+    if (answer) *answer = text;
+    else free(text);
+    return status;
+}
+
+// The answer lasts until the next.
+static char *ask(const mock *server, const char *method, const char *path, const char *body) {
+    static char *answer;
+    free(answer);
+    char url[96];
+    snprintf(url, sizeof url, "%s%s", server->base, path);
+    CHECK(mock_ask(method, url, body, strlen(body), &answer) < 300);
+    return answer;
 }
 
 void mock_script(const mock *server, const char *steps) {
-    char json[1024], answer[256], *end = json;
+    char json[1024], *end = json;
     CHECK(2 * strlen(steps) < sizeof json);
     for (; *steps; steps++) {
         if (*steps == '`') *end++ = '\\';
         *end++ = *steps == '`' || *steps == '\'' ? '"' : *steps;
     }
     *end = '\0';
-    ask(server, "PUT", "/script/test", json, answer, sizeof answer);
+    ask(server, "PUT", "/script/test", json);
 }
 
-int mock_count(const mock *server) {
-    char answer[32];
-    ask(server, "GET", "/count/test", NULL, answer, sizeof answer);
-    return atoi(answer);
-}
+int mock_count(const mock *server) { return atoi(ask(server, "GET", "/count/test", "")); }
 
-const char *mock_arrivals(const mock *server) {
-    static char answer[65536];
-    ask(server, "GET", "/arrivals/test", NULL, answer, sizeof answer);
-    return answer;
-}
+const char *mock_arrivals(const mock *server) { return ask(server, "GET", "/arrivals/test", ""); }
 
-const char *mock_nginx(const mock *server) {
-    static char answer[256];
-    ask(server, "POST", "/nginx", "", answer, sizeof answer);
-    return strtok(answer, "\n");
-}
-
-void mock_models(const mock *server) {
-    char answer[256];
-    ask(server, "PUT", "/models", "{}", answer, sizeof answer);
-}
+const char *mock_nginx(const mock *server) { return strtok(ask(server, "POST", "/nginx", ""), "\n"); }

@@ -28,7 +28,6 @@ typedef struct {
 } plan;
 
 typedef struct {
-    CURL *bare;
     redial_retrier *retrier;
     redial_curl *client;
     redial_curl_multi *multi;
@@ -58,28 +57,6 @@ static mock server;
 static uint64_t now_ns(void) { return redial_clock_now().monotonic_ns; }
 
 static void open_text(text *t) { CHECK((t->stream = open_memstream(&t->data, &t->len))); }
-
-// A GET, or with a body a POST. The answer is yours to free.
-static char *ask(CURL *bare, const char *url, const char *body, size_t len, long *status) {
-    text answer;
-    open_text(&answer);
-    curl_easy_reset(bare);
-    curl_easy_setopt(bare, CURLOPT_URL, url);
-    curl_easy_setopt(bare, CURLOPT_PROXY, "");
-    curl_easy_setopt(bare, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(bare, CURLOPT_WRITEDATA, answer.stream);
-    if (body) {
-        curl_easy_setopt(bare, CURLOPT_POSTFIELDSIZE, (long)len);
-        curl_easy_setopt(bare, CURLOPT_POSTFIELDS, body);
-    }
-    CHECK(curl_easy_perform(bare) == CURLE_OK && fclose(answer.stream) == 0);
-    long code;
-    curl_easy_getinfo(bare, CURLINFO_RESPONSE_CODE, &code);
-    if (status) *status = code;
-    if (!status && code != 200) fprintf(stderr, "%s: %s\n", url, answer.data);
-    CHECK(status || code == 200);
-    return answer.data;
-}
 
 static size_t read_stream(char *bytes, size_t size, size_t count, void *data) {
     copy *c = data;
@@ -146,7 +123,7 @@ static void run_multi(player *p, copy *copies) {
 
 static void *cancel_when_told(void *data) {
     player *p = data;
-    free(ask(p->bare, p->plan.cancel_when, NULL, 0, NULL));
+    CHECK(mock_ask("GET", p->plan.cancel_when, "", 0, NULL) < 300);
     p->is_cancelled = true;
     if (p->multi) curl_multi_wakeup(redial_curl_multi_handle(p->multi));
     if (p->client) redial_curl_cancel(p->client);
@@ -172,7 +149,7 @@ static void report(player *p, copy *c) {
     }
     if (response->body.len) fwrite(response->body.data, 1, response->body.len, c->written.stream);
     CHECK(fclose(url.stream) == 0 && fclose(c->written.stream) == 0);
-    free(ask(p->bare, url.data, c->written.data, c->written.len, NULL));
+    CHECK(mock_ask("POST", url.data, c->written.data, c->written.len, NULL) < 300);
     free(url.data);
     free(c->written.data);
     redial_curl_response_free(&c->response);
@@ -266,21 +243,16 @@ static void obey(player *p, const char *word, const char *value) {
 
 static bool play(const char *name) {
     const plan blank = {.copies = 1, .at_once = 1};
-    player p = {.bare = curl_easy_init(), .plan = blank};
-    char url[256], *rest;
+    player p = {.plan = blank};
+    char url[256], *orders, *rest;
     snprintf(url, sizeof url, "%s/wire/%s/%s", server.base, driver, name);
-    char *orders = ask(p.bare, url, "", 0, NULL);
+    CHECK(mock_ask("POST", url, "", 0, &orders) == 200);
     long status = 0;
     for (char *word = strtok_r(orders, "\n", &rest); word; word = strtok_r(NULL, "\n", &rest)) {
         char *value = word + strcspn(word, " ");
         if (*value) *value++ = '\0';
-        if (EQUAL(word, "verdict")) {
-            char *verdict = ask(p.bare, value, NULL, 0, &status);
-            if (status != 200) fprintf(stderr, "FAILED %s under %s: %s\n", name, driver, verdict);
-            free(verdict);
-            continue;
-        }
-        obey(&p, word, value);
+        if (EQUAL(word, "verdict")) status = mock_ask("GET", value, "", 0, NULL);
+        else obey(&p, word, value);
         if (p.plan.report_url) {
             send_calls(&p);
             p.plan = blank;
@@ -291,7 +263,6 @@ static bool play(const char *name) {
     redial_curl_multi_free(p.multi);
     redial_retrier_free(p.retrier);
     curl_slist_free_all(p.client_headers);
-    curl_easy_cleanup(p.bare);
     return status == 200;
 }
 
@@ -312,10 +283,9 @@ int main(int argc, char **argv) {
     unsigned version = curl_version_info(CURLVERSION_NOW)->version_num;
     const char *age = version < 0x080000 ? "-7" : version < 0x081300 ? "-old" : "";
     snprintf(driver, sizeof driver, "curl%s%s", age, is_multi ? "-multi" : "");
-    char url[128];
+    char url[128], *list;
     snprintf(url, sizeof url, "%s/wire/%s", server.base, driver);
-    CURL *bare = curl_easy_init();
-    char *list = ask(bare, url, NULL, 0, NULL);
+    CHECK(mock_ask("GET", url, "", 0, &list) == 200);
     for (char *name = strtok(list, "\n"); name; name = strtok(NULL, "\n")) {
         CHECK(count < sizeof names / sizeof *names);
         if (argc == 3 || strstr(name, argv[3]) == name) names[count++] = name;
@@ -328,7 +298,6 @@ int main(int argc, char **argv) {
     printf("ok %s plays %zu wire cases with %s\n", driver, count, curl_version_info(CURLVERSION_NOW)->version);
 
     free(list);
-    curl_easy_cleanup(bare);
     mock_stop(&server);
     curl_global_cleanup();
 }

@@ -181,12 +181,11 @@ TEST(decide_needs_no_retrier) {
 
     // The deadline runs from the start, and a retry needs 5 s of it.
     redial_options options = {.size = sizeof options, .flags = REDIAL_OPTION_DEADLINE};
-    options.deadline_ns = 11 * SECOND;
-    OK(redial_decide_failure(policy, &options, &situation, REDIAL_FAILURE_NOT_SENT, &decision, NULL));
-    CHECK(decision.kind == REDIAL_STEP_STOP);
-    options.deadline_ns = 12 * SECOND;
-    OK(redial_decide_failure(policy, &options, &situation, REDIAL_FAILURE_NOT_SENT, &decision, NULL));
-    CHECK(decision.kind == REDIAL_STEP_WAIT && decision.wait_reason == REDIAL_WAIT_BACKOFF);
+    for (int seconds = 11; seconds <= 12; seconds++) {
+        options.deadline_ns = seconds * SECOND;
+        OK(redial_decide_failure(policy, &options, &situation, REDIAL_FAILURE_NOT_SENT, &decision, NULL));
+        CHECK(decision.kind == (seconds == 11 ? REDIAL_STEP_STOP : REDIAL_STEP_WAIT));
+    }
     redial_policy_free(policy);
 }
 

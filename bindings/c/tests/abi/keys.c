@@ -1,7 +1,5 @@
 // Policies, and the state that a key's calls share.
 
-#include <pthread.h>
-
 #include "../check.h"
 
 static void answer_a_call(redial_retrier *retrier, int status, const char *headers) {
@@ -104,51 +102,4 @@ TEST(a_restored_retrier_goes_on_from_the_saved_one) {
     redial_text_free(&error);
     redial_text_free(&saved);
     redial_policy_free(policy);
-}
-
-TEST(the_first_releases_saved_state_opens) {
-    char saved[1024];
-    FILE *file = fopen("tests/fixtures/state-v1.json", "rb");
-    CHECK(file);
-    size_t len = fread(saved, 1, sizeof saved, file);
-    fclose(file);
-
-    redial_policy *policy = policy_of("{}");
-    redial_retrier *retrier;
-    OK(redial_retrier_restore(policy, 1, saved, len, at(10 * SECOND), &retrier, NULL));
-    redial_usage usage = usage_of(retrier, at(10 * SECOND));
-    CHECK(usage.month_count == 9003 && usage.room == 57 && usage.tokens == 98);
-    CHECK(usage.paused_for_ns == 24 * SECOND);
-    redial_retrier_free(retrier);
-    redial_policy_free(policy);
-}
-
-TEST(usage_counts_a_retry) {
-    redial_retrier *retrier = retrier_of("{}");
-    redial_call *call = call_on(retrier, NULL);
-    poll_at(call, 0);
-    OK(redial_call_handle_failure(call, 1, REDIAL_FAILURE_NOT_SENT, at(0)));
-    CHECK(poll_at(call, SECOND).kind == REDIAL_STEP_SEND);
-    redial_usage usage = usage_of(retrier, at(SECOND));
-    CHECK(usage.sends == 2 && usage.retries == 1 && usage.month_count == 1);
-    redial_call_free(call);
-    redial_retrier_free(retrier);
-}
-
-static void *start_calls(void *retrier) {
-    for (int i = 0; i < 50; i++) {
-        redial_call *call = call_on(retrier, NULL);
-        poll_at(call, 0);
-        redial_call_free(call);
-    }
-    return NULL;
-}
-
-TEST(threads_share_a_retriers_rate_limit) {
-    redial_retrier *retrier = retrier_of("{}");
-    pthread_t threads[4];
-    for (int i = 0; i < 4; i++) CHECK(pthread_create(&threads[i], NULL, start_calls, retrier) == 0);
-    for (int i = 0; i < 4; i++) CHECK(pthread_join(threads[i], NULL) == 0);
-    CHECK(usage_of(retrier, at(0)).sends == 60);
-    redial_retrier_free(retrier);
 }

@@ -279,6 +279,20 @@ BLOCKING_TEST(an_earlier_refusal_over_http3_resends_no_post) {
     CHECK(stops_as(REDIAL_STOP_OUTCOME_UNKNOWN) && mock_count(&server) == 2);
 }
 
+BLOCKING_TEST(the_policy_reads_the_requests_body) {
+    use_policy(POLICY(", \"cost\": {\"at_least\": \"/n\"}, \"rate_limit\": {\"cost\": 9, \"per_ms\": 1000}"));
+    request.body_len = strlen(request.body = "{\"n\": 5}");
+    mock_script(&server, "[{}]");
+    CHECK(perform() && response.has_charge);
+}
+
+BLOCKING_TEST(a_call_may_refuse_to_queue) {
+    use_policy(POLICY(", \"rate_limit\": {\"requests\": 1, \"per_ms\": 60000}"));
+    request.options.flags = REDIAL_OPTION_MAX_QUEUE;
+    mock_script(&server, "[{}]");
+    CHECK(perform() && stops_as(REDIAL_STOP_WAIT_TOO_LONG) && response.stop->held_by == REDIAL_WAIT_RATE_LIMIT);
+}
+
 BLOCKING_TEST(a_cancelled_client_sends_nothing_more) {
     mock_script(&server, "[{}]");
     redial_curl_cancel(client);

@@ -160,15 +160,9 @@ MULTI_TEST(libcurls_queue_is_no_part_of_the_connect_timeout) {
     CHECK(is_done(slow) && is_done(queued) && mock_count(&server) == 2);
 }
 
-MULTI_TEST(an_estimated_cost_can_be_corrected) {
-    set_up("{\"extends\": \"openai\", \"max_wait_ms\": 72000000, "
-           "\"rate_limit\": {\"cost\": 1000, \"per_ms\": 3600000}}", "[{}]");
-    mock_models(&server);
-    char url[96];
-    snprintf(url, sizeof url, "%s/v1/chat/completions", server.base);
-    char body[3100];
-    int len = snprintf(body, sizeof body, "{\"model\": \"m\", \"messages\": [{\"content\": \"%03000d\"}]}", 0);
-    redial_curl_request request = {.url = url, .body = body, .body_len = (size_t)len};
+MULTI_TEST(a_corrected_cost_wakes_the_next_call) {
+    set_up(POLICY(", \"rate_limit\": {\"cost\": 1000, \"per_ms\": 3600000}"), "[{}]");
+    redial_curl_request request = {.options = {.flags = REDIAL_OPTION_COST, .cost = 600}};
     outcome *first = start(request), *second = start(request);
     while (!first->place) turn();
     CHECK(is_done(first) && first->response.has_charge && usage().sends == 1);

@@ -50,14 +50,6 @@ public struct CallOptions: Sendable, Equatable {
         (self.key, self.scope) = (key.map { Label($0) }, scope.map { Label($0) })
     }
 
-    /// Fills in a nil ``idempotent`` from a request's method and idempotency key.
-    public func forRequest(method: String, headers: Headers = [:]) -> CallOptions {
-        var (raw, options) = (raw, self)
-        require(redial_options_for_request(&raw, method, method.utf8.count, headers.lines, headers.lines.count))
-        options.idempotent = raw.flags & UInt32(REDIAL_OPTION_IDEMPOTENT) != 0
-        return options
-    }
-
     /// Fills in all that `policy` reads from a request: idempotence, scope, cost and which rules fit. It leaves
     /// what is set, and keeps none of the text. A ``Driver`` does this itself.
     public func describing(

@@ -73,12 +73,10 @@ final class CoreTests: XCTestCase {
         XCTAssertEqual(once.poll(now: noon).stop?.reason, .attemptsExhausted)
     }
 
-    func testARequestSaysWhetherItIsIdempotent() {
-        XCTAssertEqual(CallOptions().forRequest(method: "GET").idempotent, true)
-        XCTAssertEqual(CallOptions().forRequest(method: "POST").idempotent, false)
-        XCTAssertEqual(CallOptions().forRequest(method: "POST", headers: ["idempotency-key": "k"]).idempotent, true)
-        XCTAssertEqual(CallOptions().forRequest(method: "POST", headers: ["a": "\r\nIdempotency-Key: k"]).idempotent, false)
-        XCTAssertEqual(CallOptions(idempotent: false).forRequest(method: "GET").idempotent, false)
+    func testALineBreakInAValueAddsNoHeader() {
+        let both: [Headers] = [["idempotency-key": "k"], ["a": "\r\nIdempotency-Key: k"]]
+        let described = both.map { CallOptions().describing(method: "POST", url: "/", headers: $0, under: .http) }
+        XCTAssertEqual(described.map(\.idempotent), [true, false])
     }
 
     func testDecideNeedsNoState() throws {

@@ -63,8 +63,8 @@ final class QueueTests: DriverCase {
         try use(hourly)
         let request = try await post(mock.script([:]))
         _ = try await driver.data(for: request)
-        let stop = try await stopped(request, CallOptions(deadline: .seconds(60))).stop
-        XCTAssertEqual(stop.reason, .deadline)
+        let stop = try await stopped(request, CallOptions(maxQueue: .zero)).stop
+        XCTAssertEqual(stop.reason, .waitTooLong)
         XCTAssertEqual(stop.heldBy, .rateLimit)
     }
 

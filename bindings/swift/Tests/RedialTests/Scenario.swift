@@ -123,12 +123,7 @@ private struct Schedule {
             polls[index] = time
         }
         let entry = (time, turn, starts[index], index)
-        var (low, high) = (0, entries.count)
-        while low < high {
-            let middle = (low + high) / 2
-            if entries[middle] < entry { high = middle } else { low = middle + 1 }
-        }
-        entries.insert(entry, at: low)
+        entries.insert(entry, at: entries.lastIndex { $0 >= entry }.map { $0 + 1 } ?? 0)
     }
 
     mutating func next() -> (Duration, Turn, Int)? {
