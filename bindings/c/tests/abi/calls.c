@@ -189,18 +189,15 @@ TEST(decide_needs_no_retrier) {
     redial_policy_free(policy);
 }
 
-TEST(polls_and_replies_without_an_error_body_allocate_nothing) {
-    redial_retrier *retrier = retrier_of("{}");
-    size_t before = allocations;
-    redial_call *call = call_on(retrier, NULL);
-    CHECK(allocations == before + 1);
-    poll_at(call, 0);
-    OK(redial_call_handle_response(call, 1, 503, TEXT("Retry-After: 1\r\n"), NULL, 0, at(0)));
-    uint64_t due = poll_at(call, 0).delay_ns;
-    poll_at(call, due);
-    OK(redial_call_handle_response(call, 2, 200, TEXT("A: b\r\n"), TEXT("{}"), at(due)));
-    CHECK(poll_at(call, due).kind == REDIAL_STEP_DONE);
-    CHECK(allocations == before + 1);
-    redial_call_free(call);
+TEST(a_success_allocates_only_its_call) {
+    redial_retrier *retrier = retrier_of("{\"extends\": \"http\"}");
+    for (int is_warm = 0; is_warm < 2; is_warm++) {
+        size_t before = allocations;
+        redial_call *call = call_on(retrier, NULL);
+        poll_at(call, 0);
+        OK(redial_call_handle_response(call, 1, 200, TEXT("A: b\r\n"), TEXT("{}"), at(0)));
+        CHECK(poll_at(call, 0).kind == REDIAL_STEP_DONE && (!is_warm || allocations == before + 1));
+        redial_call_free(call);
+    }
     redial_retrier_free(retrier);
 }

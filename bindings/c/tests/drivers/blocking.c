@@ -280,8 +280,8 @@ BLOCKING_TEST(an_earlier_refusal_over_http3_resends_no_post) {
 }
 
 BLOCKING_TEST(the_policy_reads_the_requests_body) {
-    use_policy(POLICY(", \"cost\": {\"at_least\": \"/n\"}, \"rate_limit\": {\"cost\": 9, \"per_ms\": 1000}"));
-    request.body_len = strlen(request.body = "{\"n\": 5}");
+    use_policy(POLICY(", \"cost\": {\"chars_per_unit\": 1}, \"rate_limit\": {\"cost\": 9, \"per_ms\": 1000}"));
+    request.body_len = strlen(request.body = "{\"a\": \"text\"}");
     mock_script(&server, "[{}]");
     CHECK(perform() && response.has_charge);
 }

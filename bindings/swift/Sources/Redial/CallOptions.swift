@@ -26,8 +26,17 @@ public struct CallOptions: Sendable, Equatable {
     public var key: Label?
     /// The calls that one refusal holds together. With nil, the policy goes by the request.
     public var scope: Label?
-    /// Which of the policy's tests of method and path the request fits.
-    private var routes: UInt64 = 0
+    private var described = Described(raw: redial_options())
+
+    /// What else the policy has read from the request, which only the core understands.
+    private struct Described: Equatable {
+        let raw: redial_options
+
+        var flags: Int32 { Int32(raw.flags) & REDIAL_OPTION_WRITE }
+        private var bytes: [UInt8] { withUnsafeBytes(of: (raw.routes, raw.described)) { Array($0) } }
+
+        static func == (left: Self, right: Self) -> Bool { left.flags == right.flags && left.bytes == right.bytes }
+    }
 
     /// The hash of a key's or a scope's name. The name is not kept, so it may be a credential.
     public struct Label: Sendable, Hashable, ExpressibleByStringLiteral {
@@ -66,12 +75,12 @@ public struct CallOptions: Sendable, Equatable {
         options.idempotent = raw.flags & UInt32(REDIAL_OPTION_IDEMPOTENT) != 0
         options.cost = raw.flags & UInt32(REDIAL_OPTION_COST) != 0 ? Int(clamping: raw.cost) : nil
         options.scope = raw.scope == 0 ? nil : Label(raw: raw.scope)
-        options.routes = raw.routes
+        options.described = Described(raw: raw)
         return options
     }
 
     var raw: redial_options {
-        var flags: Int32 = 0
+        var flags = described.flags
         if let idempotent { flags |= idempotent ? REDIAL_OPTION_IDEMPOTENT : REDIAL_OPTION_NOT_IDEMPOTENT }
         if maxAttempts != nil { flags |= REDIAL_OPTION_MAX_ATTEMPTS }
         if deadline != nil { flags |= REDIAL_OPTION_DEADLINE }
@@ -81,7 +90,7 @@ public struct CallOptions: Sendable, Equatable {
         if maxQueue != nil { flags |= REDIAL_OPTION_MAX_QUEUE }
         if !followsRedirects { flags |= REDIAL_OPTION_FOLLOW_NONE }
 
-        var raw = redial_options()
+        var raw = described.raw
         raw.size = MemoryLayout.stride(ofValue: raw)
         raw.flags = UInt32(flags)
         raw.max_attempts = UInt32(clamping: maxAttempts ?? 0)
@@ -91,7 +100,7 @@ public struct CallOptions: Sendable, Equatable {
         raw.max_queue_ns = maxQueue?.nanoseconds() ?? 0
         raw.priority = Int32(clamping: priority)
         raw.cost = UInt64(clamping: cost ?? 0)
-        (raw.key, raw.scope, raw.routes) = (key?.raw ?? 0, scope?.raw ?? 0, routes)
+        (raw.key, raw.scope) = (key?.raw ?? 0, scope?.raw ?? 0)
         return raw
     }
 }
