@@ -13,6 +13,7 @@ use crate::base::step::WaitReason;
 use crate::base::stop::{Cause, StopReason};
 use crate::base::time::{MILLISECOND, NEVER, Nanos};
 use crate::decide::Terms;
+use crate::learn::Stamp;
 use crate::limits::{Load, Wait};
 use crate::policy::Settings;
 
@@ -172,7 +173,8 @@ impl Key {
         if ticket.token == Token::Owed {
             self.pay_for_retry(ticket, demand, policy)?;
         }
-        let (timeout, waited) = (terms.timeout(now), ticket.waiting.is_some());
+        let timeout = terms.timeout(now);
+        let stamp = Stamp::new(ticket.waiting.is_some(), ticket.sends > 0);
         self.counts.sends += 1;
         self.counts.retries += u64::from(ticket.sends > 0);
         (ticket.waited, ticket.waiting) = (ticket.time_queued(now), None);
@@ -192,7 +194,7 @@ impl Key {
             sent: self.now,
             timeout,
             slot: self.limits.flights.take(demand.into(), slot_ends(now, timeout, policy)),
-            receipt: self.scopes.get(demand.scope).send(demand, waited, timeout, now),
+            receipt: self.scopes.get(demand.scope).send(demand, stamp, timeout, now),
         })
     }
 

@@ -36,21 +36,13 @@ impl Record {
         self.evidence.accept(number, sent);
         self.accepted = Some(*path);
     }
-
-    pub(super) fn refuse(&mut self, number: u64, refusal: &Refusal, now: Tick) {
-        // The record may be younger than the send.
-        if number <= self.meter.sends {
-            self.meter.refuse();
-            self.evidence.refuse(number, refusal, now);
-        }
-    }
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Route {
     pub id: u32,
     pub record: Record,
-    credit: u8,
+    pub credit: u8,
     /// Whether any of its replies has advertised a limit, once it has had one.
     pub advertises: Option<bool>,
 }
@@ -68,8 +60,10 @@ impl Route {
         }
     }
 
-    pub(super) fn take_credit(&mut self, all: bool) {
-        self.credit = if all { 0 } else { self.credit.saturating_sub(PENALTY) };
+    pub(super) fn refuse(&mut self, number: u64, refusal: &Refusal, now: Tick) {
+        self.credit = self.credit.saturating_sub(PENALTY);
+        // The record may be younger than the send.
+        self.record.evidence.refuse(number.min(self.record.meter.sends), refusal, now);
     }
 }
 

@@ -105,12 +105,12 @@ impl Scope {
     pub(super) fn send(
         &mut self,
         demand: &Demand,
-        waited: bool,
+        mut stamp: Stamp,
         timeout: Nanos,
         now: Tick,
     ) -> Receipt {
         let (applying, path) = (self.applying(&demand.path), &demand.path);
-        let mut stamp = Stamp::new(self.record.in_flight, waited);
+        stamp.others = self.record.in_flight;
         if let Some(index) = applying.hold {
             stamp.others = self.in_flight_under(&self.holds[index]);
             self.holds[index].send(&mut stamp, timeout, now);

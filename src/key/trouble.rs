@@ -13,7 +13,7 @@ use crate::reply::advertised::{Advertised, Unit};
 /// The most holds in a scope, and the most sets of advertised limits. Further routes go without.
 const MOST: usize = 32;
 /// Routes that are refused within this time of each other may have met the same trouble.
-const TOGETHER: Nanos = 10 * SECOND;
+const TOGETHER: Nanos = 120 * SECOND;
 /// So many attempts must be given up on together, to show that a server is swamped.
 const SEVERAL: u32 = 3;
 
@@ -82,28 +82,30 @@ impl Scope {
             self.swamp(send, now);
         }
         let Some(refusal) = send.refusal(policy) else { return };
-        self.record.refuse(receipt.number, &refusal, now);
+        self.record.evidence.refuse(receipt.number, &refusal, now);
         if let Some(route) = self.routes.get_mut(path.route) {
-            route.record.refuse(receipt.number_in_route, &refusal, now);
-            route.take_credit(false);
+            route.refuse(receipt.number_in_route, &refusal, now);
         }
-        let current = self.applying(path).hold.or_else(|| self.widen_hold(path));
-        let is_settled = |&index: &usize| {
-            self.holds[index].coverage.route.is_none() || !self.holds[index].is_new()
-        };
-        let index = current.filter(is_settled).or_else(|| {
-            let coverage = self.trouble(&refusal, send.is_by_route(policy), now);
-            let coverage = coverage.filter(|it| it.route.is_none() || current.is_none());
-            let Some(index) = coverage.and_then(|it| self.add_hold(it, path)) else {
-                return current;
-            };
-            self.holds[index].begin_episode(&refusal, now);
-            Some(index)
-        });
-        let Some(index) = index else { return };
-        let has_worked = self.has_worked(&self.holds[index], &refusal);
-        self.holds[index].has_worked |= has_worked;
-        self.holds[index].refuse(refusal, policy, now);
+        if let Some(index) = self.hold_for(&refusal, send.is_by_route(policy), now) {
+            let has_worked = self.has_worked(&self.holds[index], &refusal);
+            self.holds[index].has_worked |= has_worked;
+            self.holds[index].refuse(refusal, policy, now);
+        }
+        // Last, since a new hold has taken over one of these meters, and has counted the refusal itself.
+        self.record.meter.refuse();
+        self.routes.get_mut(path.route).into_iter().for_each(|route| route.record.meter.refuse());
+    }
+
+    /// The hold that covers a refused call, which may be widened or made for it.
+    fn hold_for(&mut self, refusal: &Refusal, by_route: bool, now: Tick) -> Option<usize> {
+        let current = self.applying(&refusal.path).hold.or_else(|| self.widen_hold(&refusal.path));
+        if current.is_some_and(|index| !self.holds[index].is_tentative(now)) {
+            return current;
+        }
+        let coverage = self.trouble(refusal, by_route, now);
+        let coverage = coverage.filter(|it| it.route.is_none() || current.is_none());
+        let new = coverage.and_then(|coverage| self.add_hold(coverage, &refusal.path, now));
+        new.inspect(|&index| self.holds[index].begin_episode(refusal, now)).or(current)
     }
 
     /// A call that is refused while a gate is shut to its like has met the same trouble.
@@ -123,7 +125,7 @@ impl Scope {
             return is_shown(&self.record).then(Coverage::default);
         }
         let is_held =
-            |id| self.holds.iter().any(|it| it.coverage.route == Some(id) && !it.is_new());
+            |id| self.holds.iter().any(|it| it.coverage.route == Some(id) && !it.is_tentative(now));
         let troubled = self.routes.0.iter().filter(|route| {
             !route.is_well() && now - route.record.evidence.at < TOGETHER && !is_held(route.id)
         });
@@ -137,18 +139,18 @@ impl Scope {
     }
 
     /// Returns its index, unless it can't be added.
-    fn add_hold(&mut self, coverage: Coverage, path: &Path) -> Option<usize> {
-        self.routes.get_mut(path.route).into_iter().for_each(|route| route.take_credit(true));
+    fn add_hold(&mut self, coverage: Coverage, path: &Path, now: Tick) -> Option<usize> {
+        self.routes.get_mut(path.route).into_iter().for_each(|route| route.credit = 0);
         if self.holds.len() >= MOST || self.holds.iter().any(|it| it.coverage == coverage) {
             return None;
         }
         let route = coverage.route.and_then(|id| self.routes.get(id));
-        let Record { meter, evidence, .. } = route.map_or(&self.record, |route| &route.record);
+        let Record { meter, .. } = route.map_or(&self.record, |route| &route.record);
         self.last_id += 1;
-        let hold = Hold::new(self.last_id, coverage, meter.clone(), evidence);
+        let hold = Hold::new(self.last_id, coverage, meter.clone(), now);
         if coverage.route.is_none() {
             // These routes only showed the same trouble a moment sooner.
-            self.holds.retain(|hold| hold.coverage.route.is_none() || !hold.is_new());
+            self.holds.retain(|hold| !hold.is_tentative(now));
         }
         let index = if coverage.route.is_some() { 0 } else { self.holds.len() };
         self.holds.insert(index, hold);
@@ -180,7 +182,7 @@ impl Scope {
             && finished > 0
             && (finished / 2).max(1) <= receipt.stamp.others
             && let Some(index) =
-                self.applying(path).hold.or_else(|| self.add_hold(Coverage::default(), path))
+                self.applying(path).hold.or_else(|| self.add_hold(Coverage::default(), path, now))
         {
             self.holds[index].swamp(finished, took, now);
         }
@@ -188,7 +190,7 @@ impl Scope {
 
     /// Starts from what was learned elsewhere, or earlier.
     pub(crate) fn adopt(&mut self, learned: &Learned, now: Tick) {
-        if let Some(index) = self.add_hold(learned.coverage, &Path::default()) {
+        if let Some(index) = self.add_hold(learned.coverage, &Path::default(), now) {
             self.holds[index].adopt(learned, now);
         }
     }
@@ -284,6 +286,7 @@ impl Settlement<'_> {
             // An outage is not to be prolonged by a hint that no call would wait out.
             hint: hint.map(|hint| if is_refused { hint } else { hint.min(policy.max_wait) }),
             pauses_scope: is_refused && !self.is_by_route(policy),
+            is_spent: is_refused && self.advertised.iter().any(|it| it.remaining == Some(0.0)),
             stated_cap: caps.filter_map(|advert| advert.limit).map(|limit| limit as u32).min(),
         })
     }

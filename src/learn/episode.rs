@@ -38,16 +38,17 @@ impl Limits {
     }
 
     /// After an outage, or a bad spell, which says nothing of any rate.
-    pub(super) fn start_slowly(&mut self, reopened: Mark, trip: Nanos) {
-        self.pace = Some(Pace::slow_start(trip, reopened.at));
+    pub(super) fn start_slowly(&mut self, reopened: Mark, meter: &Meter, trip: Nanos) {
+        let rates = meter.starts().filter_map(|start| start.until(reopened)).map(Sample::rate);
+        self.pace = Some(Pace::slow_start(rates.fold(0.0, f64::max), trip, reopened.at));
         (self.window, self.reopened, self.anchors) = (0, Some(reopened), [Some(reopened), None]);
     }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Episode {
-    before: Limits,
-    first: Refusal,
+    pub before: Limits,
+    pub first: Refusal,
     /// The server surely refused everything until then.
     shut_until: Tick,
     /// The fewest in flight beside a refused send, and the most beside any.
@@ -72,8 +73,10 @@ impl Episode {
         self.stated_cap.is_some()
     }
 
-    pub(super) fn window(&self) -> Nanos {
-        self.before.window
+    /// A server that has been slow to reopen before is not probed any faster now.
+    pub(super) fn least_spacing(&self, probes: u32) -> Nanos {
+        let gap = self.before.pace.filter(|_| self.first.send.waited).map_or(0, |pace| pace.gap());
+        ((self.before.window / 16) << probes.min(2)).max(gap >> probes.min(1))
     }
 
     /// The limits to keep to, if a probe that is sent at `reopened` is accepted.
@@ -101,7 +104,7 @@ impl Episode {
         if is_cap_alone {
             after.pace.iter_mut().for_each(Pace::loosen);
         } else if length > LONGEST_WINDOW && !is_foretold && !is_repeated {
-            after.start_slowly(reopened, trip);
+            after.start_slowly(reopened, meter, trip);
         } else {
             let shut = (self.shut_until - self.first.sent).min(length);
             // A bucket is shut only for the time of one send.

@@ -13,7 +13,9 @@ const MARGIN: i32 = 7;
 /// A hint of seconds is the server's own word that it is shut.
 const MARGIN_WITH_HINT: i32 = 5;
 /// Where a refusal pauses the scope, few others can follow it.
-const MARGIN_WITH_PAUSE: i32 = 2;
+const MARGIN_WITH_PAUSE: i32 = 3;
+/// There a hint this long speaks of a window, and two among the latest sends are enough.
+const WINDOW: Nanos = 10 * SECOND;
 /// Earlier refusals show that some come anyway. Each adds one to the margin, up to this.
 const MOST_MARGIN: i32 = 20;
 /// How many sends count as the latest. As many before them count as earlier.
@@ -28,6 +30,8 @@ pub(crate) struct Evidence {
     latest: u64,
     /// When the last of them came, and what their paths have in common.
     pub at: Tick,
+    /// When the first came.
+    since: Tick,
     pub pattern: Pattern,
     /// The time in which the last hint said that no send would be accepted.
     hint: Range<Tick>,
@@ -40,7 +44,7 @@ pub(crate) struct Evidence {
 impl Evidence {
     pub(crate) fn refuse(&mut self, number: u64, refusal: &Refusal, now: Tick) {
         if now.saturating_sub(self.at.max(self.hint.end)) > QUIET {
-            *self = Self { accepted: self.accepted, ..Self::default() };
+            *self = Self { accepted: self.accepted, since: now, ..Self::default() };
         }
         let shift = number.saturating_sub(self.latest);
         let pattern = Pattern::exactly(&refusal.path);
@@ -61,12 +65,16 @@ impl Evidence {
 
     /// Whether it calls for a hold, now that `refusal` has been added.
     pub(crate) fn is_enough(&self, refusal: &Refusal) -> bool {
+        let is_window = refusal.pauses_scope && refusal.surely_shut() >= WINDOW;
+        if refusal.is_spent || is_window && !self.has_local_hints {
+            return (self.refused as u64).count_ones() >= 2;
+        }
         let margin = match refusal.surely_shut() > 0 && !self.has_local_hints {
             true if refusal.pauses_scope => MARGIN_WITH_PAUSE,
             true => MARGIN_WITH_HINT,
             false => MARGIN,
         };
-        let margin = (margin + self.noise()).min(MOST_MARGIN);
+        let margin = (margin + self.noise(refusal)).min(MOST_MARGIN);
         // A limit lets some sends through, and an outage none.
         let sends = match refusal.outcome {
             Outcome::Refused | Outcome::Overloaded => LATEST,
@@ -80,13 +88,12 @@ impl Evidence {
             })
     }
 
-    /// Whether refusals came among successes well before the latest ones.
-    pub(super) fn shows_noise(&self) -> bool {
-        self.has_local_hints || self.noise() >= 4
-    }
-
     /// How many of the earlier sends were refused just after one that was not.
-    fn noise(&self) -> i32 {
+    fn noise(&self, refusal: &Refusal) -> i32 {
+        // The refusals of one wave come back in any order, and leave gaps that are no successes.
+        if refusal.sent < self.since + SECOND + (self.at - refusal.sent) {
+            return 0;
+        }
         let earlier = (self.refused >> LATEST) as u64;
         (earlier & !(earlier >> 1)).count_ones() as i32
     }

@@ -73,25 +73,27 @@ impl Gate {
         self.state = State::Probing { until: now.saturating_add(time) };
     }
 
-    /// Keeps it shut after a refusal, or gives up. The server has been shut for a `window` before,
-    /// and `has_worked` if it has ever accepted a call like this one.
+    /// Keeps it shut after a refusal, or gives up. Probes are at least `least` apart, and the
+    /// server `has_worked` if it has ever accepted a call like this one.
     pub(super) fn refuse(
         &mut self,
         refusal: &Refusal,
-        window: Nanos,
+        least: Nanos,
         has_worked: bool,
         policy: &Settings,
         now: Tick,
     ) {
         let is_probe = self.probes > 0 && refusal.send.number == self.probe;
-        self.gives_up = self.since.saturating_add(patience(refusal, has_worked, policy));
-        if is_probe && now >= self.gives_up {
+        let patience_ends = self.since.saturating_add(patience(refusal, has_worked, policy));
+        if is_probe && now >= patience_ends {
             self.state = State::GivenUp;
             return;
         }
         let hint = refusal.hint.filter(|&hint| hint <= policy.max_wait).unwrap_or(0);
-        let spacing = self.spacing(window, hint > 0, policy, now);
-        let next = now.saturating_add(spacing).min(self.gives_up).max(now + hint);
+        let spacing = self.spacing(least, hint > 0, policy, now);
+        let next = now.saturating_add(spacing).min(patience_ends).max(now + hint);
+        // The probe that follows a hint has time to be answered.
+        self.gives_up = patience_ends.max(if hint > 0 { next + spacing } else { 0 });
         self.state = match self.state {
             State::Shut { until } => State::Shut { until: until.max(next) },
             State::Probing { .. } if !is_probe => self.state,
@@ -107,15 +109,13 @@ impl Gate {
     }
 
     /// The time between probes grows with the time for which the server has been shut, now or before.
-    fn spacing(&self, window: Nanos, has_hint: bool, policy: &Settings, now: Tick) -> Nanos {
+    fn spacing(&self, least: Nanos, has_hint: bool, policy: &Settings, now: Tick) -> Nanos {
         let (backoff, shut) = (policy.backoff, now - self.since);
-        let least = |retry| backoff.least(backoff.before_retry(retry)).max(SECOND / 10);
+        let before_retry = |retry| backoff.least(backoff.before_retry(retry)).max(SECOND / 10);
         match self.is_outage {
-            true => (shut / 4).min(backoff.max).max(least(1)),
-            false if has_hint => (shut / 8).max(least(self.probes + 1)),
-            false => {
-                (shut / 8).max(least(self.probes + 1)).max((window / 16) << self.probes.min(2))
-            }
+            true => (shut / 4).min(backoff.max).max(before_retry(1)),
+            false if has_hint => (shut / 8).max(before_retry(self.probes + 1)),
+            false => (shut / 3).max(before_retry(self.probes + 1)).max(least),
         }
     }
 }
@@ -127,9 +127,11 @@ fn patience(refusal: &Refusal, has_worked: bool, policy: &Settings) -> Nanos {
         Outcome::Refused => policy.max_wait,
         _ => policy.outage.map_or(0, |outage| outage.hold),
     };
-    if has_worked || policy.patient && refusal.is_response {
-        return longest;
+    let sum =
+        |wait: &dyn Fn(u32) -> Nanos| (1..policy.max_attempts.min(9)).map(wait).sum::<Nanos>();
+    let hints = sum(&|_| refusal.hint.unwrap_or(0).min(policy.max_wait)).min(policy.max_wait);
+    match has_worked || policy.patient && refusal.is_response {
+        true => longest.max(hints),
+        false => sum(&|retry| policy.backoff.before_retry(retry)).min(longest).max(hints),
     }
-    let wait = |retry| policy.backoff.before_retry(retry).max(refusal.hint.unwrap_or(0));
-    (1..policy.max_attempts.min(32)).map(wait).fold(0, Nanos::saturating_add).min(longest)
 }

@@ -3,9 +3,10 @@
 use super::cap::Cap;
 use super::episode::{Episode, Limits};
 use super::evidence::Evidence;
+use super::fall::Fall;
 use super::gate::{Gate, State};
 use super::meter::Meter;
-use super::pace::Pace;
+use super::pace::{Basis, Pace};
 use super::{Coverage, Learned, Refusal, Stamp};
 use crate::base::step::WaitReason;
 use crate::base::stop::Cause;
@@ -16,8 +17,6 @@ use crate::policy::Settings;
 
 /// New limits may still be too high, until so many sends have passed under them.
 const PROOF: u64 = 5;
-/// After so many refusals, each at a lower pace than the last, slowing down is seen to be no help.
-const FUTILE: u32 = 3;
 /// A hold that has proved nothing is dropped once it has held no call for this long.
 const LINGER: Nanos = 10 * SECOND;
 /// Room in an advertised limit overrules a pace that has not been refused for this long.
@@ -27,23 +26,27 @@ const OVERRULE: Nanos = 30 * SECOND;
 pub(crate) struct Hold {
     pub id: u32,
     pub coverage: Coverage,
+    made: Tick,
     /// The server has accepted a call that it covers.
     pub has_worked: bool,
     gate: Gate,
     /// A hint that is too long to wait out.
     long_hint: Pause,
     limits: Limits,
-    /// The latest episode, and what its replies were.
-    episode: Option<(Episode, Outcome)>,
+    /// The latest episode.
+    episode: Option<Episode>,
     meter: Meter,
     /// Of the sends since the gate last opened.
     evidence: Evidence,
     /// The most in flight since then.
     peak: u32,
-    /// The paces at which the first and the lowest of some falling episodes began, and their number.
-    fall: (f64, f64, u32),
+    fall: Fall,
     /// Some refusals come whatever the pace, so one alone shuts no gate.
     is_noisy: bool,
+    /// It has accepted a retry, so what it fails is not the fault of the calls.
+    takes_retries: bool,
+    /// And it has failed again after that, so its 503s are a limit's refusals.
+    sheds_load: bool,
     /// How long a refusal takes to come back, at most.
     trip: Nanos,
     /// When it last met a refusal, or held a call.
@@ -51,8 +54,8 @@ pub(crate) struct Hold {
 }
 
 impl Hold {
-    /// `meter` has counted the sends so far, of which `evidence` has those that were refused.
-    pub(crate) fn new(id: u32, coverage: Coverage, meter: Meter, evidence: &Evidence) -> Self {
+    /// `meter` has counted the sends so far.
+    pub(crate) fn new(id: u32, coverage: Coverage, meter: Meter, now: Tick) -> Self {
         Self {
             id,
             coverage,
@@ -64,10 +67,13 @@ impl Hold {
             meter,
             evidence: Evidence::default(),
             peak: u32::MAX,
-            fall: (0.0, 0.0, 0),
-            is_noisy: evidence.shows_noise(),
+            fall: Fall::default(),
+            is_noisy: false,
+            takes_retries: false,
+            sheds_load: false,
             trip: 0,
-            used: evidence.at,
+            made: now,
+            used: now,
         }
     }
 
@@ -78,7 +84,8 @@ impl Hold {
     }
 
     pub(crate) fn learned(&self) -> Option<Learned> {
-        let rate = self.limits.pace.filter(|pace| !pace.is_slow_start()).map(|pace| pace.rate);
+        let rate =
+            self.limits.pace.filter(|pace| pace.basis != Basis::SlowStart).map(|pace| pace.rate);
         let (cap, coverage, at) = (self.cap(), self.coverage, self.used);
         (rate.is_some() || cap.is_some()).then_some(Learned { coverage, rate, cap, at })
     }
@@ -91,13 +98,13 @@ impl Hold {
         self.gate.state == State::GivenUp
     }
 
-    pub(crate) fn is_shut(&self) -> bool {
-        self.gate.is_shut()
+    /// Whether it is of one route, and so new or so little used that others may yet show the same trouble.
+    pub(crate) fn is_tentative(&self, now: Tick) -> bool {
+        self.coverage.route.is_some() && (now - self.made < LINGER || self.meter.sends <= 2 * PROOF)
     }
 
-    /// Whether the gate has never opened.
-    pub(crate) fn is_new(&self) -> bool {
-        self.is_shut() && self.gate.probe == 0
+    pub(crate) fn is_shut(&self) -> bool {
+        self.gate.is_shut()
     }
 
     pub(crate) fn outage_for(&self, now: Tick) -> Option<Nanos> {
@@ -107,7 +114,8 @@ impl Hold {
     /// Brings it up to the present. False if the trouble has passed, so that it can be dropped.
     pub(crate) fn advance(&mut self, policy: &Settings, now: Tick) -> bool {
         self.gate.advance(now);
-        let is_proven = self.limits.pace.is_some_and(|pace| pace.is_proven() && !self.is_noisy);
+        let is_proven =
+            self.limits.pace.is_some_and(|pace| pace.basis == Basis::Proven && !self.is_noisy);
         let forget = policy.learn.map_or(60 * LINGER, |learn| learn.forget);
         let (since, memory) = match self.gate.state {
             State::Shut { until } | State::Probing { until } => (until, forget),
@@ -137,7 +145,7 @@ impl Hold {
         }
         // The gate alone spaces the probes.
         if let Some(pace) = self.limits.pace.filter(|_| !self.is_shut() || sends > 1) {
-            let is_recovering = self.gate.is_outage && pace.is_slow_start();
+            let is_recovering = self.gate.is_outage && pace.basis == Basis::SlowStart;
             let reason = if is_recovering { WaitReason::Outage } else { WaitReason::Learned };
             wait = Wait::both(wait, Wait::about(pace.wait(sends, now), reason));
         }
@@ -164,24 +172,11 @@ impl Hold {
 
     /// Takes a send that [`wait`](Self::wait) has allowed, and completes its stamp.
     pub(crate) fn send(&mut self, stamp: &mut Stamp, timeout: Nanos, now: Tick) {
-        let mark = self.meter.mark(now);
-        let is_stated = self.episode.is_some_and(|(episode, _)| episode.names_cap());
-        if !stamp.waited && !is_stated && self.gate.is_deserted(now) {
-            self.gate.state = State::Open;
-        }
         self.long_hint.send(now);
-        if let (State::Shut { .. }, Some((episode, _))) = (self.gate.state, &self.episode) {
-            let time = if self.gate.is_outage { timeout } else { self.trip + self.trip / 4 };
-            if !self.gate.is_outage {
-                self.limits = episode.limits_after(mark, &self.meter, self.trip);
-                self.limits.pace.iter_mut().filter(|_| self.is_noisy).for_each(Pace::loosen);
-            }
-            // A probe starts no burst.
-            self.meter.last_send = now;
-            self.gate.send_probe(self.meter.sends + 1, time, now);
-            (self.evidence, self.peak, self.used) = (Evidence::default(), 0, now);
+        if let (State::Shut { .. }, Some(episode)) = (self.gate.state, self.episode) {
+            self.send_probe(&episode, stamp, timeout, now);
         } else if self.limits.window > 0 {
-            self.limits.anchor(mark);
+            self.limits.anchor(self.meter.mark(now));
         }
         let waited = stamp.waited && !self.is_shut();
         if self.limits.pace.as_mut().is_some_and(|pace| pace.take(waited, self.trip, now)) {
@@ -199,14 +194,39 @@ impl Hold {
         self.peak = self.peak.max(stamp.others + 1);
     }
 
+    /// Against refusals, it sets the limits on the supposition that the probe will be accepted.
+    fn send_probe(&mut self, episode: &Episode, stamp: &Stamp, timeout: Nanos, now: Tick) {
+        let mark = self.meter.mark(now);
+        let is_deserted = !stamp.waited && !episode.names_cap() && self.gate.is_deserted(now);
+        let is_limit =
+            episode.first.outcome == Outcome::Refused || self.takes_retries || stamp.is_retry;
+        let time = match (self.gate.is_outage, is_deserted) {
+            (_, true) => 0,
+            (true, _) => timeout,
+            _ => self.trip + self.trip / 4,
+        };
+        self.gate.is_outage &= !is_deserted;
+        match self.gate.is_outage {
+            true => {}
+            _ if is_deserted => self.limits = episode.before,
+            _ if is_limit => self.limits = episode.limits_after(mark, &self.meter, self.trip),
+            _ => self.limits.start_slowly(mark, &self.meter, self.trip),
+        }
+        self.gate.send_probe(self.meter.sends + 1, time, now);
+        // A probe starts no burst.
+        self.meter.last_send = now;
+        (self.evidence, self.peak, self.used) = (Evidence::default(), 0, now);
+    }
+
     /// Takes an accepted send, whose reply may say that an advertised limit `has_room`.
     pub(crate) fn accept(&mut self, send: Stamp, sent: Tick, has_room: bool, now: Tick) {
         let number = self.number_of(send);
         self.has_worked = true;
+        self.takes_retries |= send.is_retry;
         self.evidence.accept(number, sent);
         self.long_hint.succeed(sent);
         self.limits.cap.iter_mut().for_each(|cap| cap.note_success(now - sent));
-        let may_be_limit = matches!(self.episode, Some((_, Outcome::Overloaded)));
+        let may_be_limit = self.episode.is_some_and(|it| it.first.outcome == Outcome::Overloaded);
         match self.gate.state {
             // It takes some calls and fails others, so it is not down: it has a limit.
             State::Shut { .. } if may_be_limit => self.gate.is_outage = false,
@@ -224,11 +244,11 @@ impl Hold {
     }
 
     fn recover(&mut self, now: Tick) {
-        if !self.limits.pace.is_some_and(|pace| pace.is_proven()) {
-            self.limits.start_slowly(self.meter.mark(now), self.trip);
+        if !self.limits.pace.is_some_and(|pace| pace.basis == Basis::Proven) {
+            self.limits.start_slowly(self.meter.mark(now), &self.meter, self.trip);
         }
         (self.gate.state, self.gate.probe) = (State::Open, self.meter.sends);
-        (self.episode, self.evidence, self.used) = (None, Evidence::default(), now);
+        (self.evidence, self.used) = (Evidence::default(), now);
     }
 
     /// Takes the end of a send that brought no news of the server.
@@ -240,22 +260,38 @@ impl Hold {
     pub(crate) fn refuse(&mut self, mut refusal: Refusal, policy: &Settings, now: Tick) {
         let number = self.number_of(refusal.send);
         refusal.send.number = number;
+        let has_failed_before =
+            self.episode.is_some_and(|it| it.first.outcome == Outcome::Overloaded);
+        self.sheds_load |= has_failed_before
+            && self.takes_retries
+            && self.gate.state == State::Open
+            && number > self.gate.probe;
+        if refusal.outcome == Outcome::Overloaded && self.sheds_load {
+            refusal.outcome = Outcome::Refused;
+        }
         self.meter.refuse();
         (self.trip, self.used) = ((now - refusal.sent).max(self.trip - self.trip / 8), now);
         match self.gate.state {
             State::GivenUp => return,
             State::Open if number < self.gate.probe => return,
             // The probe was refused after all, so the episode goes on.
-            State::Open if number == self.gate.probe && self.episode.is_some() => {}
+            State::Open
+                if number == self.gate.probe && self.episode.is_some() && !self.gate.is_outage => {}
             State::Open => match self.is_new_episode(&refusal, now) {
                 true => self.begin_episode(&refusal, now),
                 false => return,
             },
             State::Shut { .. } | State::Probing { .. } => {}
         }
-        let Some((episode, _)) = &mut self.episode else { return };
+        let Some(episode) = &mut self.episode else { return };
         episode.add(&refusal);
-        self.gate.refuse(&refusal, episode.window(), self.has_worked, policy, now);
+        self.gate.refuse(
+            &refusal,
+            episode.least_spacing(self.gate.probes),
+            self.has_worked,
+            policy,
+            now,
+        );
         if let Some(hint) = refusal.hint.filter(|&hint| hint > policy.max_wait)
             && refusal.outcome == Outcome::Refused
         {
@@ -266,41 +302,30 @@ impl Hold {
     /// One refusal is enough where a limit that its like has taught held the send back.
     fn is_new_episode(&mut self, refusal: &Refusal, now: Tick) -> bool {
         self.evidence.refuse(refusal.send.number, refusal, now);
-        let is_like = self.episode.is_none_or(|(_, outcome)| outcome == refusal.outcome);
+        let is_like = self.episode.is_none_or(|it| {
+            it.first.outcome == refusal.outcome && it.first.hint.is_some() == refusal.hint.is_some()
+                || self.sheds_load
+        });
         let is_at_limit = refusal.may_be_limit() && is_like && refusal.send.waited;
         let is_expected = is_at_limit && self.learned().is_some() && !self.is_noisy;
-        refusal.stated_cap.is_some()
-            || self.evidence.is_enough(refusal)
-            || is_expected && self.slowing_helps(now)
-    }
-
-    /// A real limit is found in a step or two. Where ever lower paces are refused, the first is restored.
-    fn slowing_helps(&mut self, now: Tick) -> bool {
-        let Some(pace) = &mut self.limits.pace else { return true };
-        let (first, lowest, count) = self.fall;
-        self.fall = match pace.rate {
-            rate if rate < 0.92 * lowest => (first, rate, count + 1),
-            rate if rate < first && count > 0 && rate < 1.2 * lowest => self.fall,
-            rate => (rate, rate, 0),
-        };
-        if self.fall.2 > FUTILE {
-            *pace = Pace::given(first, now);
-            pace.loosen();
-            (self.is_noisy, self.fall) = (true, (0.0, 0.0, 0));
+        let is_shown = refusal.stated_cap.is_some() || self.evidence.is_enough(refusal);
+        if is_shown {
+            self.is_noisy = false;
+        } else if is_expected
+            && let Some(pace) = &mut self.limits.pace
+            && self.fall.is_futile(pace, self.meter.mark(now))
+        {
+            pace.climb_to(self.fall.from);
+            (self.is_noisy, self.limits.cap) = (true, None);
         }
-        !self.is_noisy
+        is_shown || is_expected && !self.is_noisy
     }
 
     /// Shuts the gate. Follow it with [`refuse`](Self::refuse).
     pub(crate) fn begin_episode(&mut self, refusal: &Refusal, now: Tick) {
-        let had_limit = self.learned().is_some()
-            && matches!(self.episode, Some((_, outcome)) if outcome == refusal.outcome);
-        self.gate.is_outage = match refusal.outcome {
-            Outcome::Refused => false,
-            outcome => outcome != Outcome::Overloaded || !had_limit,
-        };
+        self.gate.is_outage = refusal.outcome != Outcome::Refused;
         (self.gate.state, self.gate.since, self.gate.probes) = (State::Shut { until: now }, now, 0);
-        self.episode = Some((Episode::new(self.limits, self.peak, *refusal), refusal.outcome));
+        self.episode = Some(Episode::new(self.limits, self.peak, *refusal));
     }
 
     /// Lowers the cap, for a server that `finished` so many calls while it failed to finish one that

@@ -7,6 +7,7 @@
 mod cap;
 mod episode;
 mod evidence;
+mod fall;
 mod gate;
 mod hold;
 mod meter;
@@ -50,11 +51,12 @@ pub(crate) struct Stamp {
     /// That is about the most that any send has had since the gate last opened.
     is_peak: bool,
     pub waited: bool,
+    is_retry: bool,
 }
 
 impl Stamp {
-    pub(crate) fn new(others: u32, waited: bool) -> Self {
-        Self { others, waited, ..Self::default() }
+    pub(crate) fn new(waited: bool, is_retry: bool) -> Self {
+        Self { waited, is_retry, ..Self::default() }
     }
 }
 
@@ -70,6 +72,8 @@ pub(crate) struct Refusal {
     pub hint: Option<Nanos>,
     /// The hint has paused the whole scope.
     pub pauses_scope: bool,
+    /// It shows an advertised limit that has nothing left.
+    pub is_spent: bool,
     /// The most calls in flight that the reply says are allowed.
     pub stated_cap: Option<u32>,
 }

@@ -22,25 +22,30 @@ const FASTEST: f64 = 1e9;
 const CATCH_UP: Nanos = 2 * MILLISECOND;
 
 /// The share by which a climb raises the pace for each send, and the most in one round trip.
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Climb(f64, f64);
+const CLIMB: (f64, f64) = (0.03, 0.3);
+const STEEP_CLIMB: (f64, f64) = (0.25, 1.0);
+/// An unproven pace also climbs by this share in a second, or a slow one would hold a backlog for minutes.
+const UNPROVEN_CLIMB: f64 = 0.1;
 
-/// Towards a rate that has been refused.
-const CAREFUL: Climb = Climb(0.03, 0.3);
-/// From a first measurement, which may be that of a bad spell.
-const QUICK: Climb = Climb(0.1, 0.3);
-/// From no measurement at all.
-const SLOW_START: Climb = Climb(0.25, 1.0);
+/// What a pace rests on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Basis {
+    /// Nothing: it only lets a backlog go gradually.
+    SlowStart,
+    /// One episode, which may have been a bad spell.
+    Unproven,
+    /// More than one, or the server's own word.
+    Proven,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Pace {
     /// Sends a second.
     pub rate: f64,
     pub measured: f64,
-    /// Below `top` the pace climbs, though not before `climbs_from`. Above it, it creeps.
-    climb: Climb,
+    pub basis: Basis,
+    /// Below this the pace climbs. Above it, it creeps.
     top: f64,
-    climbs_from: Tick,
     /// The sends that the measurement rests on, and those that have waited for it since.
     evidence: f64,
     /// A round of creeping takes this many sends, and this long.
@@ -74,9 +79,8 @@ impl Pace {
         Self {
             rate,
             measured: rate,
-            climb: CAREFUL,
+            basis: Basis::Proven,
             top: 0.0,
-            climbs_from: now,
             evidence: 1.0,
             round: (ROUND / 4.0, SECOND),
             rounds: 0.0,
@@ -86,9 +90,9 @@ impl Pace {
     }
 
     /// Lets a backlog go gradually: four sends in the first round trip, and twice as many in each next.
-    pub(super) fn slow_start(trip: Nanos, now: Tick) -> Self {
-        let rate = 4.0 / seconds(round_trip(trip).min(SECOND / 3));
-        Self { climb: SLOW_START, top: f64::INFINITY, ..Self::given(rate, now) }
+    pub(super) fn slow_start(known_rate: f64, trip: Nanos, now: Tick) -> Self {
+        let rate = known_rate.max(4.0 / seconds(round_trip(trip).min(SECOND / 3)));
+        Self { basis: Basis::SlowStart, top: f64::INFINITY, ..Self::given(rate, now) }
     }
 
     /// The pace after a refusal that came under the pace `before`, if there was one.
@@ -103,51 +107,40 @@ impl Pace {
         });
 
         let at_most = sample.accepted / (sample.seconds - seconds(slack)).max(0.0);
-        let (climb, top, climbs_from) = match before {
+        let top = match before {
             // Others may have used the allowance before, so a first measurement is only a floor.
-            None if is_foretold => (CAREFUL, f64::INFINITY, at.saturating_add(window)),
-            None => (QUICK, f64::INFINITY, at),
-            Some(_) if window > 0 => (CAREFUL, CLIMB_TO * at_most, at),
+            None => f64::INFINITY,
+            Some(_) if window > 0 => CLIMB_TO * at_most,
             // A climb that ends as the last one did has found the rate. A bucket only hid it.
-            Some(before) if before.is_climbing() && agree(rate, before.measured) => {
-                (CAREFUL, 0.0, at)
-            }
+            Some(before) if before.rate <= before.top && agree(rate, before.measured) => 0.0,
             // A small bucket overflows in a pause, and then the measurement is too low.
-            Some(before) => (CAREFUL, CLIMB_TO * before.rate.min(OVERSHOOT * at_most), at),
+            Some(before) => CLIMB_TO * before.rate.min(OVERSHOOT * at_most),
         };
+        let basis = if before.is_some() || is_foretold { Basis::Proven } else { Basis::Unproven };
         let round = (
             sample.accepted.clamp(ROUND / 6.0, ROUND),
             window.saturating_add(slack).max(4 * trip.max(slack.min(SECOND))),
         );
         let (measured, evidence) = (rate, sample.accepted);
         let start = Self::given(HEADROOM * rate, at);
-        Self { measured, climb, top, climbs_from, evidence, round, ..start }
-    }
-
-    pub(super) fn is_slow_start(&self) -> bool {
-        self.climb == SLOW_START
-    }
-
-    /// Whether it rests on more than one episode, or on the server's own word.
-    pub(super) fn is_proven(&self) -> bool {
-        self.climb == CAREFUL
-    }
-
-    fn is_climbing(&self) -> bool {
-        self.rate <= self.top
+        Self { measured, basis, top, evidence, round, ..start }
     }
 
     /// Whether it has passed the measured rate, or is about to.
     pub(super) fn is_above_measured(&self) -> bool {
-        self.rate > self.measured || self.top.is_infinite() && self.raised >= self.climbs_from
+        self.rate > self.measured || self.top.is_infinite()
+    }
+
+    pub(super) fn climb_to(&mut self, top: f64) {
+        self.top = top;
     }
 
     /// Lets the pace climb until it no longer binds.
     pub(super) fn loosen(&mut self) {
-        (self.top, self.climbs_from) = (f64::INFINITY, 0);
+        self.climb_to(f64::INFINITY);
     }
 
-    fn gap(&self) -> Nanos {
+    pub(super) fn gap(&self) -> Nanos {
         (SECOND as f64 / self.rate) as Nanos
     }
 
@@ -173,16 +166,22 @@ impl Pace {
         let elapsed = (now - self.raised) as f64;
         self.evidence += 1.0;
         self.raised = now;
-        let raised = if self.rate < self.top && now >= self.climbs_from {
-            let Climb(per_send, per_trip) = self.climb;
-            let trip = if self.is_slow_start() { trip.min(SECOND / 3) } else { trip };
+        let raised = if self.rate < self.top {
+            let ((per_send, per_trip), trip) = match self.basis {
+                Basis::SlowStart => (STEEP_CLIMB, trip.min(SECOND / 3)),
+                Basis::Unproven => {
+                    let per_send = UNPROVEN_CLIMB * elapsed / SECOND as f64;
+                    ((per_send.clamp(CLIMB.0, STEEP_CLIMB.0), CLIMB.1), trip)
+                }
+                Basis::Proven => (CLIMB, trip),
+            };
             let step = per_send.max(1.5 / (self.evidence + 3.0));
             let step = step.min(per_trip * elapsed / round_trip(trip) as f64);
             self.top.min(self.rate * (1.0 + step))
         } else {
             let progress = (1.0 / self.round.0).min(elapsed / self.round.1.max(1) as f64);
             self.rounds += progress;
-            let slope = (4.0 * CREEP * self.rounds.powi(3)).min(CAREFUL.0 * ROUND);
+            let slope = (4.0 * CREEP * self.rounds.powi(3)).min(CLIMB.0 * ROUND);
             self.rate * (1.0 + slope * progress)
         };
         self.rate = raised.min(FASTEST);
