@@ -199,7 +199,7 @@ impl Retrier {
     /// The recent sends, the month's count, the pauses, the budget and what has been learned, as a
     /// JSON document for [`restore`](Self::restore). It includes the labelled keys.
     pub fn save(&self, now: Now) -> String {
-        self.document(now).to_json()
+        self.document(now).into_json()
     }
 
     fn document(&self, now: Now) -> Document {

@@ -8,7 +8,7 @@ use crate::decide::Path;
 use crate::learn::{Evidence, Meter, Refusal};
 
 const MOST_ROUTES: usize = 16;
-/// When one must make room, each of a route's first few sends counts as so much more recent.
+/// When one must make room, each of a route's first few sends counts as so much more recent, and a refusal as two.
 const SENIORITY: Nanos = 10 * SECOND;
 /// A route is well with this much credit. An accepted send adds one, and a refusal takes more away.
 const WELL: u8 = 3;
@@ -81,22 +81,24 @@ impl Routes {
         self.0.iter_mut().find(|route| route.id == id)
     }
 
-    /// Counts a send, and returns its number in the route.
-    pub(super) fn send(&mut self, id: u32, now: Tick) -> u64 {
-        if let Some(route) = self.get_mut(id) {
-            return route.record.send(now);
-        }
-        let mut route = Route { id, ..Route::default() };
-        let number = route.record.send(now);
-        let standing = |route: &&mut Route| {
-            route.record.meter.last_send + route.record.meter.sends.min(4) * SENIORITY
+    /// Finds a route, or adds it in place of the one that matters least.
+    #[inline]
+    pub(super) fn entry(&mut self, id: u32) -> &mut Route {
+        let index = self.0.iter().position(|route| route.id == id).unwrap_or_else(|| self.add(id));
+        &mut self.0[index]
+    }
+
+    fn add(&mut self, id: u32) -> usize {
+        let standing = |&index: &usize| {
+            let Record { meter, evidence, .. } = &self.0[index].record;
+            (meter.last_send + meter.sends.min(4) * SENIORITY).max(evidence.at + 2 * SENIORITY)
         };
-        if self.0.len() < MOST_ROUTES {
-            self.0.reserve_exact(1);
-            self.0.push(route);
-        } else if let Some(least) = self.0.iter_mut().min_by_key(standing) {
-            *least = route;
+        if let Some(least) = (0..self.0.len()).min_by_key(standing).filter(|_| self.0.len() == MOST_ROUTES) {
+            self.0[least] = Route { id, ..Route::default() };
+            return least;
         }
-        number
+        self.0.reserve_exact(1);
+        self.0.push(Route { id, ..Route::default() });
+        self.0.len() - 1
     }
 }

@@ -108,8 +108,10 @@ struct SavedScope {
 }
 
 impl Document {
-    pub(crate) fn to_json(&self) -> String {
-        serde_json::to_string(self).expect("numbers and text always serialize")
+    pub(crate) fn into_json(mut self) -> String {
+        // Only a labelled key is ever dropped.
+        self.month.is_set = false;
+        serde_json::to_string(&self).expect("numbers and text always serialize")
     }
 
     /// A key's own keys are listed beside it, under the path of their labels, so that the document
@@ -177,7 +179,7 @@ impl Key {
     }
 
     /// What the holds have learned, each with its scope.
-    pub(crate) fn learned(&mut self, policy: &Settings) -> Vec<(u64, Learned)> {
+    fn learned(&mut self, policy: &Settings) -> Vec<(u64, Learned)> {
         let mut all = Vec::new();
         for (id, scope) in self.scopes.iter() {
             scope.advance(policy, self.now.tick);

@@ -119,7 +119,7 @@ impl Scope {
         Receipt {
             tally: applying.advertised.map_or(Tally::default(), take),
             number: self.record.send(now),
-            number_in_route: if path.is_known() { self.routes.send(path.route, now) } else { 0 },
+            number_in_route: if path.is_known() { self.routes.entry(path.route).record.send(now) } else { 0 },
             accepted: self.accepted.0,
             stamp,
         }

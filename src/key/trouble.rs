@@ -83,8 +83,8 @@ impl Scope {
         }
         let Some(refusal) = send.refusal(policy) else { return };
         self.record.evidence.refuse(receipt.number, &refusal, now);
-        if let Some(route) = self.routes.get_mut(path.route) {
-            route.refuse(receipt.number_in_route, &refusal, now);
+        if path.is_known() {
+            self.routes.entry(path.route).refuse(receipt.number_in_route, &refusal, now);
         }
         if let Some(index) = self.hold_for(&refusal, send.is_by_route(policy), now) {
             let has_worked = self.has_worked(&self.holds[index], &refusal);

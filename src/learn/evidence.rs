@@ -33,8 +33,9 @@ pub(crate) struct Evidence {
     /// When the first came.
     since: Tick,
     pub pattern: Pattern,
-    /// The time in which the last hint said that no send would be accepted.
+    /// The time in which the last hint said that no send would be accepted, and how many have said so.
     hint: Range<Tick>,
+    hints: i32,
     /// One was accepted then, so a hint is only about its own call.
     has_local_hints: bool,
     /// The number of the latest send that is known to have been accepted.
@@ -52,6 +53,7 @@ impl Evidence {
         self.pattern = if is_first { pattern } else { self.pattern.join(pattern) };
         (self.latest, self.at) = (self.latest.max(number), now);
         self.refused = shifted(self.refused, shift) | shifted(1, self.latest - number);
+        self.hints = MARGIN.min(self.hints + i32::from(refusal.surely_shut() > 0));
         if refusal.surely_shut() > 0 && self.hint.end < refusal.sent + refusal.surely_shut() {
             let start = if self.hint.contains(&now) { self.hint.start } else { now };
             self.hint = start..refusal.sent + refusal.surely_shut();
@@ -70,9 +72,9 @@ impl Evidence {
             return (self.refused as u64).count_ones() >= 2;
         }
         let margin = match refusal.surely_shut() > 0 && !self.has_local_hints {
-            true if refusal.pauses_scope => MARGIN_WITH_PAUSE,
-            true => MARGIN_WITH_HINT,
-            false => MARGIN,
+            true if refusal.pauses_scope && self.hints >= MARGIN_WITH_PAUSE => MARGIN_WITH_PAUSE,
+            true if self.hints >= MARGIN_WITH_HINT => MARGIN_WITH_HINT,
+            _ => MARGIN,
         };
         let margin = (margin + self.noise(refusal)).min(MOST_MARGIN);
         // A limit lets some sends through, and an outage none.

@@ -54,11 +54,13 @@ impl Gate {
         };
         let (State::Shut { until } | State::Probing { until }) = self.state else { return None };
         let left = until.min(ends).saturating_sub(now);
-        match self.state {
+        let wait = match self.state {
             State::Shut { .. } if sends == 1 => Wait::about(left, reason),
             State::Shut { .. } => Wait::for_reply(left.max(SECOND), ends - now, reason),
-            _ => Wait::for_reply(left.min(SECOND), left, reason),
-        }
+            _ => return Wait::for_reply(left.min(SECOND), left, reason),
+        };
+        // Any answer ends an outage, but nothing brings the probe of a limit forward.
+        wait.map(|wait| Wait { least: if self.is_outage { 0 } else { left }, ..wait })
     }
 
     /// Whether its time came long ago with no call waiting, so that there is no crowd to hold.

@@ -122,7 +122,7 @@ impl Hold {
             State::Open if !is_proven && self.cap().is_none() => (self.used, LINGER.min(forget)),
             State::Open | State::GivenUp => (self.used, forget),
         };
-        let turn = self.limits.pace.map_or(0, |pace| pace.wait(1, since));
+        let turn = self.limits.pace.map_or(0, |pace| pace.gap());
         now.saturating_sub(since.max(self.long_hint.until())) <= memory.saturating_add(turn)
     }
 

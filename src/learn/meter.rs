@@ -2,9 +2,9 @@
 
 use crate::base::time::{Tick, seconds};
 
-/// Gaps are classed by their power of two, from a millisecond to half a minute.
-const CLASSES: usize = 16;
-const SHORTEST: u32 = 20;
+/// Gaps are classed by their power of two, from 2 ms to 8 s.
+const CLASSES: usize = 13;
+const SHORTEST: u32 = 21;
 
 /// An instant, and how many sends the server had accepted by then. The count wraps.
 #[derive(Clone, Copy, Debug, Default)]

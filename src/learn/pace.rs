@@ -51,9 +51,11 @@ pub(super) struct Pace {
     /// A round of creeping takes this many sends, and this long.
     round: (f64, Nanos),
     rounds: f64,
+    /// When it was last raised, or may first be.
     raised: Tick,
-    /// When the next send may go.
+    /// When the next send may go, after so many that need no turn.
     next: Tick,
+    free: u64,
 }
 
 /// What is known when a server takes sends again.
@@ -86,13 +88,15 @@ impl Pace {
             rounds: 0.0,
             raised: now,
             next: now,
+            free: 0,
         }
     }
 
-    /// Lets a backlog go gradually: four sends in the first round trip, and twice as many in each next.
+    /// Lets a backlog go gradually: four sends at once, as many in the next round trip, and then
+    /// twice as many in each. It is no slower than the rate that the server is known to have taken.
     pub(super) fn slow_start(known_rate: f64, trip: Nanos, now: Tick) -> Self {
         let rate = known_rate.max(4.0 / seconds(round_trip(trip).min(SECOND / 3)));
-        Self { basis: Basis::SlowStart, top: f64::INFINITY, ..Self::given(rate, now) }
+        Self { basis: Basis::SlowStart, free: 4, top: f64::INFINITY, ..Self::given(rate, now) }
     }
 
     /// The pace after a refusal that came under the pace `before`, if there was one.
@@ -123,12 +127,14 @@ impl Pace {
         );
         let (measured, evidence) = (rate, sample.accepted);
         let start = Self::given(HEADROOM * rate, at);
-        Self { measured, basis, top, evidence, round, ..start }
+        // A window that the server has stated is kept to once, before more is tried.
+        let raised = if before.is_none() && is_foretold { at.saturating_add(window) } else { at };
+        Self { measured, basis, top, raised, evidence, round, ..start }
     }
 
     /// Whether it has passed the measured rate, or is about to.
     pub(super) fn is_above_measured(&self) -> bool {
-        self.rate > self.measured || self.top.is_infinite()
+        self.rate > self.measured || self.top.is_infinite() && self.next >= self.raised
     }
 
     pub(super) fn climb_to(&mut self, top: f64) {
@@ -137,7 +143,7 @@ impl Pace {
 
     /// Lets the pace climb until it no longer binds.
     pub(super) fn loosen(&mut self) {
-        self.climb_to(f64::INFINITY);
+        (self.top, self.raised) = (f64::INFINITY, self.raised.min(self.next));
     }
 
     pub(super) fn gap(&self) -> Nanos {
@@ -146,15 +152,20 @@ impl Pace {
 
     /// How long until the last of so many sends can go.
     pub(super) fn wait(&self, sends: u64, now: Tick) -> Nanos {
+        let Some(gaps) = sends.checked_sub(self.free + 1) else { return 0 };
         let first = self.next.max(now - CATCH_UP);
-        first.saturating_add(self.gap().saturating_mul(sends - 1)).saturating_sub(now)
+        first.saturating_add(self.gap().saturating_mul(gaps)).saturating_sub(now)
     }
 
     /// Takes a send, and says whether the pace held it back. Calls that have not `waited` may use the
     /// turns that went unused, up to as many as the server has been seen to take.
     pub(super) fn take(&mut self, waited: bool, trip: Nanos, now: Tick) -> bool {
+        if self.free > 0 {
+            self.free -= 1;
+            return waited;
+        }
         let binds = waited && now.saturating_sub(self.next) <= self.gap() / 2 + 5 * CATCH_UP;
-        if binds {
+        if binds && now >= self.raised {
             self.raise(trip, now);
         }
         let unused = if waited { 0 } else { self.gap() * self.evidence.min(ROUND) as u64 };

@@ -57,6 +57,10 @@ pub(crate) struct Counter {
     refused: Tick,
     /// How many successes in a row have said that nothing is left, each sent after the last said so.
     empty_successes: u32,
+    /// How many windows in a row were thought to be spent, though no reply came near to saying so.
+    false_alarms: u32,
+    /// The share of a send that seems to be charged to it: less than all where replicas each keep count.
+    share: f64,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -89,6 +93,8 @@ impl Counter {
             baseline: None,
             refused: 0,
             empty_successes: 0,
+            false_alarms: 0,
+            share: 1.0,
         }
     }
 
@@ -139,7 +145,11 @@ impl Counter {
     }
 
     pub(super) fn take(&mut self, load: Load) {
-        self.left -= load.counted_in(self.unit) as f64;
+        self.left -= self.charge(load);
+    }
+
+    fn charge(&self, load: Load) -> f64 {
+        load.counted_in(self.unit) as f64 * self.share
     }
 
     /// Puts right a charge that no reply has yet spoken of.
@@ -153,7 +163,10 @@ impl Counter {
     pub(super) fn record(&mut self, advert: &Advertised, send: &Answered, total: Load, now: Tick) {
         let (remaining, took) = (advert.remaining.unwrap_or(0.0), now - send.sent);
         let is_window = advert.refill == Refill::AtReset;
-        self.refused = if send.is_refused { now } else { self.refused };
+        if send.is_refused {
+            (self.refused, self.share) = (now, 1.0);
+        }
+        self.false_alarms *= u32::from(remaining > self.noise());
         if is_window && !self.is_rolling && send.sent < self.last_reset {
             return;
         }
@@ -179,9 +192,9 @@ impl Counter {
         }
 
         // The figure may date from the request's arrival, or from its answer.
-        let since = send.since.counted_in(self.unit) as f64;
+        let since = self.charge(send.since);
         let mut left = remaining.min(remaining - since + self.refill_in(took, is_window));
-        let unanswered = own * f64::from(send.others);
+        let unanswered = self.charge(send.own) * f64::from(send.others);
         if is_first && is_window && self.is_stated {
             // It may have overtaken the whole of an opening wave.
             left = left.min(self.capacity - own - unanswered);
@@ -296,6 +309,10 @@ impl Counter {
 
     pub(super) fn refill(&mut self, now: Tick) {
         if let Some(at) = self.resets.take_if(|at| *at <= now) {
+            self.false_alarms += u32::from(self.left < 1.0 && !self.is_rolling);
+            if self.false_alarms > 1 {
+                (self.share, self.false_alarms) = (self.share * 0.5, 0);
+            }
             (self.left, self.last_reset) = (self.left.max(0.0) + 1.0, at);
         }
         let elapsed = seconds(now.saturating_sub(self.refills_from));
@@ -305,7 +322,7 @@ impl Counter {
 
     /// The wait for `own`, as the last of `load`. One that is larger than the limit waits until it is full.
     pub(super) fn wait(&self, own: Load, load: Load, is_busy: bool, now: Tick) -> Nanos {
-        let (own, load) = (own.counted_in(self.unit) as f64, load.counted_in(self.unit) as f64);
+        let (own, load) = (self.charge(own), self.charge(load));
         let is_flowing = self.resets.is_none() && (self.last_reset == 0 || self.is_rolling);
         let margin = if is_flowing { self.margin(is_busy) } else { 0.0 };
         let short = load - own + (own + margin).min(self.capacity) - self.left;
