@@ -21,6 +21,7 @@ impl Call {
     ///
     /// An attempt whose timeout has run out is taken as [`TimedOut`](crate::Failure::TimedOut), so an event loop
     /// needs no timer of its own.
+    #[inline]
     pub fn poll(&mut self, now: Now) -> Step {
         self.0.poll(now)
     }

@@ -11,7 +11,7 @@ use crate::base::step::{Phase, Step, WaitReason};
 use crate::base::stop::{Cause, Stop, StopReason};
 use crate::base::time::{NEVER, Nanos, Now, Tick};
 use crate::decide::{Attempt, CallOptions, Feedback, Next, Terms, may_follow_work};
-use crate::key::{Blocked, Permit, Settlement, Ticket};
+use crate::key::{Blocked, Settlement, Ticket};
 use crate::limits::Wait;
 use crate::policy::Settings;
 use crate::reply::advertised::Advertised;
@@ -28,7 +28,6 @@ pub(crate) struct Machine<R: Borrow<Retrier>> {
     /// A bit for each reason that it has waited for since its last send.
     waited_for: u16,
     history: History,
-    has_left_origin: bool,
 }
 
 #[derive(Debug)]
@@ -41,17 +40,17 @@ enum State {
         reason: WaitReason,
     },
     InFlight {
-        permit: Permit,
         redirected: Option<u16>,
+        has_left_origin: bool,
     },
     Done {
-        sent: Tick,
         is_capped: bool,
     },
     Stopped(Stop),
 }
 
 impl<R: Borrow<Retrier>> Machine<R> {
+    #[inline(always)]
     pub(crate) fn new(retrier: R, options: CallOptions, now: Now) -> Self {
         Self {
             terms: options.terms(retrier.borrow().settings(), now.tick),
@@ -61,21 +60,16 @@ impl<R: Borrow<Retrier>> Machine<R> {
             clock: now.tick,
             waited_for: 0,
             history: History::default(),
-            has_left_origin: false,
         }
     }
 
+    #[inline]
     pub(crate) fn poll(&mut self, now: Now) -> Step {
         let now = now.advance(&mut self.clock);
-        if let State::InFlight { permit, redirected } = self.state
-            && now.tick - permit.sent.tick >= permit.timeout
-        {
-            self.judge(&permit, redirected, Failure::TimedOut.into(), now);
-        }
         match &self.state {
             State::Done { .. } => Step::Done,
             State::Stopped(stop) => Step::Stop(stop.clone()),
-            State::InFlight { permit, .. } => self.in_flight_step(permit, now.tick),
+            State::InFlight { .. } => self.poll_in_flight(now),
             &State::Resting { until, reason } if now.tick < until => {
                 let left = until - now.tick;
                 self.wait(Wait { reason, least: left, expected: left, delay: left })
@@ -103,7 +97,9 @@ impl<R: Borrow<Retrier>> Machine<R> {
     /// Says that the attempt in flight has been redirected to another origin, whose reply neither
     /// holds nor teaches this one.
     pub(crate) fn left_origin(&mut self) {
-        self.has_left_origin = matches!(self.state, State::InFlight { .. });
+        if let State::InFlight { has_left_origin, .. } = &mut self.state {
+            *has_left_origin = true;
+        }
     }
 
     /// Starts the timeout of the attempt in flight afresh, and returns the time that it then has,
@@ -111,7 +107,7 @@ impl<R: Borrow<Retrier>> Machine<R> {
     pub(crate) fn restart_timeout(&mut self, now: Now) -> Nanos {
         let now = now.advance(&mut self.clock);
         let timeout = self.terms.timeout(now.tick);
-        if let State::InFlight { permit, .. } = &mut self.state {
+        if let (State::InFlight { .. }, permit) = (&self.state, &mut self.ticket.permit) {
             permit.timeout = (now.tick - permit.sent.tick).saturating_add(timeout);
             let retrier = self.retrier.borrow();
             retrier.lock().prolong(permit, (&self.terms.demand).into(), retrier.settings());
@@ -126,21 +122,21 @@ impl<R: Borrow<Retrier>> Machine<R> {
         now: Now,
     ) -> Result<(), ReplyError> {
         reply.check_final()?;
-        let (&State::InFlight { permit, redirected }, true) =
+        let (&State::InFlight { has_left_origin, .. }, true) =
             (&self.state, attempt == self.attempts())
         else {
             return Err(ReplyError::NotInFlight { attempt });
         };
         let now = now.advance(&mut self.clock);
         match reply {
-            Reply::Response { status, headers, .. }
-                if status < 300 && self.policy().is_plain_success(reply, self.terms.routes) =>
+            Reply::Response { status: status @ ..300, headers, .. }
+                if !has_left_origin && self.policy().is_plain_success(reply, self.terms.routes) =>
             {
                 self.history.record_response(status, &[], None);
                 let advertised = self.policy().advertised(headers, now.unix);
-                self.conclude(&permit, Next::Done, Feedback::DONE, &advertised, now);
+                self.conclude(Next::Done, Feedback::DONE, &advertised, now);
             }
-            _ => self.judge(&permit, redirected, reply, now),
+            _ => self.judge(reply, now),
         }
         Ok(())
     }
@@ -149,9 +145,9 @@ impl<R: Borrow<Retrier>> Machine<R> {
         let now = now.advance(&mut self.clock);
         let retry_in = match &self.state {
             State::Done { .. } | State::Stopped(_) => return,
-            State::InFlight { permit, .. } => {
+            State::InFlight { .. } => {
                 (self.history.may_have_run, self.history.failure) = (true, None);
-                self.policy().server_time_left(permit.sent, now)
+                self.policy().server_time_left(self.ticket.permit.sent, now)
             }
             _ => None,
         };
@@ -185,13 +181,13 @@ impl<R: Borrow<Retrier>> Machine<R> {
     }
 
     pub(crate) fn charge(&self) -> Option<Charge> {
-        let (State::Done { sent, .. }, cost @ 1..) = (&self.state, self.terms.demand.cost) else {
+        let (State::Done { .. }, cost @ 1..) = (&self.state, self.terms.demand.cost) else {
             return None;
         };
         Some(Charge {
             key: self.retrier.borrow().label(),
             scope: self.terms.demand.scope,
-            sent: *sent,
+            sent: self.ticket.permit.sent.tick,
             cost,
         })
     }
@@ -204,8 +200,14 @@ impl<R: Borrow<Retrier>> Machine<R> {
         self.policy().body_idle.unwrap_or(self.terms.attempt_timeout)
     }
 
-    fn in_flight_step(&self, permit: &Permit, now: Tick) -> Step {
-        let elapsed = now - permit.sent.tick;
+    #[inline(never)]
+    fn poll_in_flight(&mut self, now: Now) -> Step {
+        let permit = &self.ticket.permit;
+        let elapsed = now.tick - permit.sent.tick;
+        if elapsed >= permit.timeout {
+            self.judge(Failure::TimedOut.into(), now);
+            return self.poll(now);
+        }
         let (phase, phase_ends) = match self.policy().server_deadline {
             None => (None, NEVER),
             Some(server) if elapsed < server.work_ends => (Some(Phase::Capture), server.work_ends),
@@ -222,6 +224,7 @@ impl<R: Borrow<Retrier>> Machine<R> {
         }
     }
 
+    #[inline(never)]
     fn admit(&mut self, now: Now) -> Step {
         let retrier = self.retrier.borrow();
         let policy = retrier.settings();
@@ -242,9 +245,10 @@ impl<R: Borrow<Retrier>> Machine<R> {
         }
         drop(key);
         match admitted {
-            Ok(permit) => {
-                let timeout = permit.timeout;
-                (self.state, self.waited_for) = (State::InFlight { permit, redirected: None }, 0);
+            Ok(()) => {
+                let timeout = self.ticket.permit.timeout;
+                (self.state, self.waited_for) =
+                    (State::InFlight { redirected: None, has_left_origin: false }, 0);
                 Step::Send {
                     attempt: self.ticket.sends,
                     timeout: Duration::from_nanos(timeout),
@@ -272,25 +276,23 @@ impl<R: Borrow<Retrier>> Machine<R> {
     }
 
     /// The reply is read before the lock is taken, so that a large body holds up no other call.
-    fn judge(&mut self, permit: &Permit, redirected: Option<u16>, reply: Reply<'_>, now: Now) {
+    #[inline(never)]
+    fn judge(&mut self, reply: Reply<'_>, now: Now) {
+        let State::InFlight { redirected, has_left_origin } = self.state else { return };
         let (policy, terms) = (self.retrier.borrow().settings(), &self.terms);
-        let (number, sent) = (self.ticket.sends, permit.sent);
+        let (number, sent) = (self.ticket.sends, self.ticket.permit.sent);
         let attempt = Attempt { policy, terms, number, sent, now, redirected };
         let (next, feedback, advertised) = attempt.judge(reply, &mut self.history);
-        self.conclude(permit, next, feedback, &advertised, now);
+        // This origin did its part when it redirected the request.
+        let (feedback, advertised) =
+            if has_left_origin { (Feedback::DONE, &[][..]) } else { (feedback, &advertised[..]) };
+        self.conclude(next, feedback, advertised, now);
     }
 
     /// Tells the key of a reply, and moves to the state that follows. It is inlined, with what it
     /// calls, so that a plain success gets a copy with no failure's branches.
     #[inline(always)]
-    fn conclude(
-        &mut self,
-        permit: &Permit,
-        next: Next,
-        feedback: Feedback,
-        advertised: &[Advertised],
-        now: Now,
-    ) {
+    fn conclude(&mut self, next: Next, feedback: Feedback, advertised: &[Advertised], now: Now) {
         let retrier = self.retrier.borrow();
         let policy = retrier.settings();
         let mut key = retrier.lock();
@@ -298,16 +300,12 @@ impl<R: Borrow<Retrier>> Machine<R> {
         if feedback.failure == Some(Failure::TimedOut) && self.clock >= self.terms.deadline {
             key.note_abandoned(&self.ticket);
         }
-        let (feedback, advertised) = match mem::take(&mut self.has_left_origin) {
-            true => (Feedback::DONE, &[][..]),
-            false => (feedback, advertised),
-        };
-        let demand = &self.terms.demand;
-        key.settle(&mut self.ticket, &Settlement { permit, demand, feedback, advertised }, policy);
+        let (permit, demand) = (&self.ticket.permit, &self.terms.demand);
+        key.settle(&self.ticket, &Settlement { permit, demand, feedback, advertised }, policy);
         let cause = match next {
             Next::Done => {
                 let is_capped = key.is_capped(demand.scope);
-                self.state = State::Done { sent: permit.sent.tick, is_capped };
+                self.state = State::Done { is_capped };
                 return;
             }
             Next::Retry { least, most, reason }
@@ -334,10 +332,10 @@ impl<R: Borrow<Retrier>> Machine<R> {
     fn release(&mut self) {
         let (retrier, policy) = (self.retrier.borrow(), self.policy());
         match &self.state {
-            State::InFlight { permit, .. } => {
+            State::InFlight { .. } => {
                 let mut key = retrier.lock();
                 key.note_abandoned(&self.ticket);
-                key.abandon(permit, &self.terms.demand, policy);
+                key.abandon(&self.ticket.permit, &self.terms.demand, policy);
             }
             State::Due if self.ticket.held_by().is_some() => {
                 let _old_waker = retrier.lock().leave(&self.ticket, policy);
@@ -348,8 +346,11 @@ impl<R: Borrow<Retrier>> Machine<R> {
 }
 
 impl<R: Borrow<Retrier>> Drop for Machine<R> {
+    #[inline]
     fn drop(&mut self) {
-        self.release();
+        if !matches!(self.state, State::Done { .. }) {
+            self.release();
+        }
     }
 }
 

@@ -92,6 +92,7 @@ impl Retrier {
     }
 
     /// Starts a call. Its deadline and its age in the queue run from `now`.
+    #[inline]
     pub fn call(&self, options: CallOptions, now: Now) -> Call {
         Call(Machine::new(self.key_for(&options, now).into_owned(), options, now))
     }
@@ -114,8 +115,9 @@ impl Retrier {
         self.find_key(label, None).into_owned()
     }
 
+    #[inline]
     pub(crate) fn key_for(&self, options: &CallOptions, now: Now) -> Cow<'_, Self> {
-        self.find_key(options.key_hash().unwrap_or(0), Some(now))
+        options.key_hash().map_or(Cow::Borrowed(self), |label| self.find_key(label, Some(now)))
     }
 
     fn find_key(&self, label: u64, now: Option<Now>) -> Cow<'_, Self> {
@@ -210,6 +212,7 @@ impl Retrier {
         document
     }
 
+    #[inline]
     pub(crate) fn settings(&self) -> &Settings {
         self.0.policy.settings()
     }
@@ -218,6 +221,7 @@ impl Retrier {
         self.0.label
     }
 
+    #[inline(always)]
     pub(crate) fn lock(&self) -> Locked<'_> {
         Locked { key: unpoisoned(&self.0.key), woken: Woken(None) }
     }

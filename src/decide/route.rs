@@ -1,5 +1,7 @@
 //! Where a call goes, as hashes, and patterns that fit many such places.
 
+use std::array::from_fn;
+
 use serde::{Deserialize, Serialize};
 
 use crate::base::table::mix;
@@ -20,14 +22,19 @@ pub(crate) struct Path {
 
 impl Path {
     pub(crate) fn of(request: &Request<'_>) -> Self {
-        let (mut id, mut route, mut segments) = (0, 0, Segments::default());
-        let parts = request.url.path.as_bytes().split(|&byte| byte == b'/');
-        let parts = [request.method.as_bytes()].into_iter().chain(parts);
-        for (index, part) in parts.filter(|part| !part.is_empty()).enumerate() {
-            let hash = hash_text(part, 0);
-            id = mix(id, hash);
-            route = mix(route, if part.iter().any(u8::is_ascii_digit) { 0 } else { hash });
-            segments[index.min(7)] ^= hash as u16;
+        let method = hash_text(request.method.as_bytes(), 0);
+        let (mut id, mut route, mut segments) = (method, method, Segments::default());
+        segments[0] = method as u16;
+        let (mut index, mut hash, mut has_digit) = (1, 0_u64, false);
+        for &byte in request.url.path.as_bytes().iter().chain(b"/") {
+            if byte != b'/' {
+                hash = hash.wrapping_mul(0x0100_0000_01b3) ^ u64::from(byte);
+                has_digit |= byte.is_ascii_digit();
+            } else if hash != 0 {
+                (id, route) = (mix(id, hash), mix(route, if has_digit { 0 } else { hash }));
+                segments[index] ^= mix(0, hash) as u16;
+                (index, hash, has_digit) = (7.min(index + 1), 0, false);
+            }
         }
         Self { id, route: (route as u32).max(1), segments }
     }
@@ -47,25 +54,34 @@ pub(crate) fn origin_of(request: &Request<'_>) -> u64 {
 
 /// Sets the bits of `fold` in each byte first.
 fn hash_text(text: &[u8], fold: u8) -> u64 {
-    let word = |bytes: &[u8]| bytes.iter().fold(0, |word, byte| word << 8 | u64::from(byte | fold));
-    text.chunks(8).fold(0, |hash, bytes| mix(hash, word(bytes)))
+    let (words, rest) = text.as_chunks::<8>();
+    let last = rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
+    let words = words.iter().map(|word| u64::from_le_bytes(*word)).chain([last]);
+    words.fold(0, |hash, word| mix(hash, word | u64::from_ne_bytes([fold; 8])))
 }
 
-/// Segments that a path must have, and `None` where any will do. The default fits every path.
+/// The segments that a path must have. The default fits every path.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Pattern([Option<u16>; 8]);
+#[serde(deny_unknown_fields)]
+pub(crate) struct Pattern {
+    segments: Segments,
+    /// All ones for a segment that matters, and 0 where any will do.
+    mask: Segments,
+}
 
 impl Pattern {
     pub(crate) fn exactly(path: &Path) -> Self {
-        Self(path.segments.map(Some))
+        Self { segments: path.segments, mask: [u16::MAX; 8] }
     }
 
     pub(crate) fn fits(&self, path: &Path) -> bool {
-        self.0.iter().zip(path.segments).all(|(wanted, it)| wanted.is_none_or(|want| want == it))
+        from_fn(|index| path.segments[index] & self.mask[index]) == self.segments
     }
 
     /// The narrowest pattern that fits all that either does.
     pub(crate) fn join(self, other: Self) -> Self {
-        Self(std::array::from_fn(|index| self.0[index].filter(|_| self.0[index] == other.0[index])))
+        let is_same = |index: usize| self.segments[index] == other.segments[index];
+        let mask = from_fn(|it| if is_same(it) { self.mask[it] & other.mask[it] } else { 0 });
+        Self { segments: from_fn(|index| self.segments[index] & mask[index]), mask }
     }
 }

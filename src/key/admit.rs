@@ -7,7 +7,7 @@ use super::dispatch::Turn;
 use super::lanes::Place;
 use super::outside::Event;
 use super::queue::{GRACE, Waiter};
-use super::ticket::{Permit, Ticket, Token, Waiting};
+use super::ticket::{Ticket, Token, Waiting};
 use super::{Key, pause_ids, slot_ends};
 use crate::base::step::WaitReason;
 use crate::base::stop::{Cause, StopReason};
@@ -44,7 +44,7 @@ impl Key {
         terms: &Terms,
         old_waker: &mut Option<Waker>,
         policy: &Settings,
-    ) -> Result<Permit, Blocked> {
+    ) -> Result<(), Blocked> {
         let is_alone = self.queue.is_empty() && self.now.tick < terms.deadline;
         if is_alone
             && self.check(&terms.demand, ticket.start, Load::default(), policy)?.wait().is_none()
@@ -61,7 +61,7 @@ impl Key {
         terms: &Terms,
         old_waker: &mut Option<Waker>,
         policy: &Settings,
-    ) -> Result<Permit, Blocked> {
+    ) -> Result<(), Blocked> {
         let mut before = self.queue.leave(ticket.id, false);
         *old_waker = before.as_mut().and_then(|waiter| waiter.waker.take());
         self.queue.polling = ticket.id;
@@ -163,12 +163,7 @@ impl Key {
 
     /// Takes from every limit.
     #[inline(always)]
-    fn send(
-        &mut self,
-        ticket: &mut Ticket,
-        terms: &Terms,
-        policy: &Settings,
-    ) -> Result<Permit, Cause> {
+    fn send(&mut self, ticket: &mut Ticket, terms: &Terms, policy: &Settings) -> Result<(), Cause> {
         let (now, demand) = (self.now.tick, &terms.demand);
         if ticket.token == Token::Owed {
             self.pay_for_retry(ticket, demand, policy)?;
@@ -177,7 +172,7 @@ impl Key {
         let stamp = Stamp::new(ticket.waiting.is_some(), ticket.sends > 0);
         self.counts.sends += 1;
         self.counts.retries += u64::from(ticket.sends > 0);
-        (ticket.waited, ticket.waiting) = (ticket.time_queued(now), None);
+        ticket.waited += ticket.waiting.take().map_or(0, |waiting| now - waiting.since);
         ticket.sends += 1;
 
         self.limits.take(Load::one(demand.cost), now);
@@ -190,12 +185,11 @@ impl Key {
         if let Some(origin) = self.origins.get(demand.origin) {
             origin.breaker.send(timeout, now);
         }
-        Ok(Permit {
-            sent: self.now,
-            timeout,
-            slot: self.limits.flights.take(demand.into(), slot_ends(now, timeout, policy)),
-            receipt: self.scopes.get(demand.scope).send(demand, stamp, timeout, now),
-        })
+        let permit = &mut ticket.permit;
+        (permit.sent, permit.timeout) = (self.now, timeout);
+        permit.slot = self.limits.flights.take(demand.into(), slot_ends(now, timeout, policy));
+        permit.receipt = self.scopes.get(demand.scope).send(demand, stamp, timeout, now);
+        Ok(())
     }
 
     /// Registers the waker of a call that has been told to wait. Returns it if it is to be woken at

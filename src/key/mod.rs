@@ -32,7 +32,8 @@ use origins::Origins;
 use outside::{Event, Outside};
 use queue::{GRACE, Queue};
 use scope::Scopes;
-pub(crate) use ticket::{Permit, Ticket};
+use ticket::Permit;
+pub(crate) use ticket::Ticket;
 pub(crate) use trouble::Settlement;
 pub use usage::{FleetHealth, Usage};
 
@@ -260,7 +261,7 @@ impl Key {
         self.limits.flights.take(owner, until)
     }
 
-    #[inline]
+    #[inline(always)]
     fn free_slot(&mut self, slot: Slot, owner: Owner) {
         if self.limits.flights.free(slot) {
             self.scopes.get(owner.scope).count_in_flight(owner.route, -1);

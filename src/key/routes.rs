@@ -93,7 +93,9 @@ impl Routes {
             let Record { meter, evidence, .. } = &self.0[index].record;
             (meter.last_send + meter.sends.min(4) * SENIORITY).max(evidence.at + 2 * SENIORITY)
         };
-        if let Some(least) = (0..self.0.len()).min_by_key(standing).filter(|_| self.0.len() == MOST_ROUTES) {
+        if let Some(least) =
+            (0..self.0.len()).min_by_key(standing).filter(|_| self.0.len() == MOST_ROUTES)
+        {
             self.0[least] = Route { id, ..Route::default() };
             return least;
         }

@@ -46,11 +46,13 @@ impl Scope {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn applying(&self, path: &Path) -> Applying {
-        if self.holds.is_empty() && self.advertised.is_empty() {
-            return Applying::default();
-        }
+        let is_healthy = self.holds.is_empty() && self.advertised.is_empty();
+        if is_healthy { Applying::default() } else { self.find_applying(path) }
+    }
+
+    fn find_applying(&self, path: &Path) -> Applying {
         let route = self.routes.get(path.route);
         let is_silent = route.is_some_and(|route| route.advertises == Some(false));
         Applying {
@@ -101,7 +103,7 @@ impl Scope {
     }
 
     /// Counts a send, and takes it from all that applies to it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn send(
         &mut self,
         demand: &Demand,
@@ -119,19 +121,22 @@ impl Scope {
         Receipt {
             tally: applying.advertised.map_or(Tally::default(), take),
             number: self.record.send(now),
-            number_in_route: if path.is_known() { self.routes.entry(path.route).record.send(now) } else { 0 },
+            number_in_route: if path.is_known() {
+                self.routes.entry(path.route).record.send(now)
+            } else {
+                0
+            },
             accepted: self.accepted.0,
             stamp,
         }
     }
 
     /// Counts one more call in flight on a route, or one fewer.
-    #[inline]
+    #[inline(always)]
     pub(super) fn count_in_flight(&mut self, route: u32, change: i32) {
-        let route = self.routes.get_mut(route).map(|route| &mut route.record);
-        for record in route.into_iter().chain([&mut self.record]) {
-            record.in_flight = record.in_flight.saturating_add_signed(change);
-        }
+        let count = |it: &mut Record| it.in_flight = it.in_flight.saturating_add_signed(change);
+        count(&mut self.record);
+        self.routes.get_mut(route).into_iter().for_each(|route| count(&mut route.record));
     }
 
     pub(super) fn in_flight_under(&self, hold: &Hold) -> u32 {

@@ -12,7 +12,7 @@ use crate::policy::{Action, Settings};
 
 impl Key {
     #[inline(always)]
-    pub(crate) fn settle(&mut self, ticket: &mut Ticket, send: &Settlement<'_>, policy: &Settings) {
+    pub(crate) fn settle(&mut self, ticket: &Ticket, send: &Settlement<'_>, policy: &Settings) {
         let Settlement { permit, demand, ref feedback, .. } = *send;
         let (sent, now) = (permit.sent.tick, self.now.tick);
         match feedback.failure {
@@ -24,7 +24,7 @@ impl Key {
         if matches!(feedback.failure, Some(Failure::NotSent | Failure::Permanent)) {
             self.limits.month.take_back(permit.sent.unix);
         }
-        let took_token = std::mem::replace(&mut ticket.token, Token::None) == Token::Taken;
+        let took_token = ticket.token == Token::Taken;
         self.origins.settle(demand.origin, sent, feedback, took_token, policy, now);
         self.tell_outside(Event::Settled { demand, sent: permit.sent, feedback });
         match (feedback.action, feedback.hint) {

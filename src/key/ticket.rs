@@ -13,6 +13,8 @@ pub(crate) struct Ticket {
     pub start: Tick,
     /// How many sends it has been granted.
     pub sends: u32,
+    /// Of the latest of those.
+    pub permit: Permit,
     pub(super) token: Token,
     /// From its first wait until its send.
     pub(super) waiting: Option<Waiting>,
@@ -39,8 +41,11 @@ pub(super) struct Waiting {
 }
 
 impl Ticket {
+    #[inline]
     pub(crate) fn new(start: Tick) -> Self {
-        Self { id: 0, start, sends: 0, token: Token::None, waiting: None, waited: 0 }
+        let (slot, receipt) = Default::default();
+        let permit = Permit { sent: Now { tick: 0, unix: 0 }, timeout: 0, slot, receipt };
+        Self { id: 0, start, sends: 0, permit, token: Token::None, waiting: None, waited: 0 }
     }
 
     /// Why it last waited in the queue, if it still does.
@@ -55,7 +60,7 @@ impl Ticket {
 }
 
 /// A granted send.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub(crate) struct Permit {
     pub sent: Now,
     pub timeout: Nanos,
@@ -64,7 +69,7 @@ pub(crate) struct Permit {
 }
 
 /// How a scope counted a send.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Receipt {
     /// Its place among the sends of the scope, and among those of its route.
     pub number: u64,

@@ -67,6 +67,10 @@ impl Evidence {
 
     /// Whether it calls for a hold, now that `refusal` has been added.
     pub(crate) fn is_enough(&self, refusal: &Refusal) -> bool {
+        // The usual case, of a refusal that comes alone.
+        if self.refused as u64 <= 1 {
+            return false;
+        }
         let is_window = refusal.pauses_scope && refusal.surely_shut() >= WINDOW;
         if refusal.is_spent || is_window && !self.has_local_hints {
             return (self.refused as u64).count_ones() >= 2;

@@ -13,7 +13,7 @@ use crate::decide::Demand;
 const SWEEP: Nanos = 100 * MILLISECOND;
 
 /// Names a slot until it is freed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Slot {
     index: u32,
     serial: u32,

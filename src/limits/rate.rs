@@ -82,10 +82,20 @@ impl Rate {
     }
 
     /// How long until the last send of `load` can go, if the others go as soon as they can.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wait(&self, load: Load, now: Tick) -> Nanos {
-        let RateLimit { amount, span, unit, .. } = self.limit;
-        let needed = load.counted_in(unit);
+        let needed = load.counted_in(self.limit.unit);
+        if let Spent::Window { log, total } = &self.spent
+            && log.front().map_or(0, |oldest| total.wrapping_sub(oldest.1)) + needed
+                <= self.limit.amount
+        {
+            return 0;
+        }
+        self.wait_for(needed, now)
+    }
+
+    fn wait_for(&self, needed: u64, now: Tick) -> Nanos {
+        let RateLimit { amount, span, .. } = self.limit;
         match &self.spent {
             _ if needed == 0 => 0,
             Spent::Bucket { full_at, .. } => (full_at.saturating_sub(now))
@@ -107,26 +117,16 @@ impl Rate {
     }
 
     /// `now` is no earlier than any send before it.
+    #[inline(always)]
     pub(crate) fn take(&mut self, load: Load, now: Tick) {
         self.spend(load.counted_in(self.limit.unit), now);
     }
 
-    #[inline]
+    #[inline(always)]
     fn spend(&mut self, amount: u64, now: Tick) {
-        let refill = self.limit.burst.map_or(0, |_| self.refill_time(amount));
         match &mut self.spent {
             _ if amount == 0 => {}
-            Spent::Bucket { full_at, lows } => {
-                if self.limit.unit == Unit::Cost {
-                    let debt = full_at.saturating_sub(now);
-                    lows.truncate(lows.partition_point(|low| low.1 < debt));
-                    match lows.get_mut(MOST_LOWS - 1) {
-                        Some(last) => last.0 = now,
-                        None => lows.push((now, debt)),
-                    }
-                }
-                *full_at = now.max(*full_at).saturating_add(refill);
-            }
+            Spent::Bucket { .. } => self.spend_from_bucket(amount, now),
             Spent::Window { log, total } => {
                 let is_over =
                     |&(sent, _): &(Tick, u64)| now.saturating_sub(sent) >= self.limit.span;
@@ -137,6 +137,20 @@ impl Rate {
                 *total = total.wrapping_add(amount);
             }
         }
+    }
+
+    fn spend_from_bucket(&mut self, amount: u64, now: Tick) {
+        let refill = self.refill_time(amount);
+        let Spent::Bucket { full_at, lows } = &mut self.spent else { return };
+        if self.limit.unit == Unit::Cost {
+            let debt = full_at.saturating_sub(now);
+            lows.truncate(lows.partition_point(|low| low.1 < debt));
+            match lows.get_mut(MOST_LOWS - 1) {
+                Some(last) => last.0 = now,
+                None => lows.push((now, debt)),
+            }
+        }
+        *full_at = now.max(*full_at).saturating_add(refill);
     }
 
     /// Gives back cost that the send made at `sent` was charged and did not use.
