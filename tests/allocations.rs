@@ -163,7 +163,9 @@ fn labelled_keys_take_under_2_kb_each_and_idle_keys_and_scopes_leave_nothing() {
         assert_eq!(retrier.usage(second(100)).keys, 0);
     });
     assert!(left < 1_000, "{left} bytes of keys");
-    let (_, left) =
-        measure(|| each().for_each(|label| visit(CallOptions::new().scope(label), 200)));
-    assert!(left < 100_000, "{left} bytes of scopes");
+    let (_, left) = measure(|| {
+        each().for_each(|label| visit(CallOptions::new().scope(label), 200));
+        retrier.usage(second(800));
+    });
+    assert!(left < 1_000, "{left} bytes of scopes");
 }

@@ -184,7 +184,7 @@ impl Exchange {
             attempt.in_doubt |= !proven;
             attempt.resends += 1;
             let is_safe =
-                self.call.0.terms.idempotent || !(attempt.in_doubt || attempt.may_have_run);
+                self.call.0.options.idempotent || !(attempt.in_doubt || attempt.may_have_run);
             let has_body = attempt.hop.as_get || !self.sending.one_shot_body;
             if is_safe && has_body && attempt.resends <= MAX_RESENDS && now.tick < attempt.ends {
                 return Next::Resend { hop: attempt.hop, timeout: attempt.timeout(now) };
@@ -278,12 +278,12 @@ impl Exchange {
     }
 
     fn offer_hop(&mut self, status: u16, from: &str, to: &str, now: Now) -> Option<Next> {
-        let (attempt, terms) = (self.attempt.as_mut()?, &self.call.0.terms);
+        let (attempt, options) = (self.attempt.as_mut()?, &self.call.0.options);
         if self.sending.follow_none || attempt.declined {
             return None;
         }
-        let only_reads = !terms.is_write || attempt.hop.as_get;
-        let next = redirect::rule(status, only_reads, terms.idempotent, from, to, attempt.hops)?;
+        let only_reads = !options.is_write || attempt.hop.as_get;
+        let next = redirect::rule(status, only_reads, options.idempotent, from, to, attempt.hops)?;
         let hop = attempt.hop.then(next);
         if self.sending.one_shot_body && !hop.as_get {
             return None;
@@ -307,7 +307,7 @@ impl Exchange {
     fn wait_to_decide(&mut self, response: &Response<'_>, now: Now) -> Option<Duration> {
         let (attempt, call) = (self.attempt.as_mut()?, &self.call.0);
         let &Response { status, headers, body, more, .. } = response;
-        if !more || !call.policy().needs_body(call.terms.routes, status, headers, body) {
+        if !more || !call.policy().needs_body(call.options.routes, status, headers, body) {
             return None;
         }
         let latest = attempt.ends.min(now.tick + nanos(MAX_BODY_WAIT));

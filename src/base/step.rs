@@ -58,7 +58,7 @@ pub enum WaitReason {
     Backoff,
     /// Before a retry, for the time that the server asked.
     Hint,
-    /// A throttle has paused the call's scope, or the whole key.
+    /// A throttle has paused the call's path, route or scope, or the whole key.
     Pause,
     /// For the call's turn under the policy's `rate_limit`.
     RateLimit,
@@ -95,7 +95,7 @@ impl WaitReason {
         match self {
             Self::Backoff => "the backoff",
             Self::Hint => "the server's hint",
-            Self::Pause => "the key's pause",
+            Self::Pause => "a pause",
             Self::RateLimit => "the policy's rate limit",
             Self::Concurrency => "the policy's max_in_flight",
             Self::Learned => "the limit learned from refusals",

@@ -21,9 +21,9 @@ pub enum StopReason {
     AttemptsExhausted,
     /// The call's deadline leaves no time for another attempt.
     Deadline,
-    /// The wait would be longer than `max_wait_ms`.
+    /// The wait would be longer than `max_wait_ms`, or the time in the queue longer than `max_queue_ms`.
     WaitTooLong,
-    /// The key's retry budget is spent.
+    /// The origin's retry budget is spent.
     BudgetExhausted,
     /// The month's or the account's allowance is spent.
     QuotaExhausted,
@@ -195,7 +195,7 @@ impl fmt::Display for Stop {
             StopReason::AttemptsExhausted => write!(f, "all {} attempts failed", self.attempts()),
             StopReason::Deadline => f.write_str("the deadline leaves no time for an attempt"),
             StopReason::WaitTooLong => {
-                f.write_str("the wait is longer than the policy's max_wait_ms")
+                f.write_str("the wait is longer than max_wait_ms or max_queue_ms allows")
             }
             StopReason::BudgetExhausted => {
                 f.write_str("so many calls are failing that the retry budget is spent")
@@ -214,8 +214,7 @@ impl fmt::Display for Stop {
             }
         }?;
         f.write_str(match (self.reason(), self.retry_in()) {
-            (StopReason::Rejected, _) => "; change it before you send it again",
-            (StopReason::OutcomeUnknown | StopReason::Cancelled, _) => "",
+            (StopReason::Rejected | StopReason::OutcomeUnknown | StopReason::Cancelled, _) => "",
             (StopReason::QuotaExhausted, None) => "; check the account's plan and billing",
             (StopReason::Deadline, None) => "; allow it more time",
             _ => "; try again",

@@ -69,7 +69,7 @@ impl redial_call {
             Next::Step(Step::Send { timeout, short_timeout, body_idle, .. }) => {
                 (flat.timeout_ns, flat.short_timeout) = (nanos(timeout), short_timeout);
                 flat.body_idle_ns = nanos(body_idle);
-                flat.idempotent = self.exchange.call().0.terms.idempotent;
+                flat.idempotent = self.exchange.call().0.options.idempotent;
                 REDIAL_STEP_SEND
             }
             Next::Step(Step::Wait { delay, reason, expected, is_new, .. }) => {
@@ -218,7 +218,7 @@ pub unsafe extern "C" fn redial_call_respond(
         let body = bytes(body.cast(), body_len)?;
         fill(step, || {
             let call = &own.exchange.call().0;
-            if more && call.policy().needs_body(call.terms.routes, status, &headers, body) {
+            if more && call.policy().needs_body(call.options.routes, status, &headers, body) {
                 let read = own.answer(Next::Read { wait: Duration::ZERO });
                 return Ok(redial_step { kind: REDIAL_STEP_IN_FLIGHT, needs_body: true, ..read });
             }

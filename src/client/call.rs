@@ -3,10 +3,12 @@
 use std::fmt;
 use std::task::Waker;
 
-use super::{BodySlot, Charge, Machine, Retrier};
-
+use super::machine::Machine;
+use super::receipts::{BodySlot, Charge};
+use super::retrier::Retrier;
 use crate::base::step::Step;
 use crate::base::time::Now;
+use crate::decide::CallOptions;
 use crate::reply::{Reply, ReplyError};
 
 /// One request's state machine, from [`Retrier::call`]. The [crate docs](crate) show the loop.
@@ -15,6 +17,14 @@ use crate::reply::{Reply, ReplyError};
 /// place in the queue.
 #[must_use = "a call sends nothing until it is polled"]
 pub struct Call(pub(crate) Machine<Retrier>);
+
+impl Retrier {
+    /// Starts a call. Its deadline and its age in the queue run from `now`.
+    #[inline]
+    pub fn call(&self, options: CallOptions, now: Now) -> Call {
+        Call(Machine::new(self.key_for(&options, now).into_owned(), options, now))
+    }
+}
 
 impl Call {
     /// What to do next. An ended call keeps its answer.

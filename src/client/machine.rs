@@ -5,12 +5,13 @@ use std::task::Waker;
 use std::time::Duration;
 use std::{fmt, mem};
 
-use super::{BodySlot, Charge, Retrier};
+use super::receipts::{BodySlot, Charge};
+use super::retrier::Retrier;
 use crate::base::history::History;
 use crate::base::step::{Phase, Step, WaitReason};
 use crate::base::stop::{Cause, Stop, StopReason};
 use crate::base::time::{NEVER, Nanos, Now, Tick};
-use crate::decide::{Attempt, CallOptions, Feedback, Next, Terms, may_follow_work};
+use crate::decide::{CallOptions, Feedback, Judge, Next, Resolved, may_follow_work};
 use crate::key::{Blocked, Settlement, Ticket};
 use crate::limits::Wait;
 use crate::policy::Settings;
@@ -20,7 +21,7 @@ use crate::reply::{Failure, Reply, ReplyError};
 /// A call on a retrier that it owns or, to save a driver two atomic operations, borrows.
 pub(crate) struct Machine<R: Borrow<Retrier>> {
     retrier: R,
-    pub terms: Terms,
+    pub options: Resolved,
     ticket: Ticket,
     state: State,
     /// The latest time that this call has seen.
@@ -53,7 +54,7 @@ impl<R: Borrow<Retrier>> Machine<R> {
     #[inline(always)]
     pub(crate) fn new(retrier: R, options: CallOptions, now: Now) -> Self {
         Self {
-            terms: options.terms(retrier.borrow().settings(), now.tick),
+            options: options.resolve(retrier.borrow().settings(), now.tick),
             retrier,
             ticket: Ticket::new(now.tick),
             state: State::Due,
@@ -106,11 +107,11 @@ impl<R: Borrow<Retrier>> Machine<R> {
     /// which ends no later than the deadline.
     pub(crate) fn restart_timeout(&mut self, now: Now) -> Nanos {
         let now = now.advance(&mut self.clock);
-        let timeout = self.terms.timeout(now.tick);
+        let timeout = self.options.timeout(now.tick);
         if let (State::InFlight { .. }, permit) = (&self.state, &mut self.ticket.permit) {
             permit.timeout = (now.tick - permit.sent.tick).saturating_add(timeout);
             let retrier = self.retrier.borrow();
-            retrier.lock().prolong(permit, (&self.terms.demand).into(), retrier.settings());
+            retrier.lock().prolong(permit, (&self.options.demand).into(), retrier.settings());
         }
         timeout
     }
@@ -130,7 +131,8 @@ impl<R: Borrow<Retrier>> Machine<R> {
         let now = now.advance(&mut self.clock);
         match reply {
             Reply::Response { status: status @ ..300, headers, .. }
-                if !has_left_origin && self.policy().is_plain_success(reply, self.terms.routes) =>
+                if !has_left_origin
+                    && self.policy().is_plain_success(reply, self.options.routes) =>
             {
                 self.history.record_response(status, &[], None);
                 let advertised = self.policy().advertised(headers, now.unix);
@@ -175,18 +177,18 @@ impl<R: Borrow<Retrier>> Machine<R> {
         let State::Done { is_capped: true, .. } = self.state else { return None };
         Some(BodySlot::new(
             self.retrier.borrow().clone(),
-            (&self.terms.demand).into(),
+            (&self.options.demand).into(),
             self.body_idle(),
         ))
     }
 
     pub(crate) fn charge(&self) -> Option<Charge> {
-        let (State::Done { .. }, cost @ 1..) = (&self.state, self.terms.demand.cost) else {
+        let (State::Done { .. }, cost @ 1..) = (&self.state, self.options.demand.cost) else {
             return None;
         };
         Some(Charge {
             key: self.retrier.borrow().label(),
-            scope: self.terms.demand.scope,
+            scope: self.options.demand.scope,
             sent: self.ticket.permit.sent.tick,
             cost,
         })
@@ -197,7 +199,7 @@ impl<R: Borrow<Retrier>> Machine<R> {
     }
 
     fn body_idle(&self) -> Nanos {
-        self.policy().body_idle.unwrap_or(self.terms.attempt_timeout)
+        self.policy().body_idle.unwrap_or(self.options.attempt_timeout)
     }
 
     #[inline(never)]
@@ -234,13 +236,14 @@ impl<R: Borrow<Retrier>> Machine<R> {
         if self.ticket.id == 0 {
             // If the caller's clock is behind the key's, time stood still: none of the deadline is used.
             let behind = now.tick - self.clock;
-            self.terms.deadline = self.terms.deadline.saturating_add(behind);
+            self.options.deadline = self.options.deadline.saturating_add(behind);
             self.ticket.start += behind;
             self.ticket.id = key.next_call_id();
         }
         self.clock = now.tick;
-        let admitted = key.admit(&mut self.ticket, &self.terms, &mut old_waker, policy);
-        if matches!(admitted, Err(Blocked::Stop(_))) && self.terms.room_for(1, now.tick).is_none() {
+        let admitted = key.admit(&mut self.ticket, &self.options, &mut old_waker, policy);
+        if matches!(admitted, Err(Blocked::Stop(_))) && self.options.room_for(1, now.tick).is_none()
+        {
             key.note_abandoned(&self.ticket);
         }
         drop(key);
@@ -279,9 +282,9 @@ impl<R: Borrow<Retrier>> Machine<R> {
     #[inline(never)]
     fn judge(&mut self, reply: Reply<'_>, now: Now) {
         let State::InFlight { redirected, has_left_origin } = self.state else { return };
-        let (policy, terms) = (self.retrier.borrow().settings(), &self.terms);
+        let (policy, options) = (self.retrier.borrow().settings(), &self.options);
         let (number, sent) = (self.ticket.sends, self.ticket.permit.sent);
-        let attempt = Attempt { policy, terms, number, sent, now, redirected };
+        let attempt = Judge { policy, options, number, sent, now, redirected };
         let (next, feedback, advertised) = attempt.judge(reply, &mut self.history);
         // This origin did its part when it redirected the request.
         let (feedback, advertised) =
@@ -297,10 +300,10 @@ impl<R: Borrow<Retrier>> Machine<R> {
         let policy = retrier.settings();
         let mut key = retrier.lock();
         self.clock = key.advance(policy, now).tick;
-        if feedback.failure == Some(Failure::TimedOut) && self.clock >= self.terms.deadline {
+        if feedback.failure == Some(Failure::TimedOut) && self.clock >= self.options.deadline {
             key.note_abandoned(&self.ticket);
         }
-        let (permit, demand) = (&self.ticket.permit, &self.terms.demand);
+        let (permit, demand) = (&self.ticket.permit, &self.options.demand);
         key.settle(&self.ticket, &Settlement { permit, demand, feedback, advertised }, policy);
         let cause = match next {
             Next::Done => {
@@ -335,7 +338,7 @@ impl<R: Borrow<Retrier>> Machine<R> {
             State::InFlight { .. } => {
                 let mut key = retrier.lock();
                 key.note_abandoned(&self.ticket);
-                key.abandon(&self.ticket.permit, &self.terms.demand, policy);
+                key.abandon(&self.ticket.permit, &self.options.demand, policy);
             }
             State::Due if self.ticket.held_by().is_some() => {
                 let _old_waker = retrier.lock().leave(&self.ticket, policy);

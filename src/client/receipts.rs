@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Retrier;
+use super::retrier::Retrier;
 use crate::base::time::{Nanos, Now, Tick};
 use crate::limits::{Owner, Slot};
 
@@ -65,5 +65,14 @@ impl Charge {
     /// The cost that the call was given, or that was estimated for it.
     pub fn cost(&self) -> u64 {
         self.cost
+    }
+}
+
+impl Retrier {
+    /// Replaces the cost that a call was charged with what it turned out to be. Do it once.
+    pub fn correct_cost(&self, charge: Charge, actual: u64, now: Now) {
+        let Charge { key, scope, sent, cost } = charge;
+        let key = self.find_key(key, Some(now));
+        key.lock_at(now).correct_cost(scope, sent, cost, actual, self.settings());
     }
 }

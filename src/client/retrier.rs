@@ -7,7 +7,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 
 use super::labelled::Labelled;
-use super::{Call, Charge, Machine};
 use crate::base::time::Now;
 use crate::decide::{CallOptions, label_hash};
 use crate::key::saved::{self, Document, RestoreError};
@@ -31,15 +30,15 @@ use crate::policy::{Policy, Settings};
 /// assert_eq!(retrier.usage(now).month_count, 60);
 /// ```
 #[derive(Clone)]
-pub struct Retrier(pub(super) Arc<Shared>);
+pub struct Retrier(Arc<Inner>);
 
-pub(super) struct Shared {
+struct Inner {
     policy: Policy,
     /// The hash of the label by which another retrier holds this one, or else 0.
     label: u64,
     key: Mutex<Key>,
     /// Locked before any key, where both are.
-    labelled: Mutex<Labelled>,
+    labelled: Mutex<Labelled<Retrier>>,
 }
 
 impl Retrier {
@@ -53,7 +52,7 @@ impl Retrier {
 
     fn with_label(policy: Policy, seed: u64, label: u64) -> Self {
         let key = Mutex::new(Key::new(policy.settings(), seed));
-        Self(Arc::new(Shared { policy, label, key, labelled: Mutex::default() }))
+        Self(Arc::new(Inner { policy, label, key, labelled: Mutex::default() }))
     }
 
     /// A retrier that goes on from what [`save`](Self::save) wrote, under the same policy or another.
@@ -91,14 +90,8 @@ impl Retrier {
         self.lock_at(now).restore(document, self.settings())
     }
 
-    /// Starts a call. Its deadline and its age in the queue run from `now`.
-    #[inline]
-    pub fn call(&self, options: CallOptions, now: Now) -> Call {
-        Call(Machine::new(self.key_for(&options, now).into_owned(), options, now))
-    }
-
     /// The retrier of another key under the same policy, such as one tenant's. It is made on first
-    /// use, and dropped when nobody holds it and it holds nothing back. Only a hash of the label is kept.
+    /// use, and dropped once nobody holds it, it holds nothing back, and a minute has passed without a send. Only a hash of the label is kept.
     ///
     /// ```
     /// use redial::{CallOptions, Policy, Retrier, driver};
@@ -120,7 +113,7 @@ impl Retrier {
         options.key_hash().map_or(Cow::Borrowed(self), |label| self.find_key(label, Some(now)))
     }
 
-    fn find_key(&self, label: u64, now: Option<Now>) -> Cow<'_, Self> {
+    pub(super) fn find_key(&self, label: u64, now: Option<Now>) -> Cow<'_, Self> {
         if label == 0 || label == self.label() {
             return Cow::Borrowed(self);
         }
@@ -140,7 +133,7 @@ impl Retrier {
             key
         });
         let key = key.clone();
-        labelled.tidy(now);
+        labelled.tidy(now, |key| key.lock().now(), Self::is_disposable);
         Cow::Owned(key)
     }
 
@@ -152,7 +145,7 @@ impl Retrier {
     /// The key's counters and limits.
     pub fn usage(&self, now: Now) -> Usage {
         let mut labelled = self.labelled();
-        labelled.tidy(Some(now));
+        labelled.tidy(Some(now), |_| now, Self::is_disposable);
         let keys = labelled.keys.len();
         drop(labelled);
         Usage { keys, ..self.lock_at(now).usage(self.settings()) }
@@ -178,13 +171,6 @@ impl Retrier {
         self.labelled().limits = Some(limits.clone());
         self.lock_at(now).set_limits(limits.settings(), self.settings());
         self.keys().iter().for_each(|key| key.inherit_limits(limits, now));
-    }
-
-    /// Replaces the cost that a call was charged with what it turned out to be. Do it once.
-    pub fn correct_cost(&self, charge: Charge, actual: u64, now: Now) {
-        let Charge { key, scope, sent, cost } = charge;
-        let key = self.find_key(key, Some(now));
-        key.lock_at(now).correct_cost(scope, sent, cost, actual, self.settings());
     }
 
     /// Sets this month's count, from the API's own usage figures for instance.
@@ -238,17 +224,35 @@ impl Retrier {
     }
 
     /// Whether a labelled key can be dropped, and made afresh, with nobody the wiser.
-    pub(super) fn is_disposable(&self, now: Now) -> bool {
-        Arc::strong_count(&self.0) == 1 && !self.labelled().has_own_limits && self.is_idle(now)
+    fn is_disposable(&self, now: Now) -> bool {
+        Arc::strong_count(&self.0) == 1
+            && !self.labelled().has_own_limits
+            && self.is_idle(now)
+            && self.lock().is_unused()
     }
 
-    pub(super) fn labelled(&self) -> MutexGuard<'_, Labelled> {
+    fn labelled(&self) -> MutexGuard<'_, Labelled<Self>> {
         unpoisoned(&self.0.labelled)
     }
 
     /// A copy, so that their wakers don't run under the list's lock.
-    pub(super) fn keys(&self) -> Vec<Self> {
+    fn keys(&self) -> Vec<Self> {
         self.labelled().keys.values().cloned().collect()
+    }
+}
+
+#[cfg(feature = "fleet")]
+impl Retrier {
+    /// Visits every labelled key that it has, and each that it makes from now on.
+    pub(crate) fn for_each_key(&self, visit: impl Fn(&Self) + Clone + Send + 'static) {
+        self.labelled().on_new_key = Some(Box::new(visit.clone()));
+        self.keys().iter().for_each(visit);
+    }
+
+    /// Returns a function that finds this retrier again, without keeping it alive.
+    pub(crate) fn downgrade(&self) -> impl Fn() -> Option<Self> + Send + Sync + use<> {
+        let shared = Arc::downgrade(&self.0);
+        move || shared.upgrade().map(Self)
     }
 }
 
@@ -272,9 +276,11 @@ pub(crate) struct Locked<'a> {
 struct Woken(Option<Vec<Waker>>);
 
 impl Drop for Locked<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        self.woken.0 = self.key.take_woken();
+        if let Some(wakers) = self.key.take_woken() {
+            self.woken.0 = Some(wakers);
+        }
     }
 }
 

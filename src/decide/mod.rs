@@ -14,9 +14,9 @@ use crate::base::stop::{Spoken, Stop};
 use crate::base::time::{Now, nanos};
 use crate::policy::Policy;
 use crate::reply::{Reply, ReplyError};
-pub(crate) use next::{Attempt, Feedback, Next, Outcome, may_follow_work};
+pub(crate) use next::{Feedback, Judge, Next, Outcome, may_follow_work};
 pub use options::CallOptions;
-pub(crate) use options::{Demand, Terms, label_hash};
+pub(crate) use options::{Demand, Resolved, label_hash};
 pub(crate) use route::{Path, Pattern};
 
 /// Where a call stands when a reply comes, for [`decide`].
@@ -151,10 +151,10 @@ pub fn decide(
     }
     let (policy, mut clock) = (policy.settings(), started.tick);
     let (sent, now) = (sent.advance(&mut clock), now.advance(&mut clock));
-    let terms = &options.terms(policy, started.tick);
+    let options = &options.resolve(policy, started.tick);
     let mut history = History::default();
     history.may_have_run = situation.may_have_run;
-    let (next, feedback, _) = Attempt { policy, terms, number: attempt, sent, now, redirected }
+    let (next, feedback, _) = Judge { policy, options, number: attempt, sent, now, redirected }
         .judge(reply, &mut history);
     Ok(match next {
         Next::Done => Decision::Done,

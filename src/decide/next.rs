@@ -1,6 +1,6 @@
 //! What one reply leads to, apart from the key's state. Both `decide` and a call use this.
 
-use super::Terms;
+use super::Resolved;
 use crate::base::calendar::until_next_month;
 use crate::base::history::History;
 use crate::base::step::WaitReason;
@@ -10,11 +10,11 @@ use crate::policy::{Action, Context, Meaning, Settings, Strain};
 use crate::reply::advertised::Adverts;
 use crate::reply::{Failure, Reply};
 
-/// The attempt that a reply answers.
+/// Judges the reply to one attempt.
 #[derive(Clone, Copy)]
-pub(crate) struct Attempt<'a> {
+pub(crate) struct Judge<'a> {
     pub policy: &'a Settings,
-    pub terms: &'a Terms,
+    pub options: &'a Resolved,
     pub number: u32,
     pub sent: Now,
     pub now: Now,
@@ -95,19 +95,19 @@ pub(crate) fn may_follow_work(redirect: u16) -> bool {
     !matches!(redirect, 307 | 308)
 }
 
-impl Attempt<'_> {
+impl Judge<'_> {
     /// Reads the reply, and adds it to the call's history.
     pub(crate) fn judge(
         &self,
         reply: Reply<'_>,
         history: &mut History,
     ) -> (Next, Feedback, Adverts) {
-        let Terms { routes, idempotent, .. } = *self.terms;
-        let (cost, may_have_run) = (self.terms.demand.cost, history.may_have_run);
+        let Resolved { routes, idempotent, .. } = *self.options;
+        let (cost, may_have_run) = (self.options.demand.cost, history.may_have_run);
         let context = Context { wall: self.now.unix, routes, cost, idempotent, may_have_run };
         let mut meaning = self.policy.interpret(reply, context);
         // Many servers run a write and then redirect, and it must not be repeated at the target.
-        if self.terms.is_write && matches!(reply, Reply::Response { status: 301 | 302, .. }) {
+        if self.options.is_write && matches!(reply, Reply::Response { status: 301 | 302, .. }) {
             (meaning.action, meaning.may_have_run) = (Action::Unknown, true);
         }
         let failure = reply.failure();
@@ -167,13 +167,13 @@ impl Attempt<'_> {
 
     /// The longest that the call may wait, or why it may not even wait for `least`.
     fn longest_wait(&self, least: Nanos) -> Result<Nanos, StopReason> {
-        if self.number >= self.terms.max_attempts {
+        if self.number >= self.options.max_attempts {
             return Err(StopReason::AttemptsExhausted);
         }
         if least > self.policy.max_wait {
             return Err(StopReason::WaitTooLong);
         }
-        let room = self.terms.room_for(least, self.now.tick).ok_or(StopReason::Deadline)?;
+        let room = self.options.room_for(least, self.now.tick).ok_or(StopReason::Deadline)?;
         Ok(room.min(self.policy.max_wait))
     }
 }

@@ -170,8 +170,8 @@ impl CallOptions {
     }
 
     #[inline]
-    pub(crate) fn terms(&self, policy: &Settings, start: Tick) -> Terms {
-        Terms {
+    pub(crate) fn resolve(&self, policy: &Settings, start: Tick) -> Resolved {
+        Resolved {
             idempotent: self.is_idempotent(),
             deadline: self.deadline.or(policy.deadline).map_or(NEVER, |d| start.saturating_add(d)),
             max_queue: self.max_queue.or(policy.max_queue).unwrap_or(NEVER),
@@ -223,7 +223,7 @@ pub(crate) fn label_hash(label: &[u8]) -> u64 {
 
 /// A call's options, with the policy's settings filled in.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Terms {
+pub(crate) struct Resolved {
     pub idempotent: bool,
     pub deadline: Tick,
     pub max_queue: Nanos,
@@ -246,7 +246,7 @@ pub(crate) struct Demand {
     pub is_cost_estimated: bool,
 }
 
-impl Terms {
+impl Resolved {
     /// The longest wait from `now` that leaves time for an attempt, if that is at least `wait`.
     pub(crate) fn room_for(&self, wait: Nanos, now: Tick) -> Option<Nanos> {
         if self.deadline == NEVER {

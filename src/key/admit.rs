@@ -12,7 +12,7 @@ use super::{Key, pause_ids, slot_ends};
 use crate::base::step::WaitReason;
 use crate::base::stop::{Cause, StopReason};
 use crate::base::time::{MILLISECOND, NEVER, Nanos};
-use crate::decide::Terms;
+use crate::decide::Resolved;
 use crate::learn::Stamp;
 use crate::limits::{Load, Wait};
 use crate::policy::Settings;
@@ -41,37 +41,37 @@ impl Key {
     pub(crate) fn admit(
         &mut self,
         ticket: &mut Ticket,
-        terms: &Terms,
+        options: &Resolved,
         old_waker: &mut Option<Waker>,
         policy: &Settings,
     ) -> Result<(), Blocked> {
-        let is_alone = self.queue.is_empty() && self.now.tick < terms.deadline;
+        let is_alone = self.queue.is_empty() && self.now.tick < options.deadline;
         if is_alone
-            && self.check(&terms.demand, ticket.start, Load::default(), policy)?.wait().is_none()
+            && self.check(&options.demand, ticket.start, Load::default(), policy)?.wait().is_none()
         {
-            return Ok(self.send(ticket, terms, policy)?);
+            return Ok(self.send(ticket, options, policy)?);
         }
-        self.admit_in_turn(ticket, terms, old_waker, policy)
+        self.admit_in_turn(ticket, options, old_waker, policy)
     }
 
     #[inline(never)]
     fn admit_in_turn(
         &mut self,
         ticket: &mut Ticket,
-        terms: &Terms,
+        options: &Resolved,
         old_waker: &mut Option<Waker>,
         policy: &Settings,
     ) -> Result<(), Blocked> {
         let mut before = self.queue.leave(ticket.id, false);
         *old_waker = before.as_mut().and_then(|waiter| waiter.waker.take());
         self.queue.polling = ticket.id;
-        let turn = self.take_turn(ticket, terms, before.as_deref(), policy);
+        let turn = self.take_turn(ticket, options, before.as_deref(), policy);
         self.queue.polling = 0;
         if let Err(Blocked::Wait(wait)) = turn {
             return Err(Blocked::Wait(wait));
         }
         self.queue.leave(ticket.id, true);
-        let sent = turn.and_then(|()| Ok(self.send(ticket, terms, policy)?));
+        let sent = turn.and_then(|()| Ok(self.send(ticket, options, policy)?));
         self.dispatch(policy);
         sent
     }
@@ -80,27 +80,31 @@ impl Key {
     fn take_turn(
         &mut self,
         ticket: &mut Ticket,
-        terms: &Terms,
+        options: &Resolved,
         before: Option<&Waiter>,
         policy: &Settings,
     ) -> Result<(), Blocked> {
         let now = self.now.tick;
-        if now >= terms.deadline {
+        if now >= options.deadline {
             return Err(StopReason::Deadline.retry_in(None).held_by(ticket.held_by()).into());
         }
         self.queue.lanes.open_due(now);
         let has_offer = before.is_some_and(|waiter| waiter.offer.is_some());
         let is_next = has_offer || self.queue.lapse_offers(now);
-        let turn = self.turn(&terms.demand, ticket.start, Load::default(), policy)?;
+        let turn = self.turn(&options.demand, ticket.start, Load::default(), policy)?;
         if turn.wait().is_none() && (is_next || !self.queue.has_rivals(turn.lane)) {
             return Ok(());
         }
         let spare_polls = if self.queue.len() < SHORT_QUEUE { MANY_POLLS } else { 2 };
         self.queue.join(Box::new(Waiter {
-            place: Place { priority: Reverse(terms.priority), start: ticket.start, id: ticket.id },
+            place: Place {
+                priority: Reverse(options.priority),
+                start: ticket.start,
+                id: ticket.id,
+            },
             lane: turn.lane,
-            demand: terms.demand,
-            attempts_left: terms.max_attempts.saturating_sub(ticket.sends),
+            demand: options.demand,
+            attempts_left: options.max_attempts.saturating_sub(ticket.sends),
             returns: NEVER,
             offer: None,
             waker: None,
@@ -112,35 +116,35 @@ impl Key {
         if self.queue.get(ticket.id).is_some_and(|waiter| waiter.offer.is_some()) {
             return Ok(());
         }
-        Err(Blocked::Wait(self.wait_in_line(ticket, terms, turn, others_wait, policy)?))
+        Err(Blocked::Wait(self.wait_in_line(ticket, options, turn, others_wait, policy)?))
     }
 
     /// Estimates the wait of a call that is in line, and settles when it is to poll; or stops it.
     fn wait_in_line(
         &mut self,
         ticket: &mut Ticket,
-        terms: &Terms,
+        options: &Resolved,
         turn: Turn,
         others_wait: Option<Wait>,
         policy: &Settings,
     ) -> Result<Wait, Cause> {
         let (now, id) = (self.now.tick, ticket.id);
-        let place = Place { priority: Reverse(terms.priority), start: ticket.start, id };
+        let place = Place { priority: Reverse(options.priority), start: ticket.start, id };
         let (ahead, left) = self.queue.lanes.get(turn.lane).map_or(Default::default(), |lane| {
             (lane.ahead_of(place, ticket.waiting.map(|waiting| waiting.position)), lane.left)
         });
-        let next_free = self.turn(&terms.demand, ticket.start, Load::default(), policy)?.wait();
+        let next_free = self.turn(&options.demand, ticket.start, Load::default(), policy)?.wait();
         // With nothing ahead in its own lane, it waits behind the calls of others.
         let reason = ticket.held_by().unwrap_or(WaitReason::RateLimit);
         let unknown = Wait { reason, least: 0, expected: GRACE, delay: GRACE };
-        let own = self.turn(&terms.demand, ticket.start, ahead, policy)?.wait();
+        let own = self.turn(&options.demand, ticket.start, ahead, policy)?.wait();
         let wait = own.unwrap_or(Wait { least: 0, ..others_wait.unwrap_or(unknown) });
 
         let soonest = if self.queue.prefers_newest(now) { next_free } else { Some(wait) };
         let least = soonest.map_or(0, |wait| wait.least).max(1);
         let stop = |reason: StopReason| reason.retry_in(wait.expected).held_by(wait.reason);
-        let room = terms.room_for(least, now).ok_or(stop(StopReason::Deadline))?;
-        let allowed = terms.max_queue.saturating_sub(ticket.time_queued(now));
+        let room = options.room_for(least, now).ok_or(stop(StopReason::Deadline))?;
+        let allowed = options.max_queue.saturating_sub(ticket.time_queued(now));
         let room = match allowed {
             _ if wait.is_asking() => room,
             allowed if allowed < least => return Err(stop(StopReason::WaitTooLong)),
@@ -163,12 +167,17 @@ impl Key {
 
     /// Takes from every limit.
     #[inline(always)]
-    fn send(&mut self, ticket: &mut Ticket, terms: &Terms, policy: &Settings) -> Result<(), Cause> {
-        let (now, demand) = (self.now.tick, &terms.demand);
+    fn send(
+        &mut self,
+        ticket: &mut Ticket,
+        options: &Resolved,
+        policy: &Settings,
+    ) -> Result<(), Cause> {
+        let (now, demand) = (self.now.tick, &options.demand);
         if ticket.token == Token::Owed {
             self.pay_for_retry(ticket, demand, policy)?;
         }
-        let timeout = terms.timeout(now);
+        let timeout = options.timeout(now);
         let stamp = Stamp::new(ticket.waiting.is_some(), ticket.sends > 0);
         self.counts.sends += 1;
         self.counts.retries += u64::from(ticket.sends > 0);

@@ -269,6 +269,12 @@ impl Key {
         self.queue.open_scope(owner.scope);
     }
 
+    /// Whether nothing has been sent for a while, and no advertised limit is remembered.
+    pub(crate) fn is_unused(&mut self) -> bool {
+        let now = self.now.tick;
+        self.scopes.iter().all(|(_, scope)| scope.is_unused_for(TIDY_EVERY, now))
+    }
+
     /// Whether dropping the key would lose nothing that holds a call.
     pub(crate) fn is_idle(&mut self, policy: &Settings) -> bool {
         let now = self.now.tick;

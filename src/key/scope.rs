@@ -156,6 +156,10 @@ impl Scope {
         route.map_or(&self.record, |route| &route.record)
     }
 
+    pub(super) fn is_unused_for(&self, time: Nanos, now: Tick) -> bool {
+        self.advertised.is_empty() && now - self.record.meter.last_send >= time
+    }
+
     /// Brings all of it up to the present. True if it holds nothing back.
     pub(super) fn tidy(&mut self, policy: &Settings, now: Tick) -> bool {
         self.advance(policy, now);
@@ -202,7 +206,7 @@ impl Scopes {
 
     pub(super) fn drop_idle(&mut self, policy: &Settings, now: Tick) {
         self.unnamed.tidy(policy, now);
-        self.named.retain(|_, it| !it.tidy(policy, now) || now - it.record.meter.last_send < IDLE);
+        self.named.retain(|_, it| !it.tidy(policy, now) || !it.is_unused_for(IDLE, now));
         self.named.shrink_to(2 * self.named.len());
     }
 }

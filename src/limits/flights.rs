@@ -110,7 +110,7 @@ impl Flights {
         }
         if self.taken == 0 {
             self.sweep_at = NEVER;
-            if self.entries.len() > 64 {
+            if self.entries.spilled() {
                 (self.entries, self.free) = (SmallVec::new(), 0);
             }
         }

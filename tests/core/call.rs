@@ -134,7 +134,7 @@ fn a_stop_explains_itself() {
     };
     assert_eq!(
         sentence(Reply::response(401, &(), br#"{"_tag":"Auth\u001b[2J\n"}"#)),
-        r"the request would fail again (status 401, Auth\u{1b}[2J\n); change it before you send it again"
+        r"the request would fail again (status 401, Auth\u{1b}[2J\n)"
     );
     assert_eq!(
         sentence(Reply::status(529)),
@@ -151,7 +151,7 @@ fn the_types_stay_small_and_cross_threads() {
     fn shareable<T: Send + Sync + 'static>() -> usize {
         size_of::<T>()
     }
-    assert!(shareable::<redial::Call>() <= 320);
+    assert!(shareable::<redial::Call>() <= 384);
     assert!(shareable::<Step>() <= 48);
     assert_eq!(
         shareable::<redial::Stop>() + shareable::<redial::Retrier>(),

@@ -1,6 +1,6 @@
 //! What calls on one key share, where no scenario can reach it.
 
-use redial::{CallOptions, Failure, Now, Reply, Step, StopReason, WaitReason};
+use redial::{CallOptions, Failure, Now, Policy, Reply, Retrier, Step, StopReason};
 
 use crate::{NOON, answered, at, delay, first_step, in_flight, ms, retrier, stop};
 
@@ -52,16 +52,44 @@ fn a_long_pause_runs_on_while_the_system_sleeps() {
 }
 
 #[test]
-fn a_call_keeps_its_share_of_a_pauses_spread_until_the_pause_is_lifted() {
+fn a_bucket_keeps_what_has_refilled_when_its_limits_are_set_again_or_restored() {
+    let policy =
+        Policy::from_json(r#"{"rate_limit": {"requests": 1, "per_ms": 10000, "burst": 1}}"#)
+            .unwrap();
+    for is_restored in [false, true] {
+        let (mut retrier, mut sends) = (Retrier::new(policy.clone(), 1), 0);
+        for now in (0..600).map(|second| at(second * 1_000)) {
+            match is_restored {
+                true => {
+                    retrier = Retrier::restore(policy.clone(), 1, retrier.save(now), now).unwrap()
+                }
+                false => retrier.set_limits(&policy, now),
+            }
+            sends += u32::from(is_send(first_step(&retrier, now)));
+        }
+        assert_eq!(sends, 55);
+    }
+}
+
+#[test]
+fn a_labelled_key_keeps_a_count_that_was_set_until_the_month_ends() {
     let retrier = retrier("{}");
-    drop(answered(&retrier, Reply::response(429, &[("Retry-After", "100")], b""), at(0)));
-    let mut call = retrier.call(CallOptions::new(), at(0));
-    let whole = delay(call.poll(at(0)));
-    assert!(whole > ms(100_001));
-    assert_eq!(delay(call.poll(at(50_000))), whole - ms(50_000));
-    assert!(matches!(call.poll(at(100_001)), Step::Wait { reason: WaitReason::Pause, .. }));
-    retrier.lift_pause();
-    assert!(is_send(call.poll(at(100_001))));
+    retrier.key("tenant").set_month_count(500, at(0));
+    let restored = Retrier::restore(Policy::expand(), 1, retrier.save(at(0)), at(0)).unwrap();
+    for retrier in [retrier, restored] {
+        assert_eq!(retrier.usage(at(DAY)).keys, 1);
+        assert_eq!(retrier.key("tenant").usage(at(DAY)).month_count, 500);
+        assert_eq!(retrier.usage(at(17 * DAY)).keys, 0);
+    }
+}
+
+#[test]
+fn a_request_that_could_never_be_sent_does_not_close_the_breaker() {
+    let retrier = retrier(r#"{"breaker": {"failures": 2, "open_ms": 1000}}"#);
+    (0..2).for_each(|_| drop(answered(&retrier, Reply::status(503), at(0))));
+    drop(answered(&retrier, Failure::Permanent.into(), at(1_000)));
+    drop(answered(&retrier, Reply::status(503), at(1_001)));
+    assert_eq!(stop(first_step(&retrier, at(1_002))).reason(), StopReason::CircuitOpen);
 }
 
 #[test]

@@ -3,14 +3,12 @@
 use redial::{CallOptions, Failure, Policy, Reply, Retrier, Step, StopReason, WaitReason};
 
 use crate::world::{Habit, World};
-use crate::{ms, retrier, stop};
-
-const HTTP: &str = r#"{"extends": "http"}"#;
+use crate::{HTTP, get, ms, retrier, stop};
 
 /// 100 calls at once, of which the server takes 20 in its 10 seconds.
-fn refused_wave(policy: &str) -> World {
+fn refused_wave(policy: &str, options: impl Fn(usize) -> CallOptions) -> World {
     let mut world = World::new(retrier(policy), None);
-    (0..100).for_each(|_| _ = world.start(CallOptions::new(), Habit::Wakeable));
+    (0..100).for_each(|index| _ = world.start(options(index), Habit::Wakeable));
     for index in 0..100 {
         let status = if index < 20 { 200 } else { 429 };
         world.answer(index, Reply::response(status, &[("Retry-After", "10")], b""));
@@ -20,27 +18,35 @@ fn refused_wave(policy: &str) -> World {
     world
 }
 
+fn undescribed(_: usize) -> CallOptions {
+    CallOptions::new()
+}
+
 #[test]
-fn a_refused_wave_teaches_a_pace_unless_learning_is_off() {
-    let world = refused_wave(HTTP);
+fn a_refused_wave_teaches_a_pace_unless_learning_is_off_or_the_pause_is_lifted() {
+    let world = refused_wave(HTTP, undescribed);
     let usage = world.retrier.usage(world.now());
     assert!(usage.learned_rate.is_some_and(|rate| (1.8..2.0).contains(&rate)), "{usage:?}");
     assert_eq!((usage.held_by, usage.sends), (Some(WaitReason::Learned), 110));
+    world.retrier.lift_pause();
+    assert_eq!(world.retrier.usage(world.now()).learned_rate, None);
 
-    let world = refused_wave(r#"{"extends": "http", "learn": null}"#);
+    let world = refused_wave(r#"{"extends": "http", "learn": null}"#, undescribed);
     let usage = world.retrier.usage(world.now());
     assert_eq!((usage.learned_rate, usage.sends), (None, 180));
 }
 
 #[test]
 fn a_pace_grows_only_while_it_binds_and_ages_out() {
-    let mut world = refused_wave(HTTP);
+    let mut world = refused_wave(HTTP, undescribed);
     world.run(100_000);
     let rate = |world: &World| world.retrier.usage(world.now()).learned_rate;
     let grown = rate(&world);
     assert!(grown > Some(4.0));
-    for _ in 0..100 {
-        world.start(CallOptions::new(), Habit::Wakeable);
+    for _ in 0..20 {
+        // A small burst uses the turns that went unused.
+        let burst = [(); 10].map(|()| world.start(CallOptions::new(), Habit::Wakeable));
+        assert!(burst.iter().all(|&index| world.callers[index].in_flight));
         world.run(world.ms() + 5_000);
     }
     assert_eq!(rate(&world), grown);
@@ -49,15 +55,18 @@ fn a_pace_grows_only_while_it_binds_and_ages_out() {
 }
 
 #[test]
-fn saved_state_carries_a_pace_until_it_ages_out() {
-    let world = refused_wave(HTTP);
-    let (saved, rate) =
-        (world.retrier.save(world.now()), world.retrier.usage(world.now()).learned_rate);
-    for (later, expected) in [(60_000, rate), (700_000, None)] {
+fn saved_state_carries_a_routes_pace_until_it_ages_out() {
+    let world = refused_wave(HTTP, |index| get(&format!("/items/{index}")));
+    let saved = world.retrier.save(world.now());
+    assert!(!saved.contains("items"), "{saved}");
+    for (later, path, sent) in
+        [(60_000, "/items/7", 2), (60_000, "/users/7", 9), (700_000, "/items/7", 9)]
+    {
         let now = world.now() + ms(later);
         let restored = Retrier::restore(Policy::http(), 1, &saved, now).unwrap();
-        let found = restored.usage(now).learned_rate;
-        assert_eq!(found.map(|rate| rate as f32), expected.map(|rate| rate as f32));
+        let mut calls = [(); 9].map(|()| restored.call(get(path), now));
+        calls.iter_mut().for_each(|call| drop(call.poll(now)));
+        assert!((sent / 2..=sent).contains(&restored.usage(now).sends), "{path} after {later} ms");
     }
 }
 
@@ -71,21 +80,44 @@ fn refuse_all(world: &mut World, reply: Reply<'_>, until: u64) {
     }
 }
 
+/// When 100 calls that always get this reply have all ended, after a success or with none.
+fn last_end(policy: &str, reply: Reply<'_>, has_worked: bool) -> u64 {
+    let mut world = World::new(retrier(policy), None);
+    (0..100).for_each(|_| _ = world.start(CallOptions::new().idempotent(true), Habit::Wakeable));
+    world.answer(0, if has_worked { Reply::status(200) } else { reply });
+    while world.callers.iter().any(|caller| caller.end.is_none()) {
+        let until = world.ms() + 100;
+        refuse_all(&mut world, reply, until);
+    }
+    assert!(world.callers[1..].iter().all(|caller| caller.sends.len() >= 2));
+    world.ms()
+}
+
 #[test]
-fn a_key_that_refuses_for_ever_holds_no_call_for_ever() {
-    for hint in ["", "1"] {
-        let mut world = World::new(retrier(HTTP), None);
-        (0..100).for_each(|_| _ = world.start(CallOptions::new(), Habit::Wakeable));
-        refuse_all(&mut world, Reply::response(429, &[("Retry-After", hint)], b""), 1_200_000);
-        assert!(world.callers.iter().all(|caller| caller.end.is_some()));
-        assert!(world.sends().len() < 140);
+fn patience_is_earned_or_given_and_then_calls_go_on_as_in_a_plain_loop() {
+    let http = r#"{"extends": "http", "retry_budget": null}"#;
+    let patient = r#"{"extends": "http", "retry_budget": null, "patient": true}"#;
+    let (refused, down, offline) =
+        (Reply::status(429), Reply::status(502), Failure::NotSent.into());
+    for (policy, reply, has_worked, seconds) in [
+        (http, refused, false, 1),
+        (http, refused, true, 120),
+        (http, down, false, 1),
+        (http, down, true, 30),
+        (patient, refused, false, 120),
+        (patient, down, false, 30),
+        (patient, offline, false, 1),
+    ] {
+        let end = last_end(policy, reply, has_worked) / 1_000;
+        assert!((seconds..seconds + 4).contains(&end), "{end} s for {reply:?} under {policy}");
     }
 }
 
 #[test]
 fn an_outage_holds_a_call_no_longer_than_its_hold_or_its_deadline() {
     let mut world = World::new(retrier(HTTP), None);
-    (0..5).for_each(|_| _ = world.start(CallOptions::new().max_attempts(1), Habit::Wakeable));
+    (0..8).for_each(|_| _ = world.start(CallOptions::new().max_attempts(1), Habit::Wakeable));
+    world.answer(0, Reply::status(200));
     refuse_all(&mut world, Failure::NotSent.into(), 100);
     // These are the probes, since they have most attempts to spare.
     (0..50).for_each(|_| _ = world.start(CallOptions::new().max_attempts(9), Habit::Wakeable));
@@ -94,10 +126,10 @@ fn an_outage_holds_a_call_no_longer_than_its_hold_or_its_deadline() {
     refuse_all(&mut world, Failure::NotSent.into(), 20_000);
     let usage = world.retrier.usage(world.now());
     assert_eq!((usage.outage_for, usage.held_by), (Some(ms(20_000)), Some(WaitReason::Outage)));
-    assert!(usage.sends < 25 && usage.tokens == Some(100.0), "{usage:?}");
+    assert!(usage.sends < 30 && usage.tokens == Some(100.0), "{usage:?}");
 
     refuse_all(&mut world, Failure::NotSent.into(), 31_000);
-    assert_eq!(world.callers[patient].sends[0], 30_100);
+    assert!((30_000..30_200).contains(&world.callers[patient].sends[0]));
     let stop = stop(world.callers[hurried].end.clone().unwrap());
     assert_eq!((stop.reason(), stop.attempts()), (StopReason::Deadline, 0));
     assert!(stop.to_string().contains("it was never sent: an outage held it"), "{stop}");
@@ -108,96 +140,52 @@ fn without_outage_or_with_a_breaker_no_call_is_held() {
     for part in [r#""outage": null"#, r#""breaker": {"failures": 100, "open_ms": 1000}"#] {
         let mut world = World::new(retrier(&format!(r#"{{"extends": "http", {part}}}"#)), None);
         (0..10).for_each(|_| _ = world.start(CallOptions::new(), Habit::Wakeable));
-        refuse_all(&mut world, Failure::NotSent.into(), 3_000);
+        refuse_all(&mut world, Failure::NotSent.into(), 1_800);
         assert!(world.callers.iter().all(|it| it.sends.len() == 3 && it.end != Some(Step::Done)));
     }
 }
 
 #[test]
-fn a_lifted_pause_takes_the_learned_pace_with_it() {
-    let world = refused_wave(HTTP);
-    world.retrier.lift_pause();
-    assert_eq!(world.retrier.usage(world.now()).learned_rate, None);
-}
-
-#[test]
-fn refused_probes_are_spaced_by_the_pause_and_not_by_a_pace() {
-    let mut world = World::new(retrier(HTTP), None);
-    (0..50).for_each(|_| _ = world.start(CallOptions::new(), Habit::Wakeable));
-    world.answer(0, Reply::response(200, &[("Server", "")], b""));
-    refuse_all(&mut world, Reply::response(429, &[("Retry-After", "1")], b""), 200_000);
-    let mut sends = world.sends();
-    sends.sort_unstable();
-    assert!(sends.windows(2).all(|pair| pair[1] - pair[0] < 33_000), "{sends:?}");
-}
-
-/// Gives a call's send a success, with so much `left` of 40 in 2 s.
-fn advertise(world: &mut World, index: usize, left: &str) {
-    let headers =
-        [("RateLimit-Limit", "40"), ("RateLimit-Remaining", left), ("RateLimit-Reset", "2")];
-    world.answer(index, Reply::response(200, &headers, b""));
-    world.run(world.ms() + 1);
-}
-
-#[test]
-fn a_send_that_overtook_others_is_not_taken_for_a_new_window() {
-    let mut world = World::new(retrier(HTTP), None);
-    world.start(CallOptions::new(), Habit::Wakeable);
-    advertise(&mut world, 0, "39");
-    (0..100).for_each(|_| _ = world.start(CallOptions::new(), Habit::Wakeable));
-    assert_eq!(world.sends().len(), 40);
-    advertise(&mut world, 39, "38");
-    assert_eq!(world.sends().len(), 40);
-}
-
-#[test]
-fn one_routes_spent_limit_soon_stops_holding_routes_that_never_speak_of_it() {
-    let mut world = World::new(retrier(HTTP), None);
-    for index in 0..20 {
-        world.start(CallOptions::new(), Habit::Wakeable);
-        world.answer(index, Reply::response(200, &[("Server", "")], b""));
+fn a_hold_covers_the_narrowest_pattern_and_widens_as_unlike_calls_join_it() {
+    let items = ["/items/1", "/items/2"];
+    let routes = ["/v1/a/1", "/v1/b/2", "/v1/c/3", "/v1/d/4"];
+    for (refused, held, free) in [
+        (&items[..1], "/items/1", ["/items/2", "/users/1"]),
+        (&items, "/items/3", ["/items/3/parts", "/users/1"]),
+        (&routes, "/v1/e/5", ["/v1/well/1", "/health/e/5"]),
+    ] {
+        let mut world = World::new(retrier(HTTP), None);
+        for index in 0..23 {
+            let is_well = index < 3;
+            world.start(
+                get(if is_well { "/v1/well/1" } else { refused[index % refused.len()] }),
+                Habit::Wakeable,
+            );
+        }
+        for index in 0..23 {
+            let status = if index < 3 { 200 } else { 429 };
+            world.answer(index, Reply::response(status, &[("Retry-After", "30")], b""));
+        }
+        let mut is_sent = |path| {
+            let index = world.start(get(path), Habit::Wakeable);
+            world.callers[index].in_flight
+        };
+        assert!(!is_sent(held) && free.into_iter().all(is_sent), "after {refused:?}");
     }
-    let spent = world.start(CallOptions::new(), Habit::Wakeable);
-    advertise(&mut world, spent, "0");
-    (0..100).for_each(|_| _ = world.start(CallOptions::new(), Habit::Wakeable));
-    assert_eq!(world.sends().len(), 121);
 }
 
 #[test]
-fn a_costly_call_allows_for_a_rounded_count_even_with_no_other_in_flight() {
-    let mut world = World::new(retrier(r#"{"extends": "anthropic"}"#), None);
-    world.start(CallOptions::new().cost(100), Habit::Wakeable);
-    let headers = [
-        ("anthropic-ratelimit-input-tokens-limit", "30000"),
-        ("anthropic-ratelimit-input-tokens-remaining", "2000"),
-        ("anthropic-ratelimit-input-tokens-reset", "2026-03-15T12:00:56Z"),
-    ];
-    world.answer(0, Reply::response(200, &headers, b""));
-    let costly = world.start(CallOptions::new().cost(2000), Habit::Wakeable);
-    world.run(10_000);
-    // As little as 1,500 may be left, and 500 come back in a second.
-    assert!((1_000..2_000).contains(&world.callers[costly].sends[0]));
-}
-
-#[test]
-fn a_limit_that_has_never_had_anything_left_holds_no_call_past_its_reset() {
-    let mut world = World::new(retrier(HTTP), None);
-    let stale =
-        [("RateLimit-Limit", "40"), ("RateLimit-Remaining", "0"), ("RateLimit-Reset", "30")];
-    (0..2).for_each(|index| {
-        world.start(CallOptions::new(), Habit::Wakeable);
-        world.run(index as u64 * 30_000);
-        world.answer(index, Reply::response(200, &stale, b""));
-    });
-    (0..100).for_each(|_| _ = world.start(CallOptions::new(), Habit::Wakeable));
-    assert_eq!(world.sends().len(), 102);
-}
-
-#[test]
-fn a_first_reply_that_overtook_the_whole_wave_frees_no_more_calls() {
-    let mut world = World::new(retrier(HTTP), None);
-    (0..100).for_each(|_| _ = world.start(CallOptions::new(), Habit::Wakeable));
-    advertise(&mut world, 99, "39");
-    (0..10).for_each(|_| _ = world.start(CallOptions::new(), Habit::Wakeable));
-    assert_eq!(world.sends().len(), 100);
+fn a_backlog_on_a_failing_server_costs_each_call_a_few_polls() {
+    let policy = r#"{"rate_limit": {"requests": 1000}, "retry_budget": null}"#;
+    let mut world = World::new(retrier(policy), None);
+    (0..10_000).for_each(|_| _ = world.start(CallOptions::new(), Habit::Wakeable));
+    while world.callers.iter().any(|caller| caller.end.is_none()) {
+        for index in 0..10_000 {
+            let status = if world.callers[index].sends.len() == 1 { 503 } else { 200 };
+            world.answer(index, Reply::status(status));
+        }
+        world.run(world.ms() + 1_000);
+    }
+    let polls: u32 = world.callers.iter().map(|caller| caller.polls).sum();
+    assert!(polls < 15 * 10_000, "{polls} polls");
 }

@@ -1,5 +1,6 @@
 //! The core, through its public API and on a virtual clock.
 
+mod advertised;
 mod call;
 mod decide;
 mod hints;
@@ -14,10 +15,18 @@ mod world;
 
 use std::time::Duration;
 
-use redial::{Call, CallOptions, Now, Policy, Reply, Retrier, Step, Stop};
+use redial::{Call, CallOptions, Now, Policy, Reply, Request, Retrier, Step, Stop};
 
 /// 2026-03-15T12:00:00Z.
 const NOON: i64 = 1_773_576_000_000_000_000;
+
+const HTTP: &str = r#"{"extends": "http"}"#;
+
+/// A GET on one origin, as a driver under `http` would describe it.
+fn get(path: &str) -> CallOptions {
+    let url = format!("https://api.example.test{path}");
+    CallOptions::new().describe(&Policy::http(), &Request::new("GET", &url))
+}
 
 fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)

@@ -203,3 +203,22 @@ fn an_idle_labelled_key_is_dropped_but_not_while_it_holds_something() {
         ms(500)
     );
 }
+
+#[test]
+fn time_in_the_queue_can_be_bounded_without_cutting_a_slow_answer() {
+    for (policy, bound, ends) in
+        [(ONE_AT_ONCE, 0, 0), (ONE_AT_ONCE, 3_000, 3_000), (HOURLY, 3_000, 0)]
+    {
+        let mut world = World::new(retrier(policy), Some(50_000));
+        let options = CallOptions::new().max_queue(ms(bound));
+        let last = (0..6).map(|_| world.start(options, Habit::Wakeable)).last().unwrap();
+        world.run(ends.max(1) - 1);
+        assert_eq!(world.callers[last].end.is_none(), ends > 0);
+        world.run(ends);
+        let stop = stop(world.callers[last].end.clone().unwrap());
+        assert_eq!((stop.reason(), stop.attempts()), (StopReason::WaitTooLong, 0));
+        assert!(stop.held_by().is_some());
+        world.run(60_000);
+        assert_eq!(world.callers[0].end, Some(Step::Done));
+    }
+}

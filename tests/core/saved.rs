@@ -124,7 +124,6 @@ fn a_bad_document_is_an_error_that_names_the_cause() {
         (br#"{"version": 1}"#, "missing field `saved_at_ms`"),
         (VERSION_1.replace("9003", "-1").as_bytes(), "-1"),
         (VERSION_1.replace("2.0", "-2").as_bytes(), "budget.spent"),
-        (&vec![0; 257 << 20], "256 MiB"),
     ] {
         let message = error(file).to_string();
         assert!(
@@ -132,4 +131,14 @@ fn a_bad_document_is_an_error_that_names_the_cause() {
             "{message}"
         );
     }
+}
+
+#[test]
+fn whatever_is_saved_opens() {
+    let retrier = retrier("{}");
+    let deep = |retrier: &Retrier| (0..100).fold(retrier.clone(), |key, label| key.key([label]));
+    deep(&retrier).set_month_count(7, at(0));
+    // As large as the state of a million paused keys.
+    let saved = retrier.save(at(0)) + &" ".repeat(300 << 20);
+    assert_eq!(deep(&restored("{}", &saved, at(0))).usage(at(0)).month_count, 7);
 }
