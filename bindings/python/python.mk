@@ -43,4 +43,4 @@ check-python: need-python python-package mock
 
 bench-python: PYTHON_PROFILE = release
 bench-python: need-python python-package mock
-	ulimit -n 16384 && $(VENV)/bin/python bindings/python/bench.py $(MOCK) $(ARGS)
+	ulimit -n 16384 && $(VENV)/bin/python bindings/python/benches/sockets.py $(MOCK) $(ARGS)

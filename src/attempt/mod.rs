@@ -236,6 +236,11 @@ impl Exchange {
         self.call.cancel(now);
     }
 
+    /// The time until the call's deadline, for a driver that has a queue of its own before a poll.
+    pub fn until_deadline(&self, now: Now) -> Duration {
+        Duration::from_nanos(self.call.0.options.deadline.saturating_sub(now.tick))
+    }
+
     /// The call, for its id, its charge and the like.
     pub fn call(&self) -> &Call {
         &self.call

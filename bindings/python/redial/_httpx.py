@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import sys
 from typing import TYPE_CHECKING, Any
 
 from ._httpx_bodies import Upload
@@ -68,9 +70,13 @@ class AsyncTransport(Wrapper, AsyncBase):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(retrier, transport, other_origins, options, "handle_async_request")
+        self._loop: asyncio.AbstractEventLoop | None = None
 
     async def handle_async_request(self, request: Any) -> Any:
-        return await HttpxTransfer(self, request, await Upload.of_async(request)).run_async()
+        if self._loop is not (loop := asyncio.get_running_loop()):
+            self._loop, self._connections = loop, asyncio.Semaphore(pool_size(self._inner))
+        transfer = HttpxTransfer(self, request, await Upload.of_async(request))
+        return await transfer.run_async(self._connections)
 
     async def aclose(self) -> None:
         for transport in self._given() + self._take_defaults():
@@ -84,3 +90,12 @@ class AsyncTransport(Wrapper, AsyncBase):
     async def __aexit__(self, *exception: Any) -> None:
         for transport in self._given() + self._take_defaults():
             await transport.__aexit__(*exception)
+
+
+def pool_size(transport: Any) -> int:
+    """Calls beyond this many wait before they ask the core for a send. In httpx's own queue they
+    would ignore the refusals that came meanwhile, and a queue of thousands takes it minutes."""
+    if transport is None:
+        return 100
+    pool: Any = getattr(transport, "_pool", None)
+    return sys.maxsize if getattr(pool, "_http2", True) else int(pool._max_connections)

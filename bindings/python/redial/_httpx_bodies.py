@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ._core import Call
-from ._transfer import BodyStart, is_seekable, moving
+from ._transfer import PIECE, BodyStart, is_seekable, moving
 
 
 @cache
@@ -32,15 +32,20 @@ class Upload(NamedTuple):
     position: int | None  # where a file that can be rewound starts
 
     @classmethod
-    def of(cls, request: Any) -> Upload:
-        source = getattr(request.stream, "_stream", None)
-        return cls(request.stream, source, source.tell() if is_seekable(source) else None)  # type: ignore[union-attr]
+    def of(cls, request: Any) -> Upload | None:
+        """None for a small body in memory, which can go as it is."""
+        source: Any = getattr(request.stream, "_stream", None)
+        if isinstance(source, bytes) and len(source) <= PIECE:
+            return None
+        return cls(request.stream, source, source.tell() if is_seekable(source) else None)
 
     @classmethod
-    async def of_async(cls, request: Any) -> Upload:
+    async def of_async(cls, request: Any) -> Upload | None:
         source: Any = getattr(request.stream, "_stream", None)
-        can_seek = hasattr(source, "seekable") and await _result(source.seekable())
-        return cls(request.stream, source, await _result(source.tell()) if can_seek else None)
+        if not hasattr(source, "seekable"):
+            return cls.of(request)
+        position = await _result(source.tell()) if await _result(source.seekable()) else None
+        return cls(request.stream, source, position)
 
     def is_replayable(self) -> bool:
         if isinstance(self.source, (bytes, list, tuple)) or self.position is not None:

@@ -4,38 +4,34 @@ from __future__ import annotations
 
 import asyncio
 import ssl
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from ._httpx_bodies import Download, Sending, Upload, library, subclass
-from ._sleep import sleep_async
-from ._transfer import MOMENT, PIECE, BodyStart, Transfer, Wrapper, add_cookies, causes, limit
+from ._sleep import sleep_async, take_turn
+from ._transfer import BodyStart, Transfer, Wrapper, add_cookies, causes
 from ._values import Stop
 
 if TYPE_CHECKING:
-    from ._core import Call, _Step
+    from ._core import _Step
 
 HTTPX_DEFAULTS = {"connect": 5, "read": 5, "write": 5, "pool": 5}
-NO_TIMEOUT = 2e6  # about the longest that a socket takes
 REFUSED_STREAM = 7
 
 
 class HttpxTransfer(Transfer):
-    def __init__(self, wrapper: Wrapper, request: Any, upload: Upload) -> None:
+    rest: Any = None  # the iterator of the response's body, once a read has begun
+
+    def __init__(self, wrapper: Wrapper, request: Any, upload: Upload | None) -> None:
         self.wrapper, self.request, self.upload = wrapper, request, upload
         self.httpx = library(request.__class__)
         given = request.extensions.get("timeout", HTTPX_DEFAULTS)
-        if given == HTTPX_DEFAULTS:
-            given = {}
-        self.own = {name: NO_TIMEOUT if it is None else it for name, it in given.items()}
-        content = upload.source if isinstance(upload.source, bytes) else b""
-        self.is_small = content is upload.source and len(content) <= PIECE
+        self.own = {} if given == HTTPX_DEFAULTS else given
+        source = upload.source if upload else request.stream._stream
+        content = source if isinstance(source, bytes) else b""
         described = request.method, str(request.url), request.headers.raw, content
-        longest = max(self.own.values(), default=None)
-        self.call = wrapper._start(described, upload.is_replayable(), longest)
-        self.rest: Any = None
+        self.call = wrapper._start(described, not upload or upload.is_replayable(), self.own)
 
     def send(self) -> _Step:
         request = self.outgoing()
@@ -55,40 +51,45 @@ class HttpxTransfer(Transfer):
             self.response.stream.close()  # The call may wait long, and others need the connection.
         return start.report(self.call, self.head)
 
-    async def run_async(self) -> Any:
+    async def run_async(self, connections: asyncio.Semaphore) -> Any:
+        step = None
         try:
-            step = self.call.poll()
             while step != "end":
                 if step == "wait":
                     await sleep_async(self.call)
+                has_turn = await take_turn(connections, self.call)
+                try:
                     step = self.call.poll()
-                elif step == "read":
-                    step = await self.read_async()
-                else:
-                    if self.response is not None:
-                        await self.response.aclose()
-                    self.begin(step)
-                    step = await self.send_async()
+                    while step not in ("wait", "end"):
+                        step = await (
+                            self.read_async() if step == "read" else self.send_async(step)
+                        )
+                finally:
+                    if has_turn:
+                        connections.release()
             return self.finish()
         except BaseException:
-            self.call.close()
+            self.abandon(step)
             if self.response is not None:
                 await self.response.aclose()
             raise
 
-    async def send_async(self) -> _Step:
+    async def send_async(self, step: _Step) -> _Step:
         import anyio  # Both libraries depend on it.
 
+        if self.response is not None:
+            await self.response.aclose()
+        self.begin(step)
         request, loop = self.outgoing(), asyncio.get_running_loop()
         transport = self.transport(self.httpx.AsyncClient)
 
         def watch() -> None:
-            if left := self.call.time_left(self.timeouts.phase == "pool"):
+            if left := self.call.time_left(False):
                 self.timer = loop.call_later(left, watch)
             else:
                 scope.cancel()
 
-        self.timer = loop.call_later(limit(self.call, None), watch)
+        self.timer = loop.call_later(self.call.time_left(False), watch)
         try:
             with anyio.CancelScope() as scope:
                 self.response = await transport.handle_async_request(request)
@@ -97,7 +98,7 @@ class HttpxTransfer(Transfer):
         finally:
             self.timer.cancel()
         if self.response is None:
-            kind = getattr(self.httpx, f"{self.timeouts.phase.title()}Timeout")
+            kind = getattr(self.httpx, f"{self.call.phase}Timeout")
             return self.failed(kind("the attempt timed out"))
         return self.received()
 
@@ -114,20 +115,20 @@ class HttpxTransfer(Transfer):
     def transport(self, client_class: Any) -> Any:
         if (chosen := self.wrapper._chosen(self.call)) is not None:
             return chosen
-        # A client that is given a transport ignores the environment's proxies, and this one doesn't.
+        # A client that is given a transport ignores the environment's proxies. This one has them.
         return self.wrapper._default(client_class)._transport_for_url(self.sent.url)
 
     def outgoing(self) -> Any:
         """A copy of the caller's request, for this send."""
         httpx, call, request = self.httpx, self.call, self.request
         sent = self.sent = object.__new__(type(request))
-        vars(sent).update(vars(request))
-        self.timeouts, self.rest = Timeouts(call, self.own), None
-        sent.extensions = {**request.extensions, "timeout": self.timeouts}
-        sent.headers = httpx.Headers(request.headers)
+        sent.__dict__ = request.__dict__.copy()
+        timeouts: Any = Timeouts(self.own or dict.fromkeys(HTTPX_DEFAULTS, call.seconds))
+        timeouts.get = call.timeout
+        sent.extensions = {**request.extensions, "timeout": timeouts}
         if call.as_get:
             sent.method, sent.stream, sent._content = "GET", httpx.ByteStream(b""), b""
-        elif not self.is_small:
+        elif self.upload:
             sent.stream = self.stream(Sending, self.upload, call, httpx)
         if self.hops:
             sent.url = self.location
@@ -145,7 +146,6 @@ class HttpxTransfer(Transfer):
 
     def received(self) -> _Step:
         response, redirect = self.response, None
-        self.timeouts.body = self.own.get("read", self.call.body_idle)
         if 300 <= response.status_code < 400 and response.headers.get("location"):
             response.request = self.sent
             with suppress(self.httpx.InvalidURL, ValueError):
@@ -160,7 +160,6 @@ class HttpxTransfer(Transfer):
         if not self.start:
             is_encoded = "content-encoding" in self.response.headers
             self.start = BodyStart(self.call, self.decode if is_encoded else None)
-            self.timeouts.body = self.look_limit(self.own.get("read"))
             self.rest = iterate(self.response.stream)
         return self.start
 
@@ -183,10 +182,11 @@ class HttpxTransfer(Transfer):
         response = self.response
         if not response.is_closed and (self.start or self.call.holds_slot):
             response.stream = self.stream(
-                Download, response.stream, self.rest, self.start, self.call
+                Download, response.stream, self.start and self.rest, self.start, self.call
             )
         if self.hops or 300 <= response.status_code < 400:
             response.__class__ = subclass(Settled, response.__class__)
+            self.sent.extensions = self.request.extensions
             vars(response).update(_request=self.sent, _hops=list(self.hops))
             if not self.call.other_origin:
                 # The client takes cookies from the last response alone.
@@ -220,25 +220,8 @@ def failure(httpx: Any, error: Exception) -> str:
     return "timed_out" if isinstance(error, httpx.TimeoutException) else "interrupted"
 
 
-class Timeouts(dict[str, float]):
-    """httpcore asks for each timeout as that phase begins, and so gets what is left by then."""
-
-    phase = "read"
-    body: float | None = None
-    _queued = 0.0
-
-    def __init__(self, call: Call, own: dict[str, float]) -> None:
-        super().__init__(dict.fromkeys(HTTPX_DEFAULTS, call.seconds), **own)
-        self._call, self._own = call, own
-
-    def get(self, phase: str, default: object = None, /) -> float:
-        if self.body is not None:
-            return self.body
-        was_queued = self.phase == "pool" and time.monotonic() > self._queued + MOMENT
-        if phase == "pool":
-            self._queued = time.monotonic()
-        self.phase = phase
-        return limit(self._call, self._own.get(phase), moved=was_queued)
+class Timeouts(dict[str, Any]):
+    """httpcore calls `get` as each phase begins, so the call can answer with what is left then."""
 
 
 class Settled:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import ssl
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -19,7 +18,6 @@ from urllib3.exceptions import ConnectTimeoutError, HTTPError, ReadTimeoutError
 from ._core import MAX_BODY, Call
 from ._retrier import PolicySource, Retrier
 from ._transfer import (
-    MOMENT,
     PIECE,
     BodyStart,
     Transfer,
@@ -27,7 +25,6 @@ from ._transfer import (
     add_cookies,
     causes,
     is_seekable,
-    limit,
     moving,
 )
 from ._values import Options, Stop
@@ -79,22 +76,20 @@ class Adapter(Wrapper, BaseAdapter):
 class RequestsTransfer(Transfer):
     def __init__(self, wrapper: Wrapper, request: Any, timeout: Any, settings: Any) -> None:
         self.wrapper, self.request, self.settings = wrapper, request, settings
-        self.own = own_timeouts(timeout)
-        body = request.body or b""
+        body: Any = b"" if request.body is None else request.body
         content = body if isinstance(body, (str, bytes)) else b""
         self.is_small = content is body and len(content) <= PIECE
-        self.position = body.tell() if is_seekable(body) else None  # type: ignore[union-attr]
+        self.position = body.tell() if not self.is_small and is_seekable(body) else None
         replayable = isinstance(body, (str, bytes, bytearray)) or self.position is not None
-        described = request.method, request.url, list(request.headers.items()), content
-        longest = self.own[1] and max(self.own[1], self.own[0] or 0)
-        self.call = wrapper._start(described, replayable, longest)
+        described = request.method, request.url, list(request.headers.lower_items()), content
+        self.call = wrapper._start(described, replayable, own_timeouts(timeout))
 
     def send(self) -> _Step:
         adapter = self.wrapper._chosen(self.call) or self.wrapper._default(HTTPAdapter)
         settings = {**self.settings, "cert": None} if self.call.other_origin else self.settings
-        request, timeout = self.outgoing(), Timeout(self.call, self.own)
+        request = self.sent = self.request if self.is_small and not self.hops else self.outgoing()
         try:
-            response = self.response = adapter.send(request, timeout=timeout, **settings)
+            response = self.response = adapter.send(request, timeout=Timeout(self.call), **settings)
         except requests.RequestException as error:
             self.error = error
             return self.call.failure(failure(error))
@@ -104,7 +99,7 @@ class RequestsTransfer(Transfer):
                 location = response.headers["location"].encode("latin-1").decode()
                 self.target = urljoin(request.url, requests.utils.requote_uri(location))
                 redirect = request.url, self.target
-        self.head = response.status_code, list(response.headers.items()), redirect
+        self.head = response.status_code, list(response.headers.lower_items()), redirect
         if not is_streamed(response):  # An adapter for tests may have no socket.
             return self.call.response(self.head, response.content or b"", False)
         return self.call.response(self.head, b"", True)
@@ -113,7 +108,7 @@ class RequestsTransfer(Transfer):
         if not self.start:
             is_encoded = "content-encoding" in self.response.headers
             self.start = BodyStart(self.call, self.decode if is_encoded else None)
-            self.limit_reads(self.look_limit(self.own[1]))
+            self.limit_reads()
         try:
             self.start.add(self.response.raw.read1(MAX_BODY, decode_content=False) or None)
         except HTTPError as error:
@@ -123,8 +118,7 @@ class RequestsTransfer(Transfer):
     def outgoing(self) -> Any:
         """A copy of the caller's request, for this send."""
         call, request = self.call, self.request
-        sent = object.__new__(type(request))
-        vars(sent).update(vars(request), headers=request.headers.copy())
+        sent = request.copy()
         if call.as_get:
             sent.method, sent.body = "GET", None
         elif not self.is_small:
@@ -141,12 +135,15 @@ class RequestsTransfer(Transfer):
         if self.position is not None:
             body.seek(self.position)
         for chunk in urllib3.util.request.body_to_chunks(body, "PUT", PIECE).chunks or ():
-            yield from moving(self.call, chunk, TimeoutError)
+            uncopied = memoryview(chunk) if isinstance(chunk, bytes) else chunk
+            yield from moving(self.call, uncopied, TimeoutError)
 
-    def limit_reads(self, seconds: float) -> None:
+    def limit_reads(self) -> None:
         # urllib3 has no way to change a timeout after the head, and may have let go of the socket.
-        with suppress(AttributeError, OSError):
-            self.response.raw._fp.fp.raw._sock.settimeout(seconds)
+        try:  # noqa: SIM105 (suppress is slower)
+            self.response.raw._fp.fp.raw._sock.settimeout(self.call.timeout("read"))
+        except (AttributeError, OSError):
+            pass
 
     def decode(self, raw: bytes) -> Iterable[bytes]:
         headers = {"content-encoding": self.response.headers["content-encoding"]}
@@ -160,12 +157,12 @@ class RequestsTransfer(Transfer):
 
     def answer(self) -> Any:
         response, raw = self.response, self.response.raw
-        self.limit_reads(self.own[1] or self.call.body_idle)
+        self.limit_reads()
         if is_streamed(response) and (self.start or self.call.holds_slot):
-            response.raw = Download(raw, self.start, self.call).response(response.request.method)
-        if not self.call.as_get:
-            response.request.body = self.request.body
-        if self.hops or response.is_redirect:
+            response.raw = Download(raw, self.start, self.call).response(self.sent.method)
+        if self.sent.body is not None:
+            self.sent.body = self.request.body
+        if self.hops or 300 <= response.status_code < 400:
             response.__class__, response.history = Settled, list(self.hops)
             if self.call.other_origin:
                 # The session would take these for the first origin's.
@@ -175,18 +172,19 @@ class RequestsTransfer(Transfer):
         return response
 
 
-def own_timeouts(timeout: Any) -> tuple[Any, Any]:
-    """The caller's timeouts, to connect and to read."""
-    if timeout is None:
-        return None, None
-    if not isinstance(timeout, urllib3.Timeout):
-        pair = timeout if isinstance(timeout, tuple) else (timeout, timeout)
-        if len(pair) != 2:
-            raise ValueError(f"timeout must be a number or a (connect, read) pair, not {timeout}")
-        timeout = urllib3.Timeout(connect=pair[0], read=pair[1])
-    timeout = timeout.clone()
-    timeout.start_connect()
-    return urllib3.Timeout.resolve_default_timeout(timeout.connect_timeout), timeout.read_timeout
+def own_timeouts(timeout: Any) -> dict[str, Any]:
+    """Those that the caller has set. requests sends under the timeout to connect."""
+    if isinstance(timeout, urllib3.Timeout):
+        timeout = timeout.clone()
+        timeout.start_connect()
+        timeout = timeout.resolve_default_timeout(timeout.connect_timeout), timeout.read_timeout
+    if not isinstance(timeout, tuple):
+        return {} if timeout is None else {"connect": timeout, "read": timeout}
+    if len(timeout) != 2:
+        raise ValueError(f"timeout must be a number or a (connect, read) pair, not {timeout}")
+    return {
+        name: it for name, it in zip(("connect", "read"), timeout, strict=True) if it is not None
+    }
 
 
 def is_streamed(response: Any) -> bool:
@@ -208,9 +206,11 @@ def failure(error: Exception) -> str:
 class Timeout(urllib3.Timeout):
     """urllib3 asks for each timeout as that phase begins, and so gets what is left by then."""
 
-    def __init__(self, call: Call, own: tuple[float | None, float | None]) -> None:
-        super().__init__(connect=own[0] or call.seconds, read=own[1] or call.seconds)
-        self._call, self._own, self._queued = call, own, time.monotonic()
+    total = None
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._connect = self._read = call.timeout("pool")
 
     def clone(self) -> urllib3.Timeout:
         self._start_connect = None
@@ -218,13 +218,14 @@ class Timeout(urllib3.Timeout):
 
     @property
     def connect_timeout(self) -> float:
-        if time.monotonic() > self._queued + MOMENT and not self._call.time_left(True):
-            raise ConnectTimeoutError("the call's deadline passed while it waited for a connection")
-        return limit(self._call, self._own[0])
+        timeout = self._call.timeout("connect")
+        if not self._call.time_left(False):
+            raise ConnectTimeoutError("the call's time ran out before it had a connection")
+        return timeout
 
     @property
     def read_timeout(self) -> float:
-        return limit(self._call, self._own[1])
+        return self._call.timeout("read")
 
 
 class Download(io.RawIOBase):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from os import PathLike
@@ -20,22 +20,18 @@ if TYPE_CHECKING:
 PolicySource: TypeAlias = str | PathLike[str] | dict[str, Any] | Policy
 Response = TypeVar("Response")
 
-_context: ContextVar[Options | None] = ContextVar("redial.options", default=None)
+context_options: ContextVar[Options | None] = ContextVar("redial.options", default=None)
 
 
 @contextmanager
 def options(**options: Unpack[Options]) -> Iterator[None]:
     """Sets the options of the calls that this thread or task makes inside the block."""
     _core.check_options(options)
-    token = _context.set({**current_options(), **options})
+    token = context_options.set({**(context_options.get() or {}), **options})
     try:
         yield
     finally:
-        _context.reset(token)
-
-
-def current_options() -> Options:
-    return _context.get() or {}
+        context_options.reset(token)
 
 
 class Retrier:
@@ -117,7 +113,7 @@ class Retrier:
     def _start(self, send: object, options: Options) -> Call:
         if not callable(send):
             raise TypeError(f"send must be a function, not {type(send).__name__}")
-        return Call(self._core, {**current_options(), **options})
+        return Call(self._core, {**(context_options.get() or {}), **options})
 
 
 def decide(
@@ -165,7 +161,7 @@ def _reply(outcome: Any) -> _core._Reply:
 
 
 def _pairs(headers: Headers) -> list[tuple[str, str]]:
-    return list(headers.items() if isinstance(headers, Mapping) else headers)
+    return list(headers.items() if hasattr(headers, "items") else headers)
 
 
 def _answer(call: Call, outcome: Any) -> Any:

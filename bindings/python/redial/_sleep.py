@@ -27,3 +27,13 @@ async def sleep_async(call: Call) -> None:
         await woken.wait()
     finally:
         timer.cancel()
+
+
+async def take_turn(turns: asyncio.Semaphore, call: Call) -> bool:
+    """False if the call's deadline comes first."""
+    if not turns.locked():
+        return await turns.acquire()
+    try:
+        return await asyncio.wait_for(turns.acquire(), call.until_deadline())
+    except asyncio.TimeoutError:
+        return False

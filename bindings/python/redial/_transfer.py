@@ -11,17 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 from . import _core
 from ._core import Call
-from ._retrier import PolicySource, Retrier, current_options
+from ._retrier import PolicySource, Retrier, context_options
 from ._sleep import sleep
 from ._values import Options, Stop
 
 if TYPE_CHECKING:
-    from ._core import _Head, _Headers, _Step
+    from ._core import _Head, _Request, _Step
 
 # A larger body goes in pieces, so that its progress shows.
 PIECE = 256 * 1024
-# A longer wait for a connection was spent in the client's queue, which doesn't count.
-MOMENT = 0.1
 
 
 class Wrapper:
@@ -47,12 +45,9 @@ class Wrapper:
         self._other_origins = other_origins or (inner if is_plain else None)
         self._defaults: dict[tuple[int, object], Any] = {}
 
-    def _start(
-        self, request: tuple[str, str, _Headers, str | bytes], replayable: bool, own: float | None
-    ) -> Call:
-        """The caller's `own` timeout takes the place of the policy's."""
-        options = {"attempt_timeout": own, **self._options, **current_options()}
-        return Call(self.retrier._core, options, request, replayable)
+    def _start(self, request: _Request, replayable: bool, timeouts: dict[str, Any]) -> Call:
+        options = self._options | extra if (extra := context_options.get()) else self._options
+        return Call(self.retrier._core, options, request, replayable, timeouts)
 
     def _chosen(self, call: Call) -> Any:
         return self._other_origins if call.other_origin else self._inner
@@ -82,6 +77,7 @@ class Transfer:
     head: _Head
 
     def run(self) -> Any:
+        step = None
         try:
             step = self.call.poll()
             while step != "end":
@@ -91,13 +87,15 @@ class Transfer:
                 elif step == "read":
                     step = self.read()
                 else:
-                    self.discard()
+                    if self.response is not None:
+                        self.response.close()
                     self.begin(step)
                     step = self.send()
             return self.finish()
         except BaseException:
-            self.call.close()
-            self.discard()
+            self.abandon(step)
+            if self.response is not None:
+                self.response.close()
             raise
 
     def begin(self, step: _Step) -> None:
@@ -107,16 +105,10 @@ class Transfer:
             self.hops, self.location = (*self.hops, self.response), self.target
         self.response = self.error = self.start = None
 
-    def discard(self) -> None:
-        if self.response is not None:
-            self.response.close()
-
-    def look_limit(self, own: float | None) -> float:
-        """The timeout of a read for the decision. A timeout breaks the connection, which is too
-        much for a success that is only slow, but an error's body must not hold up its retry."""
-        if self.head[0] >= 400:
-            return min(self.call.seconds, own or self.call.seconds)
-        return own or self.call.body_idle
+    def abandon(self, step: _Step | None) -> None:
+        if step == "read":  # A refusal holds the key, though nobody waits for its body.
+            self.call.response(self.head, b"", False)
+        self.call.close()
 
     def finish(self) -> Any:
         """Returns the last response or raises the last error, with the stop if there is one."""
@@ -183,12 +175,6 @@ class BodyStart:
                 if len(decoded) >= _core.MAX_BODY:
                     break
         return decoded
-
-
-def limit(call: Call, own: float | None, *, moved: bool = False) -> float:
-    """The timeout of a socket operation that starts now. The caller's `own` applies to each."""
-    left = call.time_left(moved or own is not None) or 1e-6
-    return left if own is None else min(own, left)
 
 
 def moving(call: Call, chunk: Any, too_late: Callable[[str], Exception]) -> Iterator[Any]:

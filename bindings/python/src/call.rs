@@ -1,27 +1,30 @@
 //! One call. Each event answers with the name of the next step, and leaves its details in fields.
 
-use std::process;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::time::Duration;
+use std::{mem, process};
 
 use pyo3::exceptions::PyRuntimeError;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::PyDict;
 use redial::attempt::{Exchange, Next, Response, Sending};
 use redial::driver::Event;
 use redial::redirect::Hop;
-use redial::{BodySlot, Now, Request, Step, Stop};
+use redial::{BodySlot, CallOptions, Now, Request, Step, Stop};
 
 use crate::convert::{self, Headers, Reply, Text, value_error};
 use crate::fork::ForkGuard;
 use crate::log;
 use crate::options::Options;
 use crate::retrier::Retrier;
+use crate::timeouts::{OwnTimeouts, Phase};
 
-type StepName = Py<PyString>;
+type StepName = &'static str;
+
+/// A longer wait for a connection was spent in the client's queue.
+const MOMENT_NANOS: u64 = 100_000_000;
 
 #[pyclass(module = "redial._core")]
 pub struct Call {
@@ -34,6 +37,11 @@ pub struct Call {
     body_idle: Duration,
     /// When the request was sent, or last moved.
     moved: Now,
+    own: OwnTimeouts,
+    /// What the client is doing, and since when.
+    phase: (Phase, Now),
+    /// The timeout of a read of the body, once the head has come.
+    body_timeout: Option<Duration>,
     hop: Hop,
     stop: Option<Stop>,
 }
@@ -46,15 +54,21 @@ struct Running {
 #[pymethods]
 impl Call {
     #[new]
-    #[pyo3(signature = (retrier, options, request=None, replayable=true))]
+    #[pyo3(signature = (retrier, options, request=None, replayable=true, timeouts=None))]
     fn new(
         retrier: Py<Retrier>,
         options: &Bound<'_, PyDict>,
         request: Option<(PyBackedStr, PyBackedStr, Headers, Text)>,
         replayable: bool,
+        timeouts: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Self> {
         let (py, key) = (options.py(), retrier.get());
-        let Options { call: mut options, sending } = Options::read(options)?;
+        let own = timeouts.map(OwnTimeouts::read).transpose()?.unwrap_or_default();
+        let defaults = own
+            .attempt_timeout()
+            .into_iter()
+            .fold(CallOptions::new(), CallOptions::attempt_timeout);
+        let Options { call: mut options, sending } = Options::read_over(defaults, options)?;
         let (driver, now) = (key.driver(py)?, key.now(py)?);
         if let Some((method, url, headers, body)) = &request {
             let request = Request::new(method, url).headers(headers).body(body.as_ref());
@@ -69,6 +83,9 @@ impl Call {
             time: Duration::ZERO,
             body_idle: Duration::ZERO,
             moved: now,
+            own,
+            phase: (Phase::Read, now),
+            body_timeout: None,
             hop: Hop::default(),
             stop: None,
         })
@@ -88,7 +105,16 @@ impl Call {
         let (status, headers, redirect) = &head;
         let redirect = redirect.as_ref().map(|(from, to)| (&**from, &**to));
         let response = Response { status: *status, headers, body, more, redirect };
-        self.advance(py, |exchange, now| exchange.response(response, now))
+        let idle = self.own.of(Phase::Read).unwrap_or(self.body_idle);
+        let step = self.advance(py, |exchange, now| exchange.response(response, now))?;
+        // A timeout breaks the connection. That is too much for a success that is only slow to
+        // begin, but an error's body must not hold up its retry.
+        self.body_timeout = match step {
+            "send" | "follow" => None,
+            "read" if *status >= 400 => Some(idle.min(self.time)),
+            _ => Some(idle),
+        };
+        Ok(step)
     }
 
     fn failure(&mut self, py: Python<'_>, name: &str) -> PyResult<StepName> {
@@ -110,13 +136,28 @@ impl Call {
 
     /// The seconds that the attempt has left, or 0. If the request has `moved`, they start again.
     fn time_left(&mut self, py: Python<'_>, moved: bool) -> PyResult<f64> {
-        let now = self.now(py)?;
-        if moved {
-            self.moved = now;
-        }
-        let at = self.moved;
-        let left = self.running()?.exchange.progress(at, now);
+        let left = self.left(self.now(py)?, moved || self.phase.0 == Phase::Pool)?;
         Ok(if left.is_zero() { 0.0 } else { convert::timeout(left) })
+    }
+
+    fn until_deadline(&mut self, py: Python<'_>) -> PyResult<f64> {
+        let now = self.now(py)?;
+        Ok(convert::timeout(self.running()?.exchange.until_deadline(now)))
+    }
+
+    /// The timeout of a phase that begins now. It stands in for a dict's `get`.
+    #[pyo3(signature = (phase, _default=None))]
+    fn timeout(&mut self, py: Python<'_>, phase: &str, _default: Option<f64>) -> PyResult<f64> {
+        if let Some(timeout) = self.body_timeout {
+            return Ok(convert::timeout(timeout));
+        }
+        let (phase, now) = (Phase::named(phase), self.now(py)?);
+        let (before, since) = mem::replace(&mut self.phase, (phase, now));
+        let lasted = now.monotonic_nanos().saturating_sub(since.monotonic_nanos());
+        let (own, was_queued) =
+            (self.own.of(phase), before == Phase::Pool && lasted > MOMENT_NANOS);
+        let left = self.left(now, was_queued || own.is_some())?;
+        Ok(convert::timeout(own.map_or(left, |own| own.min(left))))
     }
 
     /// After a wait, asks for `wake(None)` if the turn comes early. Any thread may call it.
@@ -177,8 +218,8 @@ impl Call {
     }
 
     #[getter]
-    fn body_idle(&self) -> f64 {
-        convert::timeout(self.body_idle)
+    fn phase(&self) -> &str {
+        self.phase.0.title()
     }
 
     #[getter]
@@ -212,6 +253,12 @@ impl Call {
         self.running.get().ok_or_else(|| PyRuntimeError::new_err(problem))
     }
 
+    fn left(&mut self, now: Now, moved: bool) -> PyResult<Duration> {
+        let at = if moved { now } else { self.moved };
+        self.moved = at;
+        Ok(self.running()?.exchange.progress(at, now))
+    }
+
     fn advance(
         &mut self,
         py: Python<'_>,
@@ -230,37 +277,40 @@ impl Call {
             &Next::Step(Step::Send { timeout, body_idle, .. }) => {
                 (self.time, self.body_idle) = (timeout, body_idle);
                 (self.moved, self.hop) = (now, Hop::default());
-                intern!(py, "send")
+                "send"
             }
             &Next::Follow { hop, .. } => {
                 self.hop = hop;
-                intern!(py, "follow")
+                "follow"
             }
-            Next::Resend { .. } => intern!(py, "resend"),
+            Next::Resend { .. } => "resend",
             &Next::Read { wait } => {
                 self.time = wait;
-                intern!(py, "read")
+                "read"
             }
             &Next::Step(Step::Wait { delay, .. } | Step::InFlight { delay, .. }) => {
                 self.time = delay;
-                intern!(py, "wait")
+                "wait"
             }
             Next::Step(Step::Done) => {
                 let running = self.running()?;
                 running.slot = running.exchange.call().body_slot();
-                intern!(py, "end")
+                "end"
             }
             Next::Step(Step::Stop(stop)) => {
                 self.stop = Some(stop.clone());
-                intern!(py, "end")
+                "end"
             }
         };
+        if matches!(name, "send" | "follow" | "resend") {
+            (self.phase, self.body_timeout) = ((Phase::Read, now), None);
+        }
         if let Next::Step(step) = &next
             && let Some(event) = Event::of(self.running()?.exchange.call(), step)
         {
             log::event(py, &event)?;
         }
-        Ok(name.clone().unbind())
+        Ok(name)
     }
 }
 
@@ -275,10 +325,12 @@ impl Wake for Callback {
         if self.process != process::id() {
             return;
         }
-        Python::try_attach(|py| {
+        Python::try_attach(move |py| {
             if let Err(error) = self.wake.call1(py, (py.None(),)) {
                 error.write_unraisable(py, None);
             }
+            // Without the GIL this would take a lock of PyO3's, which a fork might catch held.
+            drop(self);
         });
     }
 }

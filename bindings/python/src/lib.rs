@@ -10,6 +10,7 @@ mod log;
 mod options;
 mod policy;
 mod retrier;
+mod timeouts;
 
 use pyo3::prelude::*;
 
@@ -28,6 +29,11 @@ mod _core {
 
     #[pymodule_export]
     const MAX_BODY: usize = redial::MAX_BODY;
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::log::logger(module.py()).map(drop)
+    }
 
     #[pyfunction]
     fn check_options(options: &Bound<'_, PyDict>) -> PyResult<()> {

@@ -1,6 +1,5 @@
 //! Events, for the logger `redial`.
 
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::IntoPyDict;
@@ -24,13 +23,25 @@ pub fn event(py: Python<'_>, event: &Event<'_>) -> PyResult<()> {
 }
 
 pub fn line(py: Python<'_>, level: u8, event: &str, text: &dyn ToString) -> PyResult<()> {
-    static LOGGER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let logger = LOGGER.get_or_try_init(py, || {
-        py.import("logging")?.call_method1("getLogger", ("redial",)).map(Bound::unbind)
-    })?;
-    if logger.call_method1(py, intern!(py, "isEnabledFor"), (level,))?.is_truthy(py)? {
+    let Logger { is_enabled_for, log } = logger(py)?;
+    if is_enabled_for.call1(py, (level,))?.is_truthy(py)? {
         let extra = [("extra", [("redial_event", event)].into_py_dict(py)?)].into_py_dict(py)?;
-        logger.call_method(py, "log", (level, "%s", text.to_string()), Some(&extra))?;
+        log.call(py, (level, "%s", text.to_string()), Some(&extra))?;
     }
     Ok(())
+}
+
+pub struct Logger {
+    is_enabled_for: Py<PyAny>,
+    log: Py<PyAny>,
+}
+
+/// The module asks for it when it is imported, so that no fork finds it half made.
+pub fn logger(py: Python<'_>) -> PyResult<&'static Logger> {
+    static LOGGER: PyOnceLock<Logger> = PyOnceLock::new();
+    LOGGER.get_or_try_init(py, || {
+        let logger = py.import("logging")?.call_method1("getLogger", ("redial",))?.unbind();
+        let is_enabled_for = logger.getattr(py, "isEnabledFor")?;
+        Ok(Logger { is_enabled_for, log: logger.getattr(py, "log")? })
+    })
 }

@@ -22,7 +22,6 @@ const NAMES: [&str; 11] = [
     "follow_redirects",
 ];
 
-#[derive(Default)]
 pub struct Options {
     pub call: CallOptions,
     pub sending: Sending,
@@ -30,7 +29,11 @@ pub struct Options {
 
 impl Options {
     pub fn read(given: &Bound<'_, PyDict>) -> PyResult<Self> {
-        let Self { mut call, mut sending } = Self::default();
+        Self::read_over(CallOptions::new(), given)
+    }
+
+    pub fn read_over(mut call: CallOptions, given: &Bound<'_, PyDict>) -> PyResult<Self> {
+        let mut sending = Sending::default();
         for (name, value) in given {
             let (name, value) = (name.extract::<&str>()?, &value);
             match name {

@@ -235,6 +235,20 @@ def test_a_cancelled_task_frees_its_place(mock):
     asyncio.run(main())
 
 
+def test_a_refusal_counts_though_its_caller_gives_up_on_the_body(mock):
+    transport = redial.AsyncTransport("expand")
+    url = mock.script({"status": 429, "fill_to": 100, "stall_after": 1})
+
+    async def cancel_at_the_body(event, _):
+        if event.endswith("receive_response_body.started"):
+            asyncio.current_task().cancel()
+
+    with pytest.raises(asyncio.CancelledError):
+        session = httpx.AsyncClient(transport=transport)
+        asyncio.run(session.get(url, extensions={"trace": cancel_at_the_body}))
+    assert transport.retrier.usage().throttles == 1
+
+
 def test_threads_and_event_loops_share_a_key(mock):
     retrier = redial.Retrier({**QUICK, "max_in_flight": 1})
     url = mock.script({"delay_ms": 20})
@@ -250,6 +264,34 @@ def test_threads_and_event_loops_share_a_key(mock):
             job.result()
     times = [arrival["at_ms"] for arrival in mock.arrivals()]
     assert len(times) == 30 and min(b - a for a, b in zip(times, times[1:], strict=False)) >= 19
+
+
+def test_a_batch_beyond_the_pool_hears_of_a_refusal(mock):
+    url = mock.script({"status": 429, "headers": [["retry-after", "3600"]]})
+
+    async def main():
+        async with httpx.AsyncClient(transport=redial.AsyncTransport("openai")) as session:
+            await asyncio.gather(*(session.get(url) for _ in range(400)), return_exceptions=True)
+
+    asyncio.run(main())
+    assert len(mock.arrivals()) <= 110
+
+
+def test_a_deadline_ends_the_wait_for_a_connection(mock):
+    inner = httpx.AsyncHTTPTransport(limits=httpx.Limits(max_connections=1))
+    session, url = (
+        httpx.AsyncClient(transport=redial.AsyncTransport(QUICK, inner)),
+        mock.script({"fault": "hang"}),
+    )
+
+    async def main():
+        first = asyncio.create_task(session.post(url))
+        await asyncio.to_thread(eventually, mock.arrivals)
+        with redial.options(deadline=0.2), pytest.raises(httpx.PoolTimeout) as caught:
+            await session.post(url)
+        assert (redial.stop_of(caught.value).reason, first.done()) == ("deadline", False)
+
+    asyncio.run(main())
 
 
 def test_calls_that_wait_hold_no_connection(mock):

@@ -121,7 +121,7 @@ def expand(mock, monkeypatch):
 
 
 def test_a_slow_fetch_arrives_once(mock, expand):
-    # Longer than httpx's default of 5 s, and than the 20 s that the SDK gives an attempt by default.
+    # By default the SDK gives an attempt 20 s.
     mock.script({"delay_ms": 21000, "body": "page"}, name="v1")
     assert expand["expand"].fetch(FETCH(url="https://example.com")) == "page"
     assert len(mock.arrivals("v1")) == 1

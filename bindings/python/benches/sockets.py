@@ -1,12 +1,15 @@
 """Throughput under redial as a share of the bare client's, against nginx on loopback.
 
-usage: bench.py MOCK [WORD...]    runs the rows whose names hold every word
-The two take turns, and a row's figure is the median of its rounds.
+usage: sockets.py MOCK [WORD...]    runs the rows whose names hold every word; httpx2 only if named
+The two take turns, and a row's figure is the median of its rounds. The share by the client's
+processor time is the steadier one on a busy machine.
 """
 
 import asyncio
 import gc
+import inspect
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -25,12 +28,12 @@ UPLOAD = bytes(100_000_000)
 LOADS = {
     "small, 1": ("GET", "/small", 1, 0.02, 25),
     "small, 1000": ("GET", "/small", 1000, 0, 3),
-    "100 MB down, 1": ("GET", "/large", 1, 0, 7),
+    "100 MB down, 1": ("GET", "/large", 1, 0, 5),
     "100 MB down, 1000": ("GET", "/large", 1000, 0, 3),
     "100 MB up, 1": ("POST", "/small", 1, 0, 3),
 }
 # A thousand whole downloads would be 100 GB, so each of them reads this much and hangs up.
-CROWD_READS = 500_000
+CROWD_READS = 200_000
 
 
 def limits(library):
@@ -39,7 +42,6 @@ def limits(library):
 
 def with_requests(wrapped):
     session, adapter = requests.Session(), requests.adapters.HTTPAdapter(pool_maxsize=1000)
-    session.trust_env = False
     session.mount("http://", redial.Adapter("http", adapter) if wrapped else adapter)
 
     def call(method, url, body, most):
@@ -90,23 +92,25 @@ CLIENTS = {
 
 
 async def calls_a_second(call, arguments, at_once, seconds, threads):
+    """By the clock, and by processor time."""
+    is_async = inspect.iscoroutinefunction(call)
     gc.collect()
-    start, calls = time.perf_counter(), 0
+    start, used, calls = time.perf_counter(), time.process_time(), 0
     while not calls or time.perf_counter() < start + seconds:
-        if asyncio.iscoroutinefunction(call) and at_once == 1:
+        if is_async and at_once == 1:
             await call(*arguments)
-        elif asyncio.iscoroutinefunction(call):
+        elif is_async:
             await asyncio.gather(*(call(*arguments) for _ in range(at_once)))
         elif at_once == 1:
             call(*arguments)
         else:
             list(threads.map(lambda _: call(*arguments), range(at_once)))
         calls += at_once
-    return calls / (time.perf_counter() - start)
+    return calls / (time.perf_counter() - start), calls / (time.process_time() - used)
 
 
 async def measure(client, url, method, path, at_once, seconds, rounds):
-    """The bare client's calls a second, and redial's share of that."""
+    """The bare client's calls a second, and redial's two shares."""
     most = CROWD_READS if at_once > 1 else sys.maxsize
     arguments = method, url + path, UPLOAD if method == "POST" else None, most
     calls, rates = {wrapped: client(wrapped) for wrapped in (False, True)}, {False: [], True: []}
@@ -117,23 +121,28 @@ async def measure(client, url, method, path, at_once, seconds, rounds):
             for wrapped in (False, True) if turn % 2 else (True, False):
                 rate = await calls_a_second(calls[wrapped], arguments, at_once, seconds, threads)
                 rates[wrapped].append(rate)
-    shares = (wrapped / bare for bare, wrapped in zip(rates[False], rates[True], strict=True))
-    return statistics.median(rates[False]), statistics.median(shares)
+    pairs = list(zip(rates[False], rates[True], strict=True))
+    rows = [(bare[0], own[0] / bare[0], own[1] / bare[1]) for bare, own in pairs]
+    return map(statistics.median, zip(*rows, strict=True))
 
 
 def main(mock, *words):
+    os.environ["no_proxy"] = "127.0.0.1"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(mock, text=True, **pipes) as server:
         directives = json.dumps({"http": "client_max_body_size 0;"})
         mock_url = server.stdout.readline().strip()
-        url = httpx.post(f"{mock_url}/nginx", content=directives, trust_env=False).text.split()[0]
-        print(f"{'client, body, at once':34}{'bare calls/s':>12}  redial's share")
+        url = httpx.post(f"{mock_url}/nginx", content=directives).text.split()[0]
+        print(f"{'client, body, at once':34}{'bare calls/s':>12}  share  by processor time")
         for name, client in CLIENTS.items():
+            if "httpx2" in name and "httpx2" not in words:
+                continue
             for load, settings in LOADS.items():
                 if all(word in f"{name}, {load}" for word in words):
-                    bare, share = asyncio.run(measure(client, url, *settings))
+                    bare, share, by_processor = asyncio.run(measure(client, url, *settings))
                     verdict = "" if share >= TARGET else f"  under {TARGET}"
-                    print(f"{f'{name}, {load}':34}{bare:12.1f}  {share:.2f}{verdict}", flush=True)
+                    figures = f"{bare:12.1f}{share:7.2f}{by_processor:7.2f}"
+                    print(f"{name}, {load}".ljust(34) + figures + verdict, flush=True)
 
 
 if __name__ == "__main__":
