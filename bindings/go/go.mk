@@ -33,7 +33,7 @@ bench-go: need-go stage
 	$(GO_IN_MODULE) test -run '^$$' -bench . -benchmem -count=5 .
 
 bench-go-sockets: need-go stage mock
-	$(GO_IN_PEERS) test -run '^$$' -bench . -benchtime 4s .
+	$(GO_IN_PEERS) test -run '^$$' -bench . -benchtime 3s .
 
 # After a change to include/redial.h.
 go-abi:
