@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use super::basics::redial_text;
-use super::boundary::{bytes, guard, reset};
+use super::boundary::{bytes, output};
 use super::codes::{http_status, redial_result};
 use crate::expand::ApiError;
 use crate::expand::object::{self, Object};
@@ -20,11 +20,9 @@ pub unsafe extern "C" fn redial_expand_tag(
     body_len: usize,
     out: *mut redial_text,
 ) -> redial_result {
-    guard(|| {
-        let out = reset(out)?;
+    output(out, || {
         let error = ApiError::new(http_status(status)?, bytes(body.cast(), body_len)?);
-        *out = error.tag().map(redial_text::new).unwrap_or_default();
-        Ok(())
+        Ok(error.tag().map(redial_text::new).unwrap_or_default())
     })
 }
 
@@ -37,10 +35,8 @@ pub unsafe extern "C" fn redial_expand_message(
     body_len: usize,
     out: *mut redial_text,
 ) -> redial_result {
-    guard(|| {
-        let out = reset(out)?;
-        *out = redial_text::new(ApiError::new(http_status(status)?, bytes(body.cast(), body_len)?));
-        Ok(())
+    output(out, || {
+        Ok(redial_text::new(ApiError::new(http_status(status)?, bytes(body.cast(), body_len)?)))
     })
 }
 
@@ -54,9 +50,7 @@ pub unsafe extern "C" fn redial_expand_fields(
     body_len: usize,
     out: *mut redial_text,
 ) -> redial_result {
-    guard(|| {
-        let out = reset(out)?;
-        *out = redial_text::new(Object(&object::text(bytes(body.cast(), body_len)?)).mended());
-        Ok(())
+    output(out, || {
+        Ok(redial_text::new(Object(&object::text(bytes(body.cast(), body_len)?)).mended()))
     })
 }

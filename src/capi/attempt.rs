@@ -2,14 +2,15 @@
 
 use std::ffi::{c_char, c_void};
 
-use super::basics::{nanos, redial_now};
+use super::basics::redial_now;
 use super::boundary::{answer, bytes, exclusive, fill, free, guard, text};
-use super::call::redial_call;
+use super::call::{advance, redial_call};
 use super::codes::*;
 use super::request::{HeaderLines, lossy};
 use super::step::*;
 use crate::Failure;
 use crate::attempt::Response;
+use crate::base::time::nanos;
 use crate::redirect::{self, Hop};
 
 /// More of the body may come.
@@ -76,13 +77,7 @@ pub unsafe extern "C" fn redial_call_on_failure(
     now: redial_now,
     step: *mut redial_step,
 ) -> redial_result {
-    guard(|| {
-        let (call, failure) = (exclusive(call)?, Failure::from_code(failure)?);
-        fill(step, || {
-            let next = call.exchange.failure(failure, now.into());
-            Ok(call.answer(next))
-        })
-    })
+    advance(call, step, |exchange| Ok(exchange.failure(Failure::from_code(failure)?, now.into())))
 }
 
 /// Says that the server did not take the request, and says what to do next: it refused the stream,
@@ -95,13 +90,7 @@ pub unsafe extern "C" fn redial_call_on_refusal(
     now: redial_now,
     step: *mut redial_step,
 ) -> redial_result {
-    guard(|| {
-        let call = exclusive(call)?;
-        fill(step, || {
-            let next = call.exchange.refused(proven, now.into());
-            Ok(call.answer(next))
-        })
-    })
+    advance(call, step, |exchange| Ok(exchange.refused(proven, now.into())))
 }
 
 /// Says that the request's body last moved, or that the request was last queued inside the HTTP

@@ -3,9 +3,8 @@
 use std::ffi::c_char;
 use std::fmt::Display;
 use std::ptr;
-use std::time::Duration;
 
-use super::boundary::{bytes, guard, reset};
+use super::boundary::{bytes, output};
 use super::codes::redial_result;
 use crate::{Now, Printable};
 
@@ -43,10 +42,6 @@ impl From<redial_now> for Now {
     }
 }
 
-pub fn nanos(duration: Duration) -> u64 {
-    duration.as_nanos().try_into().unwrap_or(u64::MAX)
-}
-
 /// Bytes that you borrow. They do not end in a NUL, and may hold one. `data` is NULL for "none".
 #[repr(C)]
 #[derive(Default)]
@@ -82,11 +77,12 @@ impl redial_text {
     }
 }
 
-/// Puts an error's text where the caller asked for it, if it did.
-pub fn explain(out: Option<&mut redial_text>, error: impl Display) {
+/// Puts an error's text where the caller asked for it, if it did, and passes its code on.
+pub fn explain(out: Option<&mut redial_text>, error: impl Display, code: i32) -> redial_result {
     if let Some(out) = out {
         *out = redial_text::new(error);
     }
+    code
 }
 
 /// The `REDIAL_ABI_VERSION` of the library that is linked.
@@ -137,9 +133,7 @@ pub unsafe extern "C" fn redial_printable(
     text_len: usize,
     out: *mut redial_text,
 ) -> redial_result {
-    guard(|| {
-        let out = reset(out)?;
-        *out = redial_text::new(Printable(&String::from_utf8_lossy(bytes(text, text_len)?)));
-        Ok(())
+    output(out, || {
+        Ok(redial_text::new(Printable(&String::from_utf8_lossy(bytes(text, text_len)?))))
     })
 }

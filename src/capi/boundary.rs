@@ -23,6 +23,14 @@ pub fn answer<T: Default>(body: impl FnOnce() -> Checked<T>) -> T {
     catch_unwind(AssertUnwindSafe(body)).ok().and_then(Result::ok).unwrap_or_default()
 }
 
+/// Runs the body of an exported function that makes something for the caller to own.
+pub unsafe fn output<T: Default>(out: *mut T, make: impl FnOnce() -> Checked<T>) -> redial_result {
+    guard(|| {
+        let out = reset(out)?;
+        make().map(|made| *out = made)
+    })
+}
+
 pub unsafe fn shared<'a, T>(object: *const T) -> Checked<&'a T> {
     object.as_ref().ok_or(REDIAL_ERR_NULL)
 }

@@ -5,16 +5,17 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use super::basics::{nanos, redial_bytes, redial_now};
-use super::boundary::{bytes, exclusive, fill, free, guard, reset, shared};
+use super::basics::{redial_bytes, redial_now};
+use super::boundary::{bytes, exclusive, fill, free, guard, output, reset, shared, text};
 use super::codes::*;
 use super::options::redial_options;
-use super::request::{HeaderLines, RequestParts};
+use super::request::{HeaderLines, lossy};
 use super::retrier::redial_retrier;
 use super::step::{hop_flags, redial_step};
 use super::stop::{give_stop, redial_stop};
 use super::wakes::Woken;
 use crate::attempt::{Exchange, Next};
+use crate::base::time::nanos;
 use crate::{BodySlot, Charge, Failure, Reply, Request, Step, Stop};
 
 /// One request's state machine. It may move between threads, but only one may use it at a time.
@@ -105,6 +106,18 @@ impl redial_call {
     }
 }
 
+/// Hands an event to a call, and writes its answer to `step`.
+pub(super) unsafe fn advance(
+    call: *mut redial_call,
+    step: *mut redial_step,
+    event: impl FnOnce(&mut Exchange) -> Checked<Next>,
+) -> redial_result {
+    guard(|| {
+        let call = exclusive(call)?;
+        fill(step, || event(&mut call.exchange).map(|next| call.answer(next)))
+    })
+}
+
 /// Starts a call. Its deadline and its age in the queue run from `now`. `options` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn redial_call_new(
@@ -113,11 +126,7 @@ pub unsafe extern "C" fn redial_call_new(
     now: redial_now,
     out: *mut *mut redial_call,
 ) -> redial_result {
-    guard(|| {
-        let out = reset(out)?;
-        *out = Box::into_raw(redial_call::new(retrier, options, None, now)?);
-        Ok(())
-    })
+    output(out, || Ok(Box::into_raw(redial_call::new(retrier, options, None, now)?)))
 }
 
 /// `redial_options_describe`, `redial_call_new` and `redial_call_poll` in one. `options` may be NULL.
@@ -140,15 +149,13 @@ pub unsafe extern "C" fn redial_call_start(
 ) -> redial_result {
     guard(|| {
         let out = reset(out)?;
-        let parts = RequestParts::read(
-            (method, method_len),
-            (url, url_len),
-            (headers, headers_len),
-            (body, body_len),
-        )?;
-        let request = (method_len > 0 || url_len > 0).then(|| parts.request());
+        let (method, url) = (text(method, method_len)?, lossy(url, url_len)?);
+        let headers = HeaderLines(bytes(headers, headers_len)?);
+        let request = Request::new(method, &url).headers(&headers);
+        let request = request.body(bytes(body.cast(), body_len)?);
+        let request = (method_len > 0 || url_len > 0).then_some(&request);
         fill(step, || {
-            let mut call = redial_call::new(retrier, options, request.as_ref(), now)?;
+            let mut call = redial_call::new(retrier, options, request, now)?;
             let first = call.poll(now);
             *out = Box::into_raw(call);
             Ok(first)
@@ -167,7 +174,7 @@ pub unsafe extern "C" fn redial_call_poll(
     now: redial_now,
     out: *mut redial_step,
 ) -> redial_result {
-    guard(|| fill(out, || Ok(exclusive(call)?.poll(now))))
+    advance(call, out, |exchange| Ok(exchange.poll(now.into())))
 }
 
 /// Hands in the response to an attempt. Poll again for the decision.
@@ -317,11 +324,7 @@ pub unsafe extern "C" fn redial_call_stop(
     call: *const redial_call,
     out: *mut *mut redial_stop,
 ) -> redial_result {
-    guard(|| {
-        let out = reset(out)?;
-        *out = give_stop(shared(call)?.stop.clone().ok_or(REDIAL_ERR_NOT_STOPPED)?);
-        Ok(())
-    })
+    output(out, || Ok(give_stop(shared(call)?.stop.clone().ok_or(REDIAL_ERR_NOT_STOPPED)?)))
 }
 
 /// Frees a call, ended or not, and with it its place in the queue or its slot.

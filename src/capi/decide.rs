@@ -3,13 +3,14 @@
 use std::ffi::{c_char, c_void};
 use std::mem::offset_of;
 
-use super::basics::{nanos, redial_now};
+use super::basics::redial_now;
 use super::boundary::{Growable, bytes, fill, guard, read, reset, shared};
 use super::codes::*;
-use super::options::{call_options, redial_options};
+use super::options::redial_options;
 use super::policy::redial_policy;
 use super::request::HeaderLines;
 use super::stop::{give_stop, redial_stop};
+use crate::base::time::nanos;
 use crate::{Decision, Failure, Reply, Situation, decide};
 
 /// Where a call stands when a reply comes. Set every field.
@@ -112,7 +113,7 @@ unsafe fn decision(
     let given = read(situation)?;
     let mut situation = Situation::new(given.attempt, given.now.into(), given.seed);
     (situation.started, situation.sent) = (given.started.into(), given.sent.into());
-    situation.options = call_options(options)?;
+    situation.options = redial_options::read(options)?.parse()?;
     situation.redirected = Some(http_status(given.redirected)?).filter(|&status| status != 0);
     situation.may_have_run = given.may_have_run != 0;
 

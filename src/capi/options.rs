@@ -175,10 +175,6 @@ impl redial_options {
     }
 }
 
-pub unsafe fn call_options(from: *const redial_options) -> Checked<CallOptions> {
-    redial_options::read(from)?.parse()
-}
-
 /// Stands for a label, such as a tenant's name, in the options' `key` and `scope`. It is 0 only if
 /// `label` is NULL and has a length.
 #[unsafe(no_mangle)]

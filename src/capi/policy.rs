@@ -3,14 +3,18 @@
 use std::ffi::{CStr, c_char, c_void};
 
 use super::basics::{explain, redial_bytes, redial_text};
-use super::boundary::{answer, bytes, free, give, guard, reset, shared, text, utf8};
+use super::boundary::{answer, bytes, free, give, guard, output, reset, shared, text, utf8};
 use super::codes::{REDIAL_ERR_POLICY, REDIAL_ERR_UTF8, http_status, redial_result};
-use super::options::{call_options, redial_options};
-use super::request::{HeaderLines, RequestParts, lossy};
+use super::options::redial_options;
+use super::request::{HeaderLines, lossy};
 use crate::{Policy, Request};
 
 /// What replies mean and how long to wait. It never changes, so threads may share it.
 pub struct redial_policy(pub Policy);
+
+pub fn give_policy(policy: Policy) -> *mut redial_policy {
+    give(redial_policy(policy))
+}
 
 /// Makes the built-in policy of this NUL-terminated name, such as "expand" or "http".
 ///
@@ -21,15 +25,11 @@ pub unsafe extern "C" fn redial_policy_builtin(
     out: *mut *mut redial_policy,
     error: *mut redial_text,
 ) -> redial_result {
-    guard(|| {
-        let (error, out) = (reset(error).ok(), reset(out)?);
+    let error = reset(error).ok();
+    output(out, || {
         shared(name)?;
-        let policy = Policy::builtin(utf8(CStr::from_ptr(name).to_bytes())?).map_err(|cause| {
-            explain(error, cause);
-            REDIAL_ERR_POLICY
-        })?;
-        *out = give(redial_policy(policy));
-        Ok(())
+        let policy = Policy::builtin(utf8(CStr::from_ptr(name).to_bytes())?);
+        policy.map(give_policy).map_err(|cause| explain(error, cause, REDIAL_ERR_POLICY))
     })
 }
 
@@ -50,16 +50,13 @@ pub unsafe extern "C" fn redial_policy_from_json(
     out: *mut *mut redial_policy,
     error: *mut redial_text,
 ) -> redial_result {
-    guard(|| {
-        let (error, out) = (reset(error).ok(), reset(out)?);
+    let error = reset(error).ok();
+    output(out, || {
         let json = bytes(json, json_len)?;
-        let policy = Policy::from_json(json).map_err(|cause| {
-            explain(error, cause);
+        Policy::from_json(json).map(give_policy).map_err(|cause| {
             let is_misencoded = json.len() <= Policy::MAX_JSON && utf8(json).is_err();
-            if is_misencoded { REDIAL_ERR_UTF8 } else { REDIAL_ERR_POLICY }
-        })?;
-        *out = give(redial_policy(policy));
-        Ok(())
+            explain(error, cause, if is_misencoded { REDIAL_ERR_UTF8 } else { REDIAL_ERR_POLICY })
+        })
     })
 }
 
@@ -69,11 +66,7 @@ pub unsafe extern "C" fn redial_policy_to_json(
     policy: *const redial_policy,
     out: *mut redial_text,
 ) -> redial_result {
-    guard(|| {
-        let out = reset(out)?;
-        *out = redial_text::new(shared(policy)?.0.to_json());
-        Ok(())
-    })
+    output(out, || Ok(redial_text::new(shared(policy)?.0.to_json())))
 }
 
 /// The policy's `deadline_ms`, or `UINT64_MAX` if it has none.
@@ -119,14 +112,11 @@ pub unsafe extern "C" fn redial_options_describe(
     body_len: usize,
 ) -> redial_result {
     guard(|| {
-        let parts = RequestParts::read(
-            (method, method_len),
-            (url, url_len),
-            (headers, headers_len),
-            (body, body_len),
-        )?;
-        let policy = &shared(policy)?.0;
-        redial_options::change(options, |options| options.describe(policy, &parts.request()))
+        let (method, url) = (text(method, method_len)?, lossy(url, url_len)?);
+        let headers = HeaderLines(bytes(headers, headers_len)?);
+        let request = Request::new(method, &url).headers(&headers);
+        let (request, policy) = (request.body(bytes(body.cast(), body_len)?), &shared(policy)?.0);
+        redial_options::change(options, |options| options.describe(policy, &request))
     })
 }
 
@@ -143,7 +133,7 @@ pub unsafe extern "C" fn redial_policy_needs_body(
     body_len: usize,
 ) -> bool {
     answer(|| {
-        let (options, status) = (call_options(options)?, http_status(status)?);
+        let (options, status) = (redial_options::read(options)?.parse()?, http_status(status)?);
         let headers = HeaderLines(bytes(headers, headers_len)?);
         Ok(shared(policy)?.0.needs_body(&options, status, &headers, bytes(body.cast(), body_len)?))
     })

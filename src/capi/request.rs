@@ -1,41 +1,13 @@
-//! Requests and headers, as C passes them.
+//! URLs and headers, as C passes them.
 
 use std::borrow::Cow;
-use std::ffi::{c_char, c_void};
+use std::ffi::c_char;
 
 use memchr::memchr_iter;
 
-use super::boundary::{bytes, text};
+use super::boundary::bytes;
 use super::codes::Checked;
-use crate::{Headers, Request};
-
-/// Owns what a [`Request`] borrows.
-pub struct RequestParts<'a> {
-    method: &'a str,
-    url: Cow<'a, str>,
-    headers: HeaderLines<'a>,
-    body: &'a [u8],
-}
-
-impl RequestParts<'_> {
-    pub unsafe fn read(
-        (method, method_len): (*const c_char, usize),
-        (url, url_len): (*const c_char, usize),
-        (headers, headers_len): (*const c_char, usize),
-        (body, body_len): (*const c_void, usize),
-    ) -> Checked<Self> {
-        Ok(Self {
-            method: text(method, method_len)?,
-            url: lossy(url, url_len)?,
-            headers: HeaderLines(bytes(headers, headers_len)?),
-            body: bytes(body.cast(), body_len)?,
-        })
-    }
-
-    pub fn request(&self) -> Request<'_> {
-        Request::new(self.method, &self.url).headers(&self.headers).body(self.body)
-    }
-}
+use crate::Headers;
 
 /// For a URL, which HTTP clients send whatever its bytes.
 pub unsafe fn lossy<'a>(data: *const c_char, len: usize) -> Checked<Cow<'a, str>> {

@@ -4,9 +4,9 @@ use std::ffi::c_char;
 use std::sync::Arc;
 
 use super::basics::{explain, redial_now, redial_text};
-use super::boundary::{answer, bytes, free, give, guard, reset, shared};
+use super::boundary::{answer, bytes, free, give, guard, output, reset, shared};
 use super::codes::*;
-use super::policy::redial_policy;
+use super::policy::{give_policy, redial_policy};
 use super::step::redial_charge;
 use super::wakes::Woken;
 use crate::{Charge, RestoreError, Retrier};
@@ -32,11 +32,7 @@ pub unsafe extern "C" fn redial_retrier_new(
     seed: u64,
     out: *mut *mut redial_retrier,
 ) -> redial_result {
-    guard(|| {
-        let out = reset(out)?;
-        *out = give_retrier(Retrier::new(shared(policy)?.0.clone(), seed));
-        Ok(())
-    })
+    output(out, || Ok(give_retrier(Retrier::new(shared(policy)?.0.clone(), seed))))
 }
 
 /// Makes a retrier that goes on from what `redial_retrier_save` wrote, under the same policy or another.
@@ -52,18 +48,14 @@ pub unsafe extern "C" fn redial_retrier_restore(
     out: *mut *mut redial_retrier,
     error: *mut redial_text,
 ) -> redial_result {
-    guard(|| {
-        let (error, out) = (reset(error).ok(), reset(out)?);
+    let error = reset(error).ok();
+    output(out, || {
         let (policy, saved) = (shared(policy)?.0.clone(), bytes(saved, saved_len)?);
-        let retrier = Retrier::restore(policy, seed, saved, now.into()).map_err(|cause| {
-            explain(error, &cause);
-            match cause {
-                RestoreError::Damaged { .. } => REDIAL_ERR_STATE_DAMAGED,
-                RestoreError::Newer { .. } => REDIAL_ERR_STATE_NEWER,
-            }
-        })?;
-        *out = give_retrier(retrier);
-        Ok(())
+        let restored = Retrier::restore(policy, seed, saved, now.into());
+        restored.map(give_retrier).map_err(|cause| match cause {
+            RestoreError::Damaged { .. } => explain(error, cause, REDIAL_ERR_STATE_DAMAGED),
+            RestoreError::Newer { .. } => explain(error, cause, REDIAL_ERR_STATE_NEWER),
+        })
     })
 }
 
@@ -74,11 +66,7 @@ pub unsafe extern "C" fn redial_retrier_save(
     now: redial_now,
     out: *mut redial_text,
 ) -> redial_result {
-    guard(|| {
-        let out = reset(out)?;
-        *out = redial_text::new(shared(retrier)?.core.save(now.into()));
-        Ok(())
-    })
+    output(out, || Ok(redial_text::new(shared(retrier)?.core.save(now.into()))))
 }
 
 /// Sets this month's count, from the API's own usage figures for instance.
@@ -136,14 +124,11 @@ pub unsafe extern "C" fn redial_retrier_key(
     label: u64,
     out: *mut *mut redial_retrier,
 ) -> redial_result {
-    guard(|| {
-        let (out, parent) = (reset(out)?, shared(retrier)?);
-        if label == 0 {
-            return Err(REDIAL_ERR_ARGUMENT);
+    output(out, || match (shared(retrier)?, label) {
+        (_, 0) => Err(REDIAL_ERR_ARGUMENT),
+        (redial_retrier { core, woken }, _) => {
+            Ok(give(redial_retrier { core: core.key_by_hash(label), woken: woken.clone() }))
         }
-        let core = parent.core.key_by_hash(label);
-        *out = give(redial_retrier { core, woken: parent.woken.clone() });
-        Ok(())
     })
 }
 
@@ -153,11 +138,7 @@ pub unsafe extern "C" fn redial_retrier_policy(
     retrier: *const redial_retrier,
     out: *mut *mut redial_policy,
 ) -> redial_result {
-    guard(|| {
-        let out = reset(out)?;
-        *out = give(redial_policy(shared(retrier)?.core.policy().clone()));
-        Ok(())
-    })
+    output(out, || Ok(give_policy(shared(retrier)?.core.policy().clone())))
 }
 
 /// Takes the tokens of calls that should be polled now, and says how many it wrote. Repeat while

@@ -2,10 +2,11 @@
 
 use std::ffi::c_char;
 
-use super::basics::{nanos, redial_bytes};
+use super::basics::redial_bytes;
 use super::boundary::{free, give};
 use super::codes::{Coded, redial_failure, redial_stop_reason, redial_wait_reason};
 use crate::Stop;
+use crate::base::time::nanos;
 
 /// The end of a call that was not done. redial allocates it, and it and all that it points to last
 /// until `redial_stop_free`. Only read it; then threads may share it.

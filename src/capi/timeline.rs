@@ -3,11 +3,10 @@
 use std::ffi::c_char;
 use std::time::Duration;
 
-use super::basics::{nanos, redial_bytes, redial_now, redial_text};
-use super::boundary::{
-    Growable, bytes, exclusive, fill, free, give, guard, read, reset, shared, utf8,
-};
+use super::basics::{redial_bytes, redial_now, redial_text};
+use super::boundary::{Growable, exclusive, fill, free, give, guard, output, read, shared, text};
 use super::codes::{REDIAL_ERR_ARGUMENT, redial_result};
+use crate::base::time::nanos;
 use crate::expand::{CaptureEvent, CaptureState, CaptureTimeout, CaptureTimes, Timeline};
 
 /// One capture's deadline as the Expand server keeps it, for mocks, simulators, and services that
@@ -111,8 +110,7 @@ pub unsafe extern "C" fn redial_timeline_new(
     epoch: redial_now,
     out: *mut *mut redial_timeline,
 ) -> redial_result {
-    guard(|| {
-        let out = reset(out)?;
+    output(out, || {
         let times = match times.is_null() {
             true => CaptureTimes::default(),
             false => read(times).map(|times| CaptureTimes {
@@ -125,8 +123,7 @@ pub unsafe extern "C" fn redial_timeline_new(
             REDIAL_TIMELINE_BATCHED => Timeline::batched(times, epoch.into()),
             _ => return Err(REDIAL_ERR_ARGUMENT),
         };
-        *out = give(redial_timeline { timeline, timeout: None });
-        Ok(())
+        Ok(give(redial_timeline { timeline, timeout: None }))
     })
 }
 
@@ -193,12 +190,9 @@ pub unsafe extern "C" fn redial_timeline_body(
     url_len: usize,
     out: *mut redial_text,
 ) -> redial_result {
-    guard(|| {
-        let (out, url) = (reset(out)?, utf8(bytes(url, url_len)?)?);
-        if let Some(timeout) = shared(timeline)?.timeout {
-            *out = redial_text::new(timeout.body(url));
-        }
-        Ok(())
+    output(out, || {
+        let (url, timeout) = (text(url, url_len)?, shared(timeline)?.timeout);
+        Ok(timeout.map(|timeout| redial_text::new(timeout.body(url))).unwrap_or_default())
     })
 }
 

@@ -2,11 +2,12 @@
 
 use std::mem::offset_of;
 
-use super::basics::{nanos, redial_now};
+use super::basics::redial_now;
 use super::boundary::{Growable, fill, guard, shared};
 use super::codes::{Coded, redial_result, redial_wait_reason};
 use super::retrier::redial_retrier;
 use crate::Usage;
+use crate::base::time::nanos;
 
 /// A key's counters and limits at one instant. A field whose `has_` flag is false is 0. Over
 /// several scopes it shows the tightest.
