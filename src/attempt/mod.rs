@@ -155,15 +155,10 @@ impl Exchange {
         {
             return follow;
         }
-        let reply = match status {
-            101 => Reply::status(200),
-            ..200 => Failure::Interrupted.into(),
-            _ => match self.wait_to_decide(&response, now) {
-                Some(wait) => return Next::Read { wait },
-                None => Reply::response(status, headers, body),
-            },
-        };
-        self.conclude(reply, now)
+        match self.wait_to_decide(&response, now) {
+            Some(wait) => Next::Read { wait },
+            None => self.conclude(as_final(Reply::response(status, headers, body)), now),
+        }
     }
 
     /// Says that the transfer brought no response, or none that counts.
@@ -312,12 +307,23 @@ impl Exchange {
     fn wait_to_decide(&mut self, response: &Response<'_>, now: Now) -> Option<Duration> {
         let (attempt, call) = (self.attempt.as_mut()?, &self.call.0);
         let &Response { status, headers, body, more, .. } = response;
-        if !more || !call.policy().needs_body(call.options.routes, status, headers, body) {
+        let may_read = more && status >= 200;
+        if !may_read || !call.policy().needs_body(call.options.routes, status, headers, body) {
             return None;
         }
         let latest = attempt.ends.min(now.tick + nanos(MAX_BODY_WAIT));
         let until = *attempt.reads_until.get_or_insert(latest);
         (now.tick < until).then(|| Duration::from_nanos(until - now.tick))
+    }
+}
+
+/// An upgrade is the answer. Any other interim status leaves the outcome in doubt.
+#[inline]
+pub(crate) fn as_final(reply: Reply<'_>) -> Reply<'_> {
+    match reply {
+        Reply::Response { status: 101, .. } => Reply::status(200),
+        Reply::Response { status: ..200, .. } => Failure::Interrupted.into(),
+        reply => reply,
     }
 }
 

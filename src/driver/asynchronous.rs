@@ -1,15 +1,16 @@
 //! The driver for tokio.
 
-use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Poll, Wake, Waker};
+use std::task::{Wake, Waker};
 use std::time::Duration;
 
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
 use super::clock::tokio_now;
+use super::handle::Driver;
+use super::outcome::{AsReply, Attempt, Failed, Stopped};
 use super::run::{Run, Turn};
-use super::{AsReply, Attempt, Driver, Failed, Stopped};
 use crate::CallOptions;
 
 impl Driver {
@@ -44,7 +45,7 @@ impl Driver {
         loop {
             match run.next() {
                 Turn::Send(attempt) => {
-                    let outcome = tokio::time::timeout(attempt.timeout, send(attempt)).await;
+                    let outcome = timeout(attempt.timeout, send(attempt)).await;
                     run.answer(outcome.ok());
                 }
                 Turn::Sleep(delay) => {
@@ -57,33 +58,18 @@ impl Driver {
     }
 }
 
-/// Passes a wake on to a task, and remembers it.
-struct WakeFlag {
-    is_woken: AtomicBool,
-    task: Waker,
-}
+struct Woken(Notify);
 
-impl Wake for WakeFlag {
+impl Wake for Woken {
     fn wake(self: Arc<Self>) {
-        self.is_woken.store(true, Ordering::Release);
-        self.task.wake_by_ref();
+        self.0.notify_one();
     }
 }
 
 /// Sleeps for `delay`, or until the waker that `register` is given is woken. Other polls of the
 /// task, which `join_all` makes many of, don't reach the call.
-pub(super) async fn sleep(delay: Duration, mut register: impl FnMut(&Waker)) {
-    let (mut timer, mut flag) = (pin!(tokio::time::sleep(delay)), None::<Arc<WakeFlag>>);
-    poll_fn(|cx| {
-        let is_current = |flag: &Arc<WakeFlag>| flag.task.will_wake(cx.waker());
-        if flag.as_ref().is_some_and(|flag| flag.is_woken.load(Ordering::Acquire)) {
-            return Poll::Ready(());
-        }
-        if !flag.as_ref().is_some_and(is_current) {
-            let fresh = Arc::new(WakeFlag { is_woken: false.into(), task: cx.waker().clone() });
-            register(&flag.insert(fresh).clone().into());
-        }
-        timer.as_mut().poll(cx)
-    })
-    .await;
+pub(super) async fn sleep(delay: Duration, register: impl FnOnce(&Waker)) {
+    let woken = Arc::new(Woken(Notify::new()));
+    register(&Arc::clone(&woken).into());
+    let _ = timeout(delay, woken.0.notified()).await;
 }

@@ -7,8 +7,10 @@ use std::task::{Wake, Waker};
 use std::thread::{self, Thread, ThreadId};
 use std::time::Duration;
 
+use super::clock::now;
+use super::handle::Driver;
+use super::outcome::{AsReply, Attempt, Failed, Stopped};
 use super::run::{Run, Turn};
-use super::{AsReply, Attempt, Driver, Failed, Stopped, now};
 use crate::CallOptions;
 
 /// Cancels [`Driver::run_until`] from another thread. Clones are the same signal, and it stays set.

@@ -13,6 +13,7 @@ mod event;
 mod exchange;
 #[cfg(feature = "fleet")]
 mod fleet;
+mod handle;
 mod outcome;
 #[cfg(feature = "reqwest")]
 pub mod reqwest;
@@ -20,148 +21,10 @@ mod run;
 #[cfg(feature = "tower")]
 pub mod tower;
 
-use std::borrow::Borrow;
-use std::fmt;
-use std::sync::Arc;
-
 pub use blocking::Cancel;
-use clock::tokio_now;
 pub use clock::{now, seed};
 pub use event::Event;
 #[cfg(feature = "fleet")]
 pub use fleet::FleetError;
+pub use handle::Driver;
 pub use outcome::{AsReply, Attempt, Failed, Stopped};
-
-use crate::client::Machine;
-use crate::{Charge, Policy, Retrier, Step, Usage};
-
-type Hook = Arc<dyn Fn(&Event<'_>) + Send + Sync>;
-
-/// Runs calls on one API key, on the system's clock. Clones share the key's state.
-///
-/// ```
-/// use redial::driver::{Driver, Failed};
-/// use redial::{CallOptions, Policy};
-///
-/// let driver = Driver::new(Policy::http()).on_event(|event| eprintln!("{event}"));
-/// let (status, _headers, body) = driver.run(CallOptions::new(), |attempt| {
-///     // Send the request here, with `attempt.timeout`.
-///     let status = if attempt.number == 1 { 429 } else { 200 };
-///     Ok::<_, Failed<std::io::Error>>((status, (), "hello"))
-/// })?;
-/// assert_eq!((status, body), (200, "hello"));
-/// assert_eq!(driver.usage().retries, 1);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-#[derive(Clone)]
-pub struct Driver {
-    retrier: Retrier,
-    hook: Option<Hook>,
-    #[cfg(feature = "fleet")]
-    fleet: Option<Arc<fleet::Membership>>,
-}
-
-impl Driver {
-    /// A driver for an idle key, with a fresh seed.
-    pub fn new(policy: Policy) -> Self {
-        Retrier::new(policy, seed()).into()
-    }
-
-    /// Calls `hook` for each send, wait and end, on the thread or task that runs the call.
-    #[must_use]
-    pub fn on_event(mut self, hook: impl Fn(&Event<'_>) + Send + Sync + 'static) -> Self {
-        self.hook = Some(Arc::new(hook));
-        self
-    }
-
-    /// The key's state. Give its methods the time from [`now`].
-    pub fn retrier(&self) -> &Retrier {
-        &self.retrier
-    }
-
-    /// The driver of the key that [`CallOptions::key`](crate::CallOptions::key) names by `label`.
-    #[must_use]
-    pub fn key(&self, label: impl AsRef<[u8]>) -> Self {
-        Self { retrier: self.retrier.key(label), ..self.clone() }
-    }
-
-    /// The key's counters and limits at present. In a fleet it asks the store for the month's
-    /// count and the pause, and blocks for up to the store's timeout.
-    pub fn usage(&self) -> Usage {
-        #[cfg(feature = "fleet")]
-        self.catch_up_with_fleet();
-        self.retrier.usage(tokio_now())
-    }
-
-    /// Takes the `rate_limit`, `max_in_flight` and `quota` of `limits`, for waiting calls too.
-    pub fn set_limits(&self, limits: &Policy) {
-        self.retrier.set_limits(limits, tokio_now());
-    }
-
-    /// Replaces a call's estimated cost with the `actual` one. The reqwest and tower drivers leave
-    /// the `charge` in the extensions of a success that had a cost.
-    pub fn correct_cost(&self, charge: Charge, actual: u64) {
-        self.retrier.correct_cost(charge, actual, tokio_now());
-    }
-
-    /// Sets this month's count, from the API's own usage figures for instance. In a fleet it sets
-    /// the store's too, and blocks for up to the store's timeout.
-    pub fn set_month_count(&self, count: u64) {
-        self.retrier.set_month_count(count, tokio_now());
-        #[cfg(feature = "fleet")]
-        self.catch_up_with_fleet();
-    }
-
-    /// Ends the key's pause. In a fleet it ends the store's too, and blocks for up to the store's timeout.
-    pub fn lift_pause(&self) {
-        self.retrier.lift_pause();
-        #[cfg(feature = "fleet")]
-        self.catch_up_with_fleet();
-    }
-
-    #[inline]
-    fn report_step<R: Borrow<Retrier>>(&self, call: &Machine<R>, step: &Step) {
-        if let Some(event) = Event::of_machine(call, step) {
-            self.report(&event);
-        }
-    }
-
-    fn report(&self, event: &Event<'_>) {
-        #[cfg(feature = "fleet")]
-        self.report_fleet_changes();
-        self.emit(event);
-    }
-
-    fn emit(&self, event: &Event<'_>) {
-        #[cfg(feature = "tracing")]
-        event.trace();
-        if let Some(hook) = &self.hook {
-            hook(event);
-        }
-    }
-}
-
-/// Drives [`Policy::expand`].
-impl Default for Driver {
-    fn default() -> Self {
-        Self::new(Policy::default())
-    }
-}
-
-/// Drives a retrier with a seed of your own, or a restored one. Its clock must be [`now`].
-impl From<Retrier> for Driver {
-    fn from(retrier: Retrier) -> Self {
-        Self {
-            retrier,
-            hook: None,
-            #[cfg(feature = "fleet")]
-            fleet: None,
-        }
-    }
-}
-
-impl fmt::Debug for Driver {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Driver").finish_non_exhaustive()
-    }
-}

@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use super::{AsReply, Attempt, Driver, Failed, Stopped};
+use super::handle::Driver;
+use super::outcome::{AsReply, Attempt, Failed, Stopped};
+use crate::attempt::as_final;
 use crate::client::Machine;
-use crate::{CallOptions, Failure, Now, Reply, Retrier, Step};
+use crate::{CallOptions, Failure, Now, Retrier, Step};
 
 pub(super) enum Turn<R, E> {
     Send(Attempt),
@@ -30,7 +32,7 @@ impl<'d, R: AsReply, E> Run<'d, R, E> {
         let now = clock();
         Self {
             driver,
-            call: Machine::new(driver.retrier.key_for(&options, now), options, now),
+            call: Machine::new(driver.retrier().key_for(&options, now), options, now),
             last: None,
             clock,
             now,
@@ -55,7 +57,7 @@ impl<'d, R: AsReply, E> Run<'d, R, E> {
                 if let Some(charge) = self.call.charge()
                     && let Some(actual) = response.actual_cost()
                 {
-                    self.driver.retrier.correct_cost(charge, actual, self.now);
+                    self.driver.retrier().correct_cost(charge, actual, self.now);
                 }
                 Turn::End(Ok(response))
             }
@@ -73,12 +75,7 @@ impl<'d, R: AsReply, E> Run<'d, R, E> {
     /// Hands in what the attempt brought; `None` if the driver timed it out.
     pub(super) fn answer(&mut self, outcome: Option<Result<R, Failed<E>>>) {
         let reply = match &outcome {
-            Some(Ok(response)) => match response.as_reply() {
-                // An upgrade is the answer. Any other interim status leaves the outcome in doubt.
-                Reply::Response { status: 101, .. } => Reply::status(200),
-                Reply::Response { status: ..200, .. } => Failure::Interrupted.into(),
-                reply => reply,
-            },
+            Some(Ok(response)) => as_final(response.as_reply()),
             Some(Err(failed)) => failed.failure.into(),
             None => Failure::TimedOut.into(),
         };

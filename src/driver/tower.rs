@@ -44,9 +44,10 @@ use http_body_util::Full;
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::exchange::{self, BoxError, Outcome, Target, Transport, Upload};
+use super::exchange::{self, BoxError, Outcome, Transport, Upload};
 pub use super::exchange::{NoResponse, RequestBody, ResponseBody, find_cause};
-use super::{Driver, Failed};
+use super::handle::Driver;
+use super::outcome::Failed;
 use crate::attempt::Sending;
 use crate::redirect::Hop;
 use crate::{CallOptions, Failure, Policy};
@@ -212,7 +213,7 @@ where
         self.service = self.service.clone();
     }
 
-    async fn send(&mut self, _: Target, _: Hop) -> Outcome<R> {
+    async fn send(&mut self, _: Option<Hop>) -> Outcome<R> {
         let Some(body) = self.body.take().or_else(|| (self.replay)(self.copy.as_ref()?)) else {
             let error = "the request's body can't be sent again".into();
             return Err(Failed { failure: Failure::Permanent, error });

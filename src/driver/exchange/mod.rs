@@ -22,7 +22,8 @@ pub(super) use upload::Upload;
 
 use super::asynchronous::sleep;
 use super::clock::tokio_now;
-use super::{Driver, Failed};
+use super::handle::Driver;
+use super::outcome::Failed;
 use crate::attempt::{self, Exchange, Next, Sending};
 use crate::redirect::Hop;
 use crate::{CallOptions, Failure, Now, Reply, Step, Stop};
@@ -41,21 +42,14 @@ pub(super) trait Transport {
     /// The call is about to wait, so whatever the client has reserved for it should go to others.
     fn release(&mut self) {}
 
-    /// Puts one request on the wire, and returns at the head of its response.
-    fn send(&mut self, to: Target, hop: Hop) -> impl Future<Output = Outcome<Self::Body>> + Send;
+    /// Puts one request on the wire, and returns at the head of its response. With no `hop` it
+    /// begins an attempt. With one it goes to the last response's `Location`, or else as before.
+    fn send(&mut self, hop: Option<Hop>) -> impl Future<Output = Outcome<Self::Body>> + Send;
 
     /// What the last send showed of redirects.
     fn redirect(&self) -> Option<Redirect<'_>> {
         None
     }
-}
-
-/// Where a request goes.
-#[derive(Clone, Copy)]
-pub(super) enum Target {
-    Original,
-    Location,
-    Same,
 }
 
 pub(super) struct Redirect<'a> {
@@ -82,13 +76,12 @@ pub(super) async fn run<T: Transport>(
         if let Next::Step(step) = &next {
             driver.report_step(&call.exchange.call().0, step);
         }
-        let (target, hop, timeout) = match next {
+        let (hop, timeout) = match next {
             Next::Step(Step::Send { timeout, body_idle, .. }) => {
                 max_silence = body_idle;
-                (Target::Original, Hop::default(), timeout)
+                (None, timeout)
             }
-            Next::Follow { hop, timeout } => (Target::Location, hop, timeout),
-            Next::Resend { hop, timeout } => (Target::Same, hop, timeout),
+            Next::Follow { hop, timeout } | Next::Resend { hop, timeout } => (Some(hop), timeout),
             Next::Read { wait } => {
                 if let Some(Ok(response)) = &mut call.last {
                     response.body_mut().peek(wait).await;
@@ -112,8 +105,8 @@ pub(super) async fn run<T: Transport>(
         let mut timer = Box::pin(tokio::time::sleep(timeout));
         let outcome = match call.leave_queue(transport, &mut timer).await {
             Ok(()) => {
-                let upload = upload.filter(|_| !hop.as_get);
-                call.transfer(pin!(transport.send(target, hop)), upload, &mut timer).await
+                let upload = upload.filter(|_| hop.is_none_or(|hop| !hop.as_get));
+                call.transfer(pin!(transport.send(hop)), upload, &mut timer).await
             }
             Err(error) => Some(Err(Failed { failure: Failure::NotSent, error })),
         };

@@ -31,9 +31,9 @@ use http::Extensions;
 use reqwest::{Body, Client, ClientBuilder, Request, Response};
 use reqwest_middleware::{ClientWithMiddleware, Error, Middleware, Next};
 
-use super::Driver;
 pub use super::exchange::NoResponse;
 use super::exchange::{self, Upload};
+use super::handle::Driver;
 use crate::attempt::Sending;
 use crate::{CallOptions, Stop};
 use elsewhere::Elsewhere;

@@ -8,9 +8,9 @@ use tokio::time::Instant;
 
 use super::elsewhere::Elsewhere;
 use crate::Failure;
-use crate::driver::Failed;
-use crate::driver::exchange::{BoxError, Outcome, Redirect, RequestBody, Target, Transport};
+use crate::driver::exchange::{BoxError, Outcome, Redirect, RequestBody, Transport};
 use crate::driver::exchange::{Upload, find_cause};
+use crate::driver::outcome::Failed;
 use crate::redirect::Hop;
 
 pub(super) struct Sender<'a> {
@@ -41,16 +41,17 @@ pub(super) struct Route {
 }
 
 impl Sender<'_> {
-    fn prepare(&mut self, to: Target, hop: Hop) -> Request {
+    fn prepare(&mut self, hop: Option<Hop>) -> Request {
         let mut request = self.request.try_clone().expect("a stream has been taken out of it");
         let route = &mut self.route;
-        if let Target::Original = to {
+        if hop.is_none() {
             let timeout = request.timeout().copied().or(self.elsewhere.and_then(|it| it.timeout));
             let ends = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
             *route = Route { ends, ..Route::default() };
         } else if let Some(ends) = route.ends {
             *request.timeout_mut() = Some(ends.saturating_duration_since(Instant::now()));
         }
+        let hop = hop.unwrap_or_default();
         route.url = route.location.take().or(route.url.take());
         if let Some(url) = &route.url {
             *request.url_mut() = url.clone();
@@ -73,9 +74,9 @@ impl Sender<'_> {
 impl Transport for Sender<'_> {
     type Body = Body;
 
-    async fn send(&mut self, to: Target, hop: Hop) -> Outcome<Body> {
-        let request = self.prepare(to, hop);
-        let sent = match self.elsewhere.filter(|_| hop.other_origin) {
+    async fn send(&mut self, hop: Option<Hop>) -> Outcome<Body> {
+        let request = self.prepare(hop);
+        let sent = match self.elsewhere.filter(|_| hop.is_some_and(|hop| hop.other_origin)) {
             Some(elsewhere) => elsewhere.client.execute(request).await.map_err(Error::from),
             None => self.next.clone().run(request, self.extensions).await,
         };
@@ -102,8 +103,8 @@ impl Transport for Sender<'_> {
 
 fn location(response: &Response) -> Option<Url> {
     let headers = response.status().is_redirection().then(|| response.headers())?;
-    let location = str::from_utf8(headers.get(LOCATION)?.as_bytes()).ok()?;
-    response.url().join(location).ok()
+    let location = headers.get(LOCATION).filter(|location| !location.is_empty())?;
+    response.url().join(str::from_utf8(location.as_bytes()).ok()?).ok()
 }
 
 /// reqwest drops the fragment from a response's URL.
