@@ -3,8 +3,6 @@
 //! `cargo run --example expand_sdk --features reqwest`
 
 mod sdk;
-#[cfg(test)]
-mod tests;
 
 use redial::Printable;
 use redial::driver::Driver;
@@ -40,4 +38,18 @@ async fn main() -> Result<(), Error> {
     // The API's count includes other processes' requests.
     driver.set_month_count(usage.requests);
     Ok(())
+}
+
+#[test]
+fn it_runs() {
+    main().unwrap();
+}
+
+#[tokio::test]
+async fn a_wrong_key_is_typed_and_not_printed() {
+    let mock = Mock::start();
+    let result = Expand::new(&mock.url(), "s3cret", Driver::default()).unwrap().usage().await;
+    assert!(!format!("{result:?}").contains("s3cret"));
+    let Err(Error::Api { error, .. }) = result else { panic!("{result:?}") };
+    assert!(matches!(error.kind(), ErrorKind::AuthFailed { .. }));
 }

@@ -1,6 +1,7 @@
 //! The core, through its public API and on a virtual clock.
 
 mod advertised;
+mod attempt;
 mod call;
 mod decide;
 mod hints;

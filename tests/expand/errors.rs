@@ -162,12 +162,13 @@ fn an_unknown_or_unreadable_body_keeps_its_status_tag_and_text() {
         (r#"{"_tag":["InternalError"]}"#, None),
         (r#"{"error":{"_tag":"InternalError"}}"#, None),
         (r#"["InternalError"]"#, None),
-        ("<h1>Bad Gateway</h1>", None),
+        ("<pre>x-expand-api-key: secret</pre>", None),
         ("", None),
     ] {
         let error = read(502, body);
         assert_eq!((error.status(), error.tag(), error.text()), (502, tag, body));
         assert_eq!(error.kind(), &ErrorKind::Other);
+        assert!(!format!("{error} {error:?}").contains("secret"));
     }
 }
 
@@ -189,6 +190,9 @@ fn a_mark_bad_bytes_a_repeat_or_a_cut_lose_nothing_else() {
     let body =
         b"\xef\xbb\xbf\r\n{\"url\":\"\xff\",\"url\":\"2\",\"_tag\":\"FetchCaptureTimeout\",\"timeo";
     assert_eq!(timeout_fields(body), (Some("\u{fffd}".into()), None));
+    // The number may have lost digits.
+    let error = ApiError::new(504, br#"{"url":"u","timeoutMs":15"#);
+    assert_eq!((error.field("url"), error.field::<u64>("timeoutMs")), (Some(json!("u")), None));
 }
 
 #[test]
@@ -222,12 +226,6 @@ fn printing_puts_no_control_character_on_a_terminal() {
 }
 
 #[test]
-fn printing_leaves_out_a_page_that_echoes_the_request() {
-    let error = read(502, "<pre>x-expand-api-key: secret</pre>");
-    assert!(!format!("{error} {error:?}").contains("secret"));
-}
-
-#[test]
 fn a_stop_gives_the_error_of_its_last_attempt_only() {
     let body = br#"{"_tag":"FetchCapacityTimeout","url":"u"}"#;
     let busy = Reply::response(529, &(), body);
@@ -253,11 +251,4 @@ fn any_damage_leaves_an_error_that_prints_safely_and_agrees_with_its_stop() {
     }
     let mut check = QuickCheck::new().rng(Gen::from_size_and_seed(4, 1)).tests(500);
     check.quickcheck(holds as fn(_, _) -> _);
-}
-
-#[test]
-fn a_number_that_may_have_lost_digits_is_not_read() {
-    let error = ApiError::new(504, br#"{"url":"u","timeoutMs":15"#);
-    assert_eq!(error.field::<String>("url").as_deref(), Some("u"));
-    assert_eq!(error.field::<u64>("timeoutMs"), None);
 }

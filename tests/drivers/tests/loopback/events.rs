@@ -4,15 +4,15 @@ use std::error::Error;
 use std::fmt::{self, Write};
 use std::sync::{Arc, Mutex};
 
+use redial::PolicyBuilder;
 use redial::driver::Driver;
+use redial::driver::reqwest::no_response;
 use redial_mock::Mock;
 use serde_json::json;
 use tracing::span::{Attributes, Id, Record};
 
-use crate::client::{PAYLOAD, Stack, driver, quick, request};
-use crate::servers::{ClosedPort, Server};
-
-on_both_drivers!(each_step_is_reported, no_secret_reaches_an_event_or_an_error);
+use crate::servers::{closed_port, tls_before};
+use crate::{SECOND, driver, quick, reqwest_on};
 
 thread_local! {
     /// redial's `tracing` events. A test's runtime has one thread.
@@ -47,23 +47,24 @@ impl tracing::Subscriber for Tracer {
 }
 
 /// A driver, and what its hook has heard in both of an event's printed forms.
-fn watched() -> (Driver, Arc<Mutex<String>>) {
+fn watched(policy: PolicyBuilder) -> (Driver, Arc<Mutex<String>>) {
     let _ = tracing::subscriber::set_global_default(Tracer);
     TRACED.take();
     let heard = Arc::<Mutex<String>>::default();
     let log = Arc::clone(&heard);
-    let driver = driver(quick().set("backoff.jitter", 0))
+    let driver = driver(policy.set("backoff.jitter", 0))
         .on_event(move |event| writeln!(log.lock().unwrap(), "{event} | {event:?}").unwrap());
     (driver, heard)
 }
 
-async fn each_step_is_reported(stack: Stack) {
-    let (mock, (driver, heard)) = (Mock::start(), watched());
+#[tokio::test]
+async fn each_step_is_reported() {
+    let (mock, (driver, heard)) = (Mock::start(), watched(quick()));
     let step = |status, tag| json!({"status": status, "body": json!({"_tag": tag}).to_string()});
     let url = mock.script("x", json!([step(408, "Slow"), step(403, "FetchBlocked"), {}]));
-    let client = stack.client(driver);
+    let client = reqwest_on(driver);
     for _ in 0..2 {
-        client.send(request("POST", &url)).await.unwrap();
+        client.post(&url).send().await.unwrap();
     }
 
     assert_eq!(
@@ -89,24 +90,24 @@ async fn each_step_is_reported(stack: Stack) {
     assert!(heard.lines().zip(starts).all(|(line, start)| line.starts_with(start)), "{heard}");
 }
 
-async fn no_secret_reaches_an_event_or_an_error(stack: Stack) {
-    let (mock, port) = (Mock::start(), ClosedPort::new());
-    let (tls, _) = Server::tls_before(&mock).await;
-    let echo = json!({"_tag": "Echo", "key": "s3cret", "request": PAYLOAD}).to_string();
+#[tokio::test]
+async fn no_secret_reaches_an_event_or_an_error() {
+    let (mock, (closed, _held)) = (Mock::start(), closed_port());
+    let echo = json!({"_tag": "Echo", "key": "s3cret"}).to_string();
     let urls = [
         mock.script("echo", json!([{"status": 408, "body": echo, "headers": [["k", "s3cret"]]}])),
         mock.script("reset", json!([{"status": 408, "body": echo}, {"drop": true}])),
-        format!("{}/", port.url()),
-        format!("https://{}/", tls.address),
+        closed,
+        tls_before(&mock).await.0,
     ];
-    let (driver, heard) = watched();
-    let client = stack.client(driver);
+    let (driver, heard) = watched(quick());
+    let client = reqwest_on(driver);
     let mut errors = String::new();
     for url in &urls {
-        let mut request = request("POST", &format!("{url}?key=s3cret"));
-        request.headers_mut().insert("x-expand-api-key", "s3cret".parse().unwrap());
-        if let Err(end) = client.send(request).await {
-            for error in std::iter::successors(Some(&end as &dyn Error), |&it| it.source()) {
+        let request = client.post(format!("{url}?key=s3cret")).header("x-expand-api-key", "s3cret");
+        if let Err(error) = request.body("s3cret").send().await {
+            let end = no_response(&error).unwrap();
+            for error in std::iter::successors(Some(end as &dyn Error), |&it| it.source()) {
                 writeln!(errors, "{error} | {error:?}").unwrap();
             }
         }
@@ -117,6 +118,16 @@ async fn no_secret_reaches_an_event_or_an_error(stack: Stack) {
     assert_eq!(heard.matches("stopped").count(), urls.len());
     assert_eq!(errors.matches("NoResponse").count(), urls.len() - 1);
     for text in [traced, heard, errors] {
-        assert!(!text.contains("s3cret") && !text.contains("private-page"), "{text}");
+        assert!(!text.contains("s3cret"), "{text}");
     }
+}
+
+#[tokio::test]
+async fn dropping_a_call_that_waits_is_reported_and_frees_its_place() {
+    let (mock, (driver, heard)) = (Mock::start(), watched(quick().rate_limit(1, SECOND * 100)));
+    let (url, client) = (mock.script("x", json!([])), reqwest_on(driver.clone()));
+    client.post(&url).send().await.unwrap();
+    assert!(tokio::time::timeout(SECOND / 100, client.post(&url).send()).await.is_err());
+    assert!(heard.lock().unwrap().contains("call 2: stopped (cancelled)"));
+    assert_eq!((driver.usage().waiting, mock.arrivals("x").len()), (0, 1));
 }

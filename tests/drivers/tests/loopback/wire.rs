@@ -1,29 +1,33 @@
 //! Plays the table of wire cases. The mock gives the orders and judges what arrives.
 
+use std::io;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use http::{HeaderMap, HeaderName, HeaderValue, Request};
-use http_body_util::{BodyExt, Either, Full};
+use http_body_util::BodyExt;
 use redial::driver::Driver;
+use redial::driver::tower::find_cause;
 use redial::{CallOptions, Policy, Stop};
 use redial_mock::Mock;
 
-use crate::client::{Answer, Client, Payload, Setup, Stack, io_kind};
+use crate::stacks::{self, Answer, Client, Setup};
+
+type Stack = fn(Driver, Setup) -> Client;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn reqwest_with_its_key_in_default_headers() {
-    play_all("reqwest", Stack::Reqwest, false).await;
+    play_all("reqwest", stacks::reqwest, false).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn reqwest_with_its_key_in_later_middleware() {
-    play_all("reqwest-middleware", Stack::Reqwest, true).await;
+    play_all("reqwest-middleware", stacks::reqwest, true).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn tower() {
-    play_all("tower", Stack::Tower, false).await;
+    play_all("tower", stacks::tower, false).await;
 }
 
 async fn play_all(name: &str, stack: Stack, key_in_middleware: bool) {
@@ -87,9 +91,8 @@ async fn play(
             "read_after_ms" => call.read_after = millis(),
             "cancel_when" => call.cancel_when = Some(rest),
             "send" => {
-                let client = client.get_or_insert_with(|| {
-                    stack.client_with(driver.take().unwrap(), std::mem::take(&mut setup))
-                });
+                let make = || stack(driver.take().unwrap(), std::mem::take(&mut setup));
+                let client = client.get_or_insert_with(make);
                 std::mem::take(&mut call).send(client, bare, rest).await?;
             }
             "verdict" => return text(bare.get(rest)).await.map(drop),
@@ -140,26 +143,14 @@ impl Call<'_> {
         Ok(())
     }
 
-    fn request(&self) -> Request<Payload> {
-        let body = Full::from(self.body.repeat(self.repeat.unwrap_or(1)));
-        let body = match self.is_stream {
-            true => Either::Right(body.map_err(Into::into).boxed()),
-            false => Either::Left(body),
-        };
+    async fn make(&self, client: &Client) -> Report {
+        let body = self.body.repeat(self.repeat.unwrap_or(1)).into();
         let request = Request::builder().method(self.method).uri(self.url);
         let mut request = request.extension(self.options).body(body).unwrap();
         *request.headers_mut() = self.headers.clone();
-        request
-    }
-
-    async fn make(&self, client: &Client) -> Report {
-        match client.send(self.request()).await {
-            Ok(answer) => {
-                tokio::time::sleep(self.read_after).await;
-                read(answer).await
-            }
-            Err(end) => (describe(&end.stop), Vec::new()),
-        }
+        let answer = client(request, self.is_stream).await;
+        tokio::time::sleep(self.read_after).await;
+        read(answer).await
     }
 }
 
@@ -174,15 +165,18 @@ fn describe(stop: &Stop) -> String {
     )
 }
 
-async fn read(mut answer: Answer) -> Report {
-    let mut body = Vec::new();
+async fn read(answer: Answer) -> Report {
+    let (mut answer, mut body) = match answer {
+        Ok(answer) => (answer, Vec::new()),
+        Err(stop) => return (describe(&stop), Vec::new()),
+    };
     let read = loop {
         match answer.frame().await {
             Some(Ok(frame)) => body.extend(frame.into_data().unwrap_or_default()),
-            Some(Err(error)) if io_kind(&*error) == Some(std::io::ErrorKind::TimedOut) => {
-                break "timed_out";
-            }
-            Some(Err(_)) => break "broken",
+            Some(Err(error)) => match find_cause(&*error).map(io::Error::kind) {
+                Some(io::ErrorKind::TimedOut) => break "timed_out",
+                _ => break "broken",
+            },
             None => break "whole",
         }
     };
