@@ -6,22 +6,13 @@
 //! Rust starts a [`Mock`]. Other languages run the `redial-mock` command, which prints its base URL
 //! as its first line and exits when its standard input closes (with `--stay`, when it is killed).
 //!
-//! ```
-//! use serde_json::json;
-//!
-//! let mock = redial_mock::Mock::start();
-//! let url = mock.script("busy", json!([{"status": 529}, {"body": "at last"}]));
-//! assert_eq!(url, format!("{}/run/busy", mock.url()));
-//! assert!(mock.arrivals("busy").is_empty());
-//! ```
-//!
 //! # Scripts
 //!
 //! | request | effect |
 //! |---|---|
 //! | `PUT /script/NAME` | takes a JSON list of steps, and forgets the name's earlier arrivals |
 //! | any method, `/run/NAME` | gets the steps in turn; the last repeats |
-//! | `PUT /limit/NAME` | takes `{"requests": N, "per_ms": M}`: see [`Mock::limit`] |
+//! | `PUT /limit/NAME` | takes `{"requests": N, "per_ms": M}`, a sliding window. Excess gets Expand's 429, and is an arrival that takes no step and no room |
 //! | `GET /arrivals/NAME` | a JSON list of each [`Arrival`] |
 //! | `GET /count/NAME` | the number of arrivals, as plain text |
 //!
@@ -129,17 +120,18 @@ mod window;
 mod wire;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 pub use programs::Nginx;
 use routes::Routes;
 pub use script::Arrival;
+use serde_json::Value;
 use server::Server;
 
 /// The key that the mock's Expand API accepts.
 pub const API_KEY: &str = "test-key";
 
-/// A running mock. Dropping it closes its port and every connection.
+/// A running mock. Dropping it closes its port and every connection. Its methods panic on bad
+/// settings and on an unknown name, so that a typo can't pass for "nothing was sent".
 pub struct Mock {
     server: Server,
     _other: Server,
@@ -148,9 +140,6 @@ pub struct Mock {
 
 impl Mock {
     /// Starts a mock on a free port of 127.0.0.1.
-    ///
-    /// # Panics
-    /// If the system gives no socket or thread.
     pub fn start() -> Self {
         let routes = Arc::new(Routes::new());
         let listen = || {
@@ -169,51 +158,28 @@ impl Mock {
     }
 
     /// Sets the [steps](crate#scripts) of `name`, and returns the URL that plays them.
-    ///
-    /// # Panics
-    /// If `steps` is not a list of steps.
     #[track_caller]
-    pub fn script(&self, name: &str, steps: serde_json::Value) -> String {
-        let steps = serde_json::from_value(steps).expect("a bad script");
-        self.routes.scripts().named(name).play(steps);
+    pub fn script(&self, name: &str, steps: Value) -> String {
+        self.routes.put("script", name, steps.to_string().as_bytes()).expect("a bad script");
         format!("{}/run/{name}", self.url())
     }
 
-    /// Puts a sliding window in front of `name`, which answers 200 if it has no steps.
-    ///
-    /// Excess gets Expand's 429, with `Retry-After` rounded up to seconds. It is an arrival, but
-    /// takes no step and no room in the window.
-    pub fn limit(&self, name: &str, requests: usize, per: Duration) {
-        self.routes.scripts().named(name).limit(requests, per);
-    }
-
     /// Serves [the model APIs](crate#the-model-apis) with these settings.
-    ///
-    /// # Panics
-    /// If the settings are not valid.
     #[track_caller]
-    pub fn models(&self, settings: serde_json::Value) {
-        let models = apis::Models::new(serde_json::from_value(settings).expect("bad settings"));
-        self.routes.scripts().named(script::API).serve(models);
+    pub fn models(&self, settings: Value) {
+        self.routes.put("models", "", settings.to_string().as_bytes()).expect("bad settings");
     }
 
     /// What [the model APIs](crate#the-model-apis) have counted.
-    ///
-    /// # Panics
-    /// If they are not being served.
     #[track_caller]
-    pub fn models_report(&self) -> serde_json::Value {
-        let report = self.routes.scripts().named(script::API).report();
-        report.expect("the mock is not serving the model APIs")
+    pub fn models_report(&self) -> Value {
+        self.routes.models_report().expect("the mock is not serving the model APIs")
     }
 
     /// Every request that has reached `name`, oldest first.
-    ///
-    /// # Panics
-    /// If there is no such name, so that a typo can't pass for "nothing was sent".
     #[track_caller]
     pub fn arrivals(&self, name: &str) -> Vec<Arrival> {
-        let arrivals = self.routes.scripts().get(name).map(|script| script.arrivals.clone());
+        let arrivals = self.routes.scripts.lock().unwrap().get(name).map(|it| it.arrivals.clone());
         arrivals.unwrap_or_else(|| panic!("no script is named {name:?}"))
     }
 }

@@ -1,28 +1,29 @@
 //! Which request gets which answer.
 
+use std::collections::HashMap;
 use std::io;
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, from_slice, json};
 
-use crate::apis::{GitHub, Models};
+use crate::apis::{Expand, GitHub, Models};
 use crate::programs::Nginx;
 use crate::request::Request;
-use crate::script::{API, Scripts};
+use crate::script::Script;
 use crate::step::Step;
-use crate::window::Limit;
 use crate::wire::Referee;
 
-/// The name of the script that is GitHub's API.
+/// The name of the script that is the Expand API, or the model APIs.
+const API: &str = "v1";
 const GITHUB: &str = "github";
 
 pub(crate) struct Routes {
     /// A second origin with the same routes.
     pub other_url: OnceLock<String>,
+    pub scripts: Mutex<HashMap<String, Script>>,
     started: Instant,
-    scripts: Mutex<Scripts>,
     referee: Referee,
     nginxes: Mutex<Vec<Nginx>>,
 }
@@ -38,15 +39,11 @@ impl Routes {
     pub fn new() -> Self {
         Self {
             other_url: OnceLock::new(),
+            scripts: Mutex::new([(API.into(), Script::of(Expand::default()))].into()),
             started: Instant::now(),
-            scripts: Mutex::default(),
             referee: Referee::default(),
             nginxes: Mutex::default(),
         }
-    }
-
-    pub fn scripts(&self) -> MutexGuard<'_, Scripts> {
-        self.scripts.lock().unwrap()
     }
 
     pub fn answer(&self, request: &Request) -> Step {
@@ -55,57 +52,64 @@ impl Routes {
         let answer = match (request.method.as_str(), route) {
             (_, "wire") => self.referee.answer(request, rest),
             ("POST", "nginx") => self.start_nginx(&request.body),
-            _ => self.script(request, route, rest),
+            ("PUT", "script" | "limit" | "models" | GITHUB) => {
+                self.put(route, rest, &request.body).map(|()| Step::default())
+            }
+            _ => self.play(request, route, rest).ok_or_else(|| {
+                io::Error::new(io::ErrorKind::NotFound, "the mock has no such route or script")
+            }),
         };
         answer.unwrap_or_else(|error| {
             Step::text(if error.kind() == io::ErrorKind::NotFound { 404 } else { 400 }, error)
         })
     }
 
-    fn script(&self, request: &Request, route: &str, name: &str) -> io::Result<Step> {
-        let mut scripts = self.scripts();
-        // The clock is read under the lock, so that arrivals are in order of time.
-        let now = self.started.elapsed();
-        let step = match (request.method.as_str(), route) {
-            ("PUT", "script") => {
-                let steps = serde_json::from_slice(&request.body)?;
-                scripts.named(name).play(steps);
-                Some(Step::default())
+    pub fn put(&self, route: &str, name: &str, json: &[u8]) -> io::Result<()> {
+        let mut scripts = self.scripts.lock().unwrap();
+        let (name, script) = match route {
+            "script" => {
+                let steps = from_slice(json)?;
+                let window = scripts.remove(name).and_then(|old| old.window);
+                (name, Script { steps, window, ..Script::default() })
             }
-            ("PUT", "limit") => {
-                let limit: Limit = serde_json::from_slice(&request.body)?;
-                scripts.named(name).limit(limit.requests, limit.per());
-                Some(Step::default())
+            "limit" => {
+                let window = Some(from_slice(json)?);
+                (name, Script { window, ..scripts.remove(name).unwrap_or_default() })
             }
-            ("PUT", "models") => {
-                let models = Models::new(serde_json::from_slice(&request.body)?);
-                scripts.named(API).serve(models);
-                Some(Step::default())
-            }
-            ("GET", "models") => {
-                scripts.get(API).and_then(|it| it.report()).map(|it| Step::json(200, it))
-            }
-            ("PUT", GITHUB) => {
+            "models" => (API, Script::of(Models::new(from_slice(json)?))),
+            _ => {
                 let downloads = self.other_url.get().cloned().unwrap_or_default();
-                let github = GitHub::new(serde_json::from_slice(&request.body)?, downloads);
-                scripts.named(GITHUB).serve(github);
-                Some(Step::default())
+                (GITHUB, Script::of(GitHub::new(from_slice(json)?, downloads)))
             }
-            (_, "repos" | "repositories" | "search" | "download") => {
-                scripts.get(GITHUB).map(|it| it.answer(request, now))
-            }
-            ("GET", "arrivals") => scripts.get(name).map(|it| Step::json(200, json!(it.arrivals))),
-            ("GET", "count") => scripts.get(name).map(|it| Step::text(200, it.arrivals.len())),
-            (_, "run") => scripts.get(name).map(|it| it.answer(request, now)),
-            (_, API) => scripts.get(API).map(|it| it.answer(request, now)),
-            _ => None,
         };
-        Ok(step.unwrap_or_else(|| Step::text(404, "the mock has no such route or script")))
+        scripts.insert(name.into(), script);
+        Ok(())
+    }
+
+    pub fn models_report(&self) -> Option<Value> {
+        self.scripts.lock().unwrap().get(API)?.api.as_ref()?.report()
+    }
+
+    fn play(&self, request: &Request, route: &str, name: &str) -> Option<Step> {
+        let scripts = || self.scripts.lock().unwrap();
+        let name = match (request.method.as_str(), route) {
+            ("GET", "models") => return Some(Step::json(200, self.models_report()?)),
+            ("GET", "arrivals") => {
+                return Some(Step::json(200, json!(scripts().get(name)?.arrivals)));
+            }
+            ("GET", "count") => return Some(Step::text(200, scripts().get(name)?.arrivals.len())),
+            (_, "repos" | "repositories" | "search" | "download") => GITHUB,
+            (_, API) => API,
+            (_, "run") => name,
+            _ => return None,
+        };
+        // The clock is read under the lock, so that arrivals are in order of time.
+        Some(scripts().get_mut(name)?.answer(request, self.started.elapsed()))
     }
 
     fn start_nginx(&self, body: &[u8]) -> io::Result<Step> {
         let more: Directives =
-            if body.is_empty() { Directives::default() } else { serde_json::from_slice(body)? };
+            if body.is_empty() { Directives::default() } else { from_slice(body)? };
         let nginx = Nginx::with(&more.http, &more.server)?;
         let urls = format!("{}\n{}\n", nginx.url(), nginx.http2_url());
         self.nginxes.lock().unwrap().push(nginx);

@@ -1,11 +1,9 @@
-//! Named scripts, and the requests that reached each.
+//! A script, and the requests that reached it.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::apis::{Api, Expand};
 use crate::request::{Request, header};
 use crate::step::Step;
 use crate::window::Window;
@@ -49,56 +47,29 @@ impl Arrival {
     }
 }
 
-/// The name of the script that is the Expand API.
-pub(crate) const API: &str = "v1";
+/// A stand-in for a real API. It shares no limiter with redial, which it is there to check.
+pub(crate) trait Api: Send {
+    /// `now` counts from the mock's start.
+    fn answer(&mut self, request: &Request, now: Duration) -> Step;
 
-pub(crate) struct Scripts(HashMap<String, Script>);
-
-impl Default for Scripts {
-    fn default() -> Self {
-        let mut scripts = Self(HashMap::new());
-        scripts.named(API).serve(Expand::default());
-        scripts
-    }
-}
-
-impl Scripts {
-    pub fn get(&mut self, name: &str) -> Option<&mut Script> {
-        self.0.get_mut(name)
-    }
-
-    /// The script of this name, made if there is none.
-    pub fn named(&mut self, name: &str) -> &mut Script {
-        self.0.entry(name.into()).or_default()
+    fn report(&self) -> Option<serde_json::Value> {
+        None
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Script {
     /// Answers in place of the steps.
-    api: Option<Box<dyn Api>>,
-    steps: Vec<Step>,
-    played: usize,
-    window: Option<Window>,
+    pub api: Option<Box<dyn Api>>,
+    pub steps: Vec<Step>,
+    pub window: Option<Window>,
+    pub played: usize,
     pub arrivals: Vec<Arrival>,
 }
 
 impl Script {
-    pub fn play(&mut self, steps: Vec<Step>) {
-        *self = Self { steps, window: self.window.take(), ..Self::default() };
-    }
-
-    pub fn serve(&mut self, api: impl Api + 'static) {
-        *self = Self { api: Some(Box::new(api)), ..Self::default() };
-    }
-
-    /// What the API has counted, if there is one and it counts.
-    pub fn report(&self) -> Option<serde_json::Value> {
-        self.api.as_ref()?.report()
-    }
-
-    pub fn limit(&mut self, requests: usize, per: Duration) {
-        self.window = Some(Window::new(requests, per));
+    pub fn of(api: impl Api + 'static) -> Self {
+        Self { api: Some(Box::new(api)), ..Self::default() }
     }
 
     pub fn answer(&mut self, request: &Request, now: Duration) -> Step {

@@ -1,7 +1,7 @@
 //! One answer, and how it is played.
 
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 
@@ -46,12 +46,6 @@ pub(crate) enum Fault {
     GoawayAfter,
 }
 
-/// How a step leaves its reply.
-pub(crate) enum Then {
-    Ended,
-    Fault(Fault),
-}
-
 /// Puts a reply on the wire.
 pub(crate) trait Sink {
     fn head(&mut self, status: u16, headers: &[(String, String)]) -> io::Result<()>;
@@ -77,6 +71,11 @@ impl Step {
     /// The header holds whole seconds, so it is rounded up.
     pub fn retry_after(self, wait: Duration) -> Self {
         self.header("retry-after", wait.as_secs_f64().ceil())
+    }
+
+    pub fn dated(self) -> Self {
+        let sent = SystemTime::now() + Duration::from_millis(self.delay_ms);
+        self.header("date", httpdate::fmt_http_date(sent))
     }
 
     /// What happens in place of a reply.
@@ -107,15 +106,16 @@ impl Step {
         self.body.len().max(self.pad_to).max(self.fill_to)
     }
 
+    /// Returns the fault that the server must then bring about, if there is one.
     pub fn play(
         &self,
         sink: &mut impl Sink,
         head_only: bool,
         sleep: impl Fn(Duration),
-    ) -> io::Result<Then> {
+    ) -> io::Result<Option<Fault>> {
         sleep(Duration::from_millis(self.delay_ms));
         if let Some(fault) = self.fault() {
-            return Ok(Then::Fault(fault));
+            return Ok(Some(fault));
         }
         let status = self.status.unwrap_or(200);
         let bodiless = matches!(status, 204 | 304);
@@ -134,15 +134,12 @@ impl Step {
             }
             sink.data(piece)?;
         }
-        let then = if self.stall_after.is_some() {
-            Then::Fault(Fault::Hang)
-        } else if self.cut_after.is_some() {
-            Then::Fault(Fault::InternalError)
-        } else {
+        let stall = self.stall_after.and(Some(Fault::Hang));
+        let fault = stall.or(self.cut_after.and(Some(Fault::InternalError)));
+        if fault.is_none() {
             sink.end()?;
-            Then::Ended
-        };
+        }
         sink.flush()?;
-        Ok(then)
+        Ok(fault)
     }
 }

@@ -8,34 +8,20 @@ use serde_json::json;
 
 use crate::step::Step;
 
-/// A window, as JSON gives it.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Limit {
-    pub requests: usize,
-    per_ms: u64,
-}
-
-impl Limit {
-    pub fn per(&self) -> Duration {
-        Duration::from_millis(self.per_ms)
-    }
-}
-
 pub(crate) struct Window {
     requests: usize,
-    per: Duration,
+    per_ms: u64,
+    #[serde(skip)]
     admitted: VecDeque<Duration>,
 }
 
 impl Window {
-    pub fn new(requests: usize, per: Duration) -> Self {
-        Self { requests, per, admitted: VecDeque::new() }
-    }
-
     /// Counts a request, or gives the 429 that refuses it.
     pub fn refusal(&mut self, now: Duration) -> Option<Step> {
-        while self.admitted.front().is_some_and(|&oldest| now - oldest >= self.per) {
+        let per = Duration::from_millis(self.per_ms);
+        while self.admitted.front().is_some_and(|&oldest| now - oldest >= per) {
             self.admitted.pop_front();
         }
         if self.admitted.len() < self.requests {
@@ -43,7 +29,7 @@ impl Window {
             return None;
         }
         let age = self.admitted.front().map_or(Duration::ZERO, |&oldest| now - oldest);
-        Some(too_many_requests(self.requests, self.per - age))
+        Some(too_many_requests(self.requests, per - age))
     }
 }
 

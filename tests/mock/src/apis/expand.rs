@@ -7,9 +7,9 @@ use redial::Now;
 use redial::expand::{CaptureEvent, CaptureState, CaptureTimes, Timeline};
 use serde_json::{Value, json};
 
-use super::Api;
 use crate::API_KEY;
 use crate::request::Request;
+use crate::script::Api;
 use crate::step::Step;
 use crate::window::too_many_requests;
 

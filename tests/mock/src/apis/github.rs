@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Api, dated};
 use crate::request::Request;
+use crate::script::Api;
 use crate::step::Step;
 
 #[derive(Deserialize)]
@@ -66,7 +66,7 @@ impl Api for GitHub {
         } else {
             Step::json(403, json!({"message": "API rate limit exceeded for user ID 1."}))
         };
-        dated(step)
+        step.dated()
             .header("x-ratelimit-limit", limit)
             .header("x-ratelimit-remaining", limit - window.used)
             .header("x-ratelimit-used", window.used)

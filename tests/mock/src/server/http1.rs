@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use socket2::SockRef;
 
-use super::Shared;
+use super::shared::Shared;
 use crate::request::{Request, header};
-use crate::step::{Fault, Sink, Step, Then};
+use crate::step::{Fault, Sink, Step};
 
 const MAX_HEAD: u64 = 1 << 20;
 const MAX_HEADERS: usize = 256;
@@ -35,9 +35,9 @@ pub(super) fn serve(
         let step = (server.site)(&request);
         let closes = request.says("connection", "close") || step.closes();
         match step.play(&mut output, request.method == "HEAD", sleep)? {
-            Then::Ended if !closes => {}
-            Then::Fault(Fault::Hang) => return io::copy(&mut input, &mut io::sink()).map(drop),
-            Then::Fault(Fault::Die) => return server.stop(),
+            None if !closes => {}
+            Some(Fault::Hang) => return io::copy(&mut input, &mut io::sink()).map(drop),
+            Some(Fault::Die) => return server.stop(),
             _ => return Ok(()),
         }
     }

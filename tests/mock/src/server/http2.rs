@@ -9,10 +9,10 @@ use std::thread;
 
 use loona_hpack::{Decoder, Encoder};
 
-use super::Shared;
 use super::http1::invalid;
+use super::shared::Shared;
 use crate::request::Request;
-use crate::step::{Fault, Sink, Then};
+use crate::step::{Fault, Sink};
 
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 const MAX_FRAME: usize = 1 << 14;
@@ -85,10 +85,8 @@ pub(super) fn serve(
             }
             scope.spawn(move || {
                 let (mut reply, head_only) = (Reply(connection, stream), request.method == "HEAD");
-                match step.play(&mut reply, head_only, |delay| server.sleep(delay))? {
-                    Then::Ended => Ok(()),
-                    Then::Fault(fault) => connection.fail(server, stream, fault),
-                }
+                let fault = step.play(&mut reply, head_only, |delay| server.sleep(delay))?;
+                fault.map_or(Ok(()), |fault| connection.fail(server, stream, fault))
             });
         }
     })

@@ -2,16 +2,17 @@
 
 mod http1;
 mod http2;
+mod shared;
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader};
-use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Condvar, Mutex};
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::thread;
 
 use socket2::{Domain, Socket, Type};
 
+use self::shared::Shared;
 use crate::request::Request;
 use crate::step::Step;
 
@@ -22,15 +23,6 @@ const OPEN_FILES: u64 = 10_000;
 
 /// Dropping it closes its port and every connection.
 pub(crate) struct Server(Arc<Shared>);
-
-struct Shared {
-    address: SocketAddr,
-    site: Box<dyn Fn(&Request) -> Step + Send + Sync>,
-    acceptor: Mutex<Option<JoinHandle<()>>>,
-    /// The open connections by serial number, or `None` once the server has stopped.
-    open: Mutex<Option<HashMap<u64, Arc<TcpStream>>>>,
-    stopped: Condvar,
-}
 
 /// Holds a free port of 127.0.0.1, which refuses connections until the socket listens.
 pub(crate) fn reserve_port() -> io::Result<(Socket, SocketAddr)> {
@@ -99,28 +91,5 @@ impl Shared {
         } else {
             http1::serve(self, input, stream, connection)
         }
-    }
-
-    /// Closes the port, and then the connections, so that a client which comes back is refused.
-    fn stop(&self) -> io::Result<()> {
-        let mut open = self.open.lock().unwrap();
-        let Some(streams) = open.take() else { return Ok(()) };
-        // Only a connection ends a blocking accept. The lock keeps the port ours until it is made.
-        let woken = TcpStream::connect(self.address);
-        drop(open);
-        if let (Ok(_), Some(acceptor)) = (&woken, self.acceptor.lock().unwrap().take()) {
-            let _ = acceptor.join();
-        }
-        for stream in streams.values() {
-            let _ = stream.shutdown(Shutdown::Both);
-        }
-        self.stopped.notify_all();
-        woken.map(drop)
-    }
-
-    /// Sleeps, but not past the server's end.
-    fn sleep(&self, delay: Duration) {
-        let open = self.open.lock().unwrap();
-        drop(self.stopped.wait_timeout_while(open, delay, |open| open.is_some()));
     }
 }

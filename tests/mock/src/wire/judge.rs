@@ -47,9 +47,12 @@ fn check_arrivals(stage: &Stage, record: &Record, faults: &mut Faults) {
         nginx.arrivals()
     });
     let as_expected = match &case.arrivals {
-        Arrivals::Exactly(labels) => visits.iter().map(Visit::label).eq(labels.iter().cloned()),
-        Arrivals::Count(expected) => count == *expected,
-        Arrivals::Between { least, most } => (*least..=*most).contains(&count),
+        Some(Arrivals::Exactly(labels)) => {
+            labels.iter().cloned().eq(visits.iter().map(Visit::label))
+        }
+        Some(Arrivals::Count(expected)) => count == *expected,
+        Some(Arrivals::Between { least, most }) => (*least..=*most).contains(&count),
+        None => false,
     };
     if !as_expected {
         faults.insert(format!("{count} arrived; expected {:?}", case.arrivals));

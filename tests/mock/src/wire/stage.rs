@@ -86,19 +86,12 @@ impl Stage {
         let case: Case = serde_json::from_str(&text)?;
 
         for (path, steps) in &case.replies {
-            let mut script = Script::default();
-            script.play(steps.clone());
-            case.limit.iter().for_each(|limit| script.limit(limit.requests, limit.per()));
+            let (steps, window) = (steps.clone(), case.limit.clone());
+            let script = Script { steps, window, ..Script::default() };
             record.lock().unwrap().scripts.insert(path.clone(), script);
         }
-        Ok(Self {
-            name: name.into(),
-            case,
-            own,
-            nginx,
-            record,
-            _others: (other, closed, untrusted),
-        })
+        let _others = (other, closed, untrusted);
+        Ok(Self { name: name.into(), case, own, nginx, record, _others })
     }
 
     pub fn report(&self, request: &Request) {

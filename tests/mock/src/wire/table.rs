@@ -9,45 +9,36 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::step::Step;
-use crate::window::Limit;
+use crate::window::Window;
 
 /// `tests/wire/README.md` says what each key means.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub(super) struct Case {
-    #[serde(default)]
     pub why: String,
     pub policy: Value,
-    #[serde(default)]
     pub http2: bool,
-    #[serde(default)]
     pub warm: usize,
-    #[serde(default)]
     pub client: Map<String, Value>,
     pub first: Option<String>,
     pub call: Call,
-    #[serde(default)]
     pub replies: BTreeMap<String, Vec<Step>>,
-    pub limit: Option<Limit>,
+    pub limit: Option<Window>,
     pub expect: Map<String, Value>,
-    pub arrivals: Arrivals,
-    #[serde(default)]
+    /// A case that leaves it out fails.
+    pub arrivals: Option<Arrivals>,
     pub second_has: BTreeMap<String, String>,
     pub gap_ms: Option<(u64, u64)>,
-    #[serde(default)]
     pub hangs_up: bool,
-    #[serde(default)]
     pub may_lose_bytes: bool,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub(super) struct Call {
     pub method: String,
     pub url: String,
-    #[serde(default)]
     pub headers: BTreeMap<String, String>,
-    #[serde(default)]
     pub client_headers: BTreeMap<String, String>,
     pub body: Option<String>,
     pub stream: Option<String>,
@@ -59,7 +50,6 @@ pub(super) struct Call {
     pub copies: Option<usize>,
     pub at_once: Option<usize>,
     pub read_after_ms: Option<u64>,
-    #[serde(default)]
     pub cancel: bool,
 }
 

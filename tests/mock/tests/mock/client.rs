@@ -6,16 +6,11 @@ use std::time::Duration;
 
 use redial_mock::API_KEY;
 
-pub fn open(url: &str, requests: &str) -> TcpStream {
+/// All that the mock answers to these requests on one connection.
+pub fn exchange(url: &str, requests: &str) -> String {
     let mut stream = TcpStream::connect(url.trim().trim_start_matches("http://")).unwrap();
     stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
     stream.write_all(requests.as_bytes()).unwrap();
-    stream
-}
-
-/// All that the mock answers to these requests on one connection.
-pub fn exchange(url: &str, requests: &str) -> String {
-    let stream = open(url, requests);
     stream.shutdown(Shutdown::Write).unwrap();
     std::io::read_to_string(stream).unwrap()
 }

@@ -1,6 +1,5 @@
-//! The mock, byte by byte on a socket.
+//! What the mock must do, and the drivers' tests would not miss: refuse, count and judge.
 
 mod apis;
 mod client;
 mod referee;
-mod scripts;

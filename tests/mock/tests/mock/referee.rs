@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use redial_mock::{Mock, Nginx};
+use redial_mock::Mock;
 
-use crate::client::{ask, exchange, open};
+use crate::client::{ask, exchange};
 
 struct Play {
     mock: Mock,
@@ -81,25 +81,4 @@ fn a_credential_must_reach_its_own_origin_and_no_other() {
         let (status, text) = play.verdict("end=done&status=200&read=whole", "the body of other/b");
         assert!((status == 200) == fault.is_empty() && text.contains(fault), "{fault}: {text}");
     }
-}
-
-#[test]
-fn nginx_serves_counts_and_ends() {
-    let nginx = Nginx::start().unwrap();
-    let url = nginx.url();
-    let counted = std::io::read_to_string(open(&url, "POST /counted HTTP/1.0\r\n\r\n")).unwrap();
-    assert!(counted.starts_with("HTTP/1.1 200"), "{counted}");
-    for (route, length) in [("small", 40), ("large", 100_000_000)] {
-        for prefix in ["", "/advertised"] {
-            let head = exchange(&url, &format!("HEAD {prefix}/{route} HTTP/1.0\r\n\r\n"));
-            assert!(head.contains(&format!("Content-Length: {length}\r\n")), "{head}");
-            assert_eq!(head.contains("RateLimit: "), !prefix.is_empty(), "{head}");
-        }
-    }
-    assert_eq!(nginx.arrivals(), 1);
-    drop(nginx);
-    assert!(std::net::TcpStream::connect(url.trim_start_matches("http://")).is_err());
-
-    let error = Nginx::with("nonsense on;", "").err().unwrap();
-    assert!(error.to_string().contains("unknown directive"), "{error}");
 }
