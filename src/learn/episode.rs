@@ -49,6 +49,8 @@ impl Limits {
 pub(super) struct Episode {
     pub before: Limits,
     pub first: Refusal,
+    /// It is known to be a limit's, and no outage.
+    pub is_limit: bool,
     /// The server surely refused everything until then.
     shut_until: Tick,
     /// The fewest in flight beside a refused send, and the most beside any.
@@ -58,9 +60,17 @@ pub(super) struct Episode {
 }
 
 impl Episode {
-    pub(super) fn new(before: Limits, peak: u32, first: Refusal) -> Self {
+    pub(super) fn new(before: Limits, peak: u32, first: Refusal, is_limit: bool) -> Self {
         let fewest_others = first.send.others;
-        Self { before, first, shut_until: first.sent, fewest_others, peak, stated_cap: None }
+        Self {
+            before,
+            first,
+            is_limit,
+            shut_until: first.sent,
+            fewest_others,
+            peak,
+            stated_cap: None,
+        }
     }
 
     pub(super) fn add(&mut self, refusal: &Refusal) {

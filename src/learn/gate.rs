@@ -1,9 +1,9 @@
 //! The gate of a hold: shut while the server refuses or is down, and opened by a probe.
 
 use super::Refusal;
+use super::episode::Episode;
 use crate::base::step::WaitReason;
 use crate::base::time::{NEVER, Nanos, SECOND, Tick};
-use crate::decide::Outcome;
 use crate::limits::Wait;
 use crate::policy::Settings;
 
@@ -75,24 +75,26 @@ impl Gate {
         self.state = State::Probing { until: now.saturating_add(time) };
     }
 
-    /// Keeps it shut after a refusal, or gives up. Probes are at least `least` apart, and the
-    /// server `has_worked` if it has ever accepted a call like this one.
+    /// Keeps it shut after a refusal, or gives up. The server `has_worked` if it has ever accepted
+    /// a call like this one.
     pub(super) fn refuse(
         &mut self,
         refusal: &Refusal,
-        least: Nanos,
+        episode: &Episode,
         has_worked: bool,
         policy: &Settings,
         now: Tick,
     ) {
         let is_probe = self.probes > 0 && refusal.send.number == self.probe;
-        let patience_ends = self.since.saturating_add(patience(refusal, has_worked, policy));
+        self.is_outage |= is_probe && !episode.is_limit;
+        let patience = patience(refusal, episode.is_limit, has_worked, policy);
+        let patience_ends = self.since.saturating_add(patience);
         if is_probe && now >= patience_ends {
             self.state = State::GivenUp;
             return;
         }
         let hint = refusal.hint.filter(|&hint| hint <= policy.max_wait).unwrap_or(0);
-        let spacing = self.spacing(least, hint > 0, policy, now);
+        let spacing = self.spacing(episode.least_spacing(self.probes), hint > 0, policy, now);
         let next = now.saturating_add(spacing).min(patience_ends).max(now + hint);
         // The probe that follows a hint has time to be answered.
         self.gives_up = patience_ends.max(if hint > 0 { next + spacing } else { 0 });
@@ -124,11 +126,8 @@ impl Gate {
 
 /// How long a gate stays shut. A server that has never taken such a call gets as long as one
 /// call's own retries would give it.
-fn patience(refusal: &Refusal, has_worked: bool, policy: &Settings) -> Nanos {
-    let longest = match refusal.outcome {
-        Outcome::Refused => policy.max_wait,
-        _ => policy.outage.map_or(0, |outage| outage.hold),
-    };
+fn patience(refusal: &Refusal, is_limit: bool, has_worked: bool, policy: &Settings) -> Nanos {
+    let longest = if is_limit { policy.max_wait } else { policy.outage.map_or(0, |it| it.hold) };
     let sum =
         |wait: &dyn Fn(u32) -> Nanos| (1..policy.max_attempts.min(9)).map(wait).sum::<Nanos>();
     let hints = sum(&|_| refusal.hint.unwrap_or(0).min(policy.max_wait)).min(policy.max_wait);

@@ -43,10 +43,8 @@ pub(crate) struct Hold {
     fall: Fall,
     /// Some refusals come whatever the pace, so one alone shuts no gate.
     is_noisy: bool,
-    /// It has accepted a retry, so what it fails is not the fault of the calls.
+    /// A retry has been accepted, so the 503s are not the fault of the calls that get them.
     takes_retries: bool,
-    /// And it has failed again after that, so its 503s are a limit's refusals.
-    sheds_load: bool,
     /// How long a refusal takes to come back, at most.
     trip: Nanos,
     /// When it last met a refusal, or held a call.
@@ -70,7 +68,6 @@ impl Hold {
             fall: Fall::default(),
             is_noisy: false,
             takes_retries: false,
-            sheds_load: false,
             trip: 0,
             made: now,
             used: now,
@@ -194,23 +191,17 @@ impl Hold {
         self.peak = self.peak.max(stamp.others + 1);
     }
 
-    /// Against refusals, it sets the limits on the supposition that the probe will be accepted.
+    /// Against a limit, it sets the pace and cap on the supposition that the probe will be accepted.
     fn send_probe(&mut self, episode: &Episode, stamp: &Stamp, timeout: Nanos, now: Tick) {
-        let mark = self.meter.mark(now);
-        let is_deserted = !stamp.waited && !episode.names_cap() && self.gate.is_deserted(now);
-        let is_limit =
-            episode.first.outcome == Outcome::Refused || self.takes_retries || stamp.is_retry;
-        let time = match (self.gate.is_outage, is_deserted) {
-            (_, true) => 0,
-            (true, _) => timeout,
-            _ => self.trip + self.trip / 4,
-        };
-        self.gate.is_outage &= !is_deserted;
-        match self.gate.is_outage {
-            true => {}
-            _ if is_deserted => self.limits = episode.before,
-            _ if is_limit => self.limits = episode.limits_after(mark, &self.meter, self.trip),
-            _ => self.limits.start_slowly(mark, &self.meter, self.trip),
+        let (mark, mut time) = (self.meter.mark(now), self.trip + self.trip / 4);
+        if !stamp.waited && !episode.names_cap() && self.gate.is_deserted(now) {
+            (self.limits, self.gate.is_outage, time) = (episode.before, false, 0);
+        } else if self.gate.is_outage {
+            time = timeout;
+        } else if episode.is_limit || self.takes_retries || stamp.is_retry {
+            self.limits = episode.limits_after(mark, &self.meter, self.trip);
+        } else {
+            self.limits.start_slowly(mark, &self.meter, self.trip);
         }
         self.gate.send_probe(self.meter.sends + 1, time, now);
         // A probe starts no burst.
@@ -226,9 +217,9 @@ impl Hold {
         self.evidence.accept(number, sent);
         self.long_hint.succeed(sent);
         self.limits.cap.iter_mut().for_each(|cap| cap.note_success(now - sent));
-        let may_be_limit = self.episode.is_some_and(|it| it.first.outcome == Outcome::Overloaded);
+        let may_be_limit = self.was_overloaded() && (self.gate.probe == 0 || self.takes_retries);
         match self.gate.state {
-            // It takes some calls and fails others, so it is not down: it has a limit.
+            // It takes some calls and fails others, so the next probe is that of a limit.
             State::Shut { .. } if may_be_limit => self.gate.is_outage = false,
             State::Shut { .. } | State::Probing { .. } if self.gate.is_outage => self.recover(now),
             State::Probing { .. } if number == self.gate.probe => self.gate.state = State::Open,
@@ -241,6 +232,10 @@ impl Hold {
             }
             _ => {}
         }
+    }
+
+    fn was_overloaded(&self) -> bool {
+        self.episode.is_some_and(|episode| episode.first.outcome == Outcome::Overloaded)
     }
 
     fn recover(&mut self, now: Tick) {
@@ -260,15 +255,6 @@ impl Hold {
     pub(crate) fn refuse(&mut self, mut refusal: Refusal, policy: &Settings, now: Tick) {
         let number = self.number_of(refusal.send);
         refusal.send.number = number;
-        let has_failed_before =
-            self.episode.is_some_and(|it| it.first.outcome == Outcome::Overloaded);
-        self.sheds_load |= has_failed_before
-            && self.takes_retries
-            && self.gate.state == State::Open
-            && number > self.gate.probe;
-        if refusal.outcome == Outcome::Overloaded && self.sheds_load {
-            refusal.outcome = Outcome::Refused;
-        }
         self.meter.refuse();
         (self.trip, self.used) = ((now - refusal.sent).max(self.trip - self.trip / 8), now);
         match self.gate.state {
@@ -285,13 +271,7 @@ impl Hold {
         }
         let Some(episode) = &mut self.episode else { return };
         episode.add(&refusal);
-        self.gate.refuse(
-            &refusal,
-            episode.least_spacing(self.gate.probes),
-            self.has_worked,
-            policy,
-            now,
-        );
+        self.gate.refuse(&refusal, episode, self.has_worked, policy, now);
         if let Some(hint) = refusal.hint.filter(|&hint| hint > policy.max_wait)
             && refusal.outcome == Outcome::Refused
         {
@@ -302,10 +282,8 @@ impl Hold {
     /// One refusal is enough where a limit that its like has taught held the send back.
     fn is_new_episode(&mut self, refusal: &Refusal, now: Tick) -> bool {
         self.evidence.refuse(refusal.send.number, refusal, now);
-        let is_like = self.episode.is_none_or(|it| {
-            it.first.outcome == refusal.outcome && it.first.hint.is_some() == refusal.hint.is_some()
-                || self.sheds_load
-        });
+        let kind = |refusal: &Refusal| (refusal.outcome, refusal.hint.is_some());
+        let is_like = self.episode.is_none_or(|episode| kind(&episode.first) == kind(refusal));
         let is_at_limit = refusal.may_be_limit() && is_like && refusal.send.waited;
         let is_expected = is_at_limit && self.learned().is_some() && !self.is_noisy;
         let is_shown = refusal.stated_cap.is_some() || self.evidence.is_enough(refusal);
@@ -323,9 +301,11 @@ impl Hold {
 
     /// Shuts the gate. Follow it with [`refuse`](Self::refuse).
     pub(crate) fn begin_episode(&mut self, refusal: &Refusal, now: Tick) {
-        self.gate.is_outage = refusal.outcome != Outcome::Refused;
+        let sheds_load = self.was_overloaded() && self.takes_retries && refusal.may_be_limit();
+        let is_limit = refusal.outcome == Outcome::Refused || sheds_load;
+        self.gate.is_outage = !is_limit;
         (self.gate.state, self.gate.since, self.gate.probes) = (State::Shut { until: now }, now, 0);
-        self.episode = Some(Episode::new(self.limits, self.peak, *refusal));
+        self.episode = Some(Episode::new(self.limits, self.peak, *refusal, is_limit));
     }
 
     /// Lowers the cap, for a server that `finished` so many calls while it failed to finish one that

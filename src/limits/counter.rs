@@ -164,7 +164,7 @@ impl Counter {
         let (remaining, took) = (advert.remaining.unwrap_or(0.0), now - send.sent);
         let is_window = advert.refill == Refill::AtReset;
         if send.is_refused {
-            (self.refused, self.share) = (now, 1.0);
+            (self.refused, self.share) = (now, (self.share * 1.2).min(1.0));
         }
         self.false_alarms *= u32::from(remaining > self.noise());
         if is_window && !self.is_rolling && send.sent < self.last_reset {
