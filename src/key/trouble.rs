@@ -81,10 +81,12 @@ impl Scope {
         if send.feedback.outcome == Outcome::Swamped && policy.learn.is_some() {
             self.swamp(send, now);
         }
-        let Some(refusal) = send.refusal(policy) else { return };
+        let Some(mut refusal) = send.refusal(policy) else { return };
         self.record.evidence.refuse(receipt.number, &refusal, now);
         if path.is_known() {
-            self.routes.entry(path.route).refuse(receipt.number_in_route, &refusal, now);
+            let route = self.routes.entry(path.route);
+            route.refuse(receipt.number_in_route, &refusal, now);
+            refusal.hint.take_if(|_| route.record.evidence.has_local_hints);
         }
         if let Some(index) = self.hold_for(&refusal, send.is_by_route(policy), now) {
             let has_worked = self.has_worked(&self.holds[index], &refusal);
@@ -120,7 +122,8 @@ impl Scope {
 
     /// The calls that the evidence says to hold, if any.
     fn trouble(&self, refusal: &Refusal, by_route: bool, now: Tick) -> Option<Coverage> {
-        let is_shown = |it: &Record| refusal.stated_cap.is_some() || it.evidence.is_enough(refusal);
+        let is_shown =
+            |it: &Record| refusal.stated_cap.is_some() || it.evidence.is_enough(refusal, 0);
         if !by_route {
             return is_shown(&self.record).then(Coverage::default);
         }

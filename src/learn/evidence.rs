@@ -37,7 +37,7 @@ pub(crate) struct Evidence {
     hint: Range<Tick>,
     hints: i32,
     /// One was accepted then, so a hint is only about its own call.
-    has_local_hints: bool,
+    pub has_local_hints: bool,
     /// The number of the latest send that is known to have been accepted.
     accepted: u64,
 }
@@ -66,13 +66,13 @@ impl Evidence {
     }
 
     /// Whether it calls for a hold, now that `refusal` has been added.
-    pub(crate) fn is_enough(&self, refusal: &Refusal) -> bool {
+    pub(crate) fn is_enough(&self, refusal: &Refusal, tolerance: i32) -> bool {
         // The usual case, of a refusal that comes alone.
         if self.refused as u64 <= 1 {
             return false;
         }
         let is_window = refusal.pauses_scope && refusal.surely_shut() >= WINDOW;
-        if refusal.is_spent || is_window && !self.has_local_hints {
+        if tolerance == 0 && (refusal.is_spent || is_window && !self.has_local_hints) {
             return (self.refused as u64).count_ones() >= 2;
         }
         let margin = match refusal.surely_shut() > 0 && !self.has_local_hints {
@@ -81,6 +81,7 @@ impl Evidence {
             _ => MARGIN,
         };
         let margin = (margin + self.noise(refusal)).min(MOST_MARGIN);
+        let margin = (margin + tolerance).min(LATEST as i32);
         // A limit lets some sends through, and an outage none.
         let sends = match refusal.outcome {
             Outcome::Refused | Outcome::Overloaded => LATEST,

@@ -3,7 +3,7 @@
 use super::cap::Cap;
 use super::episode::{Episode, Limits};
 use super::evidence::Evidence;
-use super::fall::Fall;
+use super::futility::Futility;
 use super::gate::{Gate, State};
 use super::meter::Meter;
 use super::pace::{Basis, Pace};
@@ -40,9 +40,10 @@ pub(crate) struct Hold {
     evidence: Evidence,
     /// The most in flight since then.
     peak: u32,
-    fall: Fall,
-    /// Some refusals come whatever the pace, so one alone shuts no gate.
-    is_noisy: bool,
+    futility: Futility,
+    /// Once slowing down has proved futile: how much more evidence it takes to shut the gate.
+    tolerance: i32,
+    first_counts: (u64, u32),
     /// A retry has been accepted, so the 503s are not the fault of the calls that get them.
     takes_retries: bool,
     /// How long a refusal takes to come back, at most.
@@ -65,8 +66,9 @@ impl Hold {
             meter,
             evidence: Evidence::default(),
             peak: u32::MAX,
-            fall: Fall::default(),
-            is_noisy: false,
+            futility: Futility::default(),
+            tolerance: 0,
+            first_counts: (0, 0),
             takes_retries: false,
             trip: 0,
             made: now,
@@ -111,8 +113,7 @@ impl Hold {
     /// Brings it up to the present. False if the trouble has passed, so that it can be dropped.
     pub(crate) fn advance(&mut self, policy: &Settings, now: Tick) -> bool {
         self.gate.advance(now);
-        let is_proven =
-            self.limits.pace.is_some_and(|pace| pace.basis == Basis::Proven && !self.is_noisy);
+        let is_proven = self.limits.pace.is_some_and(|pace| pace.basis == Basis::Proven);
         let forget = policy.learn.map_or(60 * LINGER, |learn| learn.forget);
         let (since, memory) = match self.gate.state {
             State::Shut { until } | State::Probing { until } => (until, forget),
@@ -176,6 +177,9 @@ impl Hold {
             self.limits.anchor(self.meter.mark(now));
         }
         let waited = stamp.waited && !self.is_shut();
+        if stamp.is_retry && !self.is_shut() {
+            self.futility.send_retry();
+        }
         if self.limits.pace.as_mut().is_some_and(|pace| pace.take(waited, self.trip, now)) {
             self.used = now;
         }
@@ -198,6 +202,8 @@ impl Hold {
             (self.limits, self.gate.is_outage, time) = (episode.before, false, 0);
         } else if self.gate.is_outage {
             time = timeout;
+        } else if self.futility.refuses_retries() && !self.takes_retries {
+            self.stand_down(now);
         } else if episode.is_limit || self.takes_retries || stamp.is_retry {
             self.limits = episode.limits_after(mark, &self.meter, self.trip);
         } else {
@@ -207,6 +213,9 @@ impl Hold {
         // A probe starts no burst.
         self.meter.last_send = now;
         (self.evidence, self.peak, self.used) = (Evidence::default(), 0, now);
+        if self.first_counts.0 == 0 {
+            self.first_counts = self.meter.counts();
+        }
     }
 
     /// Takes an accepted send, whose reply may say that an advertised limit `has_room`.
@@ -256,6 +265,9 @@ impl Hold {
         let number = self.number_of(refusal.send);
         refusal.send.number = number;
         self.meter.refuse();
+        if refusal.send.is_retry && ![0, self.gate.probe].contains(&number) {
+            self.futility.refuse_retry();
+        }
         (self.trip, self.used) = ((now - refusal.sent).max(self.trip - self.trip / 8), now);
         match self.gate.state {
             State::GivenUp => return,
@@ -285,18 +297,30 @@ impl Hold {
         let kind = |refusal: &Refusal| (refusal.outcome, refusal.hint.is_some());
         let is_like = self.episode.is_none_or(|episode| kind(&episode.first) == kind(refusal));
         let is_at_limit = refusal.may_be_limit() && is_like && refusal.send.waited;
-        let is_expected = is_at_limit && self.learned().is_some() && !self.is_noisy;
-        let is_shown = refusal.stated_cap.is_some() || self.evidence.is_enough(refusal);
-        if is_shown {
-            self.is_noisy = false;
-        } else if is_expected
-            && let Some(pace) = &mut self.limits.pace
-            && self.fall.is_futile(pace, self.meter.mark(now))
-        {
-            pace.climb_to(self.fall.from);
-            (self.is_noisy, self.limits.cap) = (true, None);
+        let is_expected = is_at_limit && self.learned().is_some() && self.tolerance == 0;
+        let is_shown = self.evidence.is_enough(refusal, self.tolerance);
+        if refusal.stated_cap.is_some() || !is_expected && !is_shown {
+            return refusal.stated_cap.is_some();
         }
-        is_shown || is_expected && !self.is_noisy
+        self.tolerance = 0;
+        let (run, mark) = (refusal.send.number - self.gate.probe, self.meter.mark(now));
+        // A hint of seconds is the server's word that it has a limit.
+        let run = if refusal.surely_shut() > 0 { u64::MAX } else { run };
+        let pace = self.limits.pace.filter(|_| is_at_limit);
+        if pace.is_some_and(|pace| self.futility.is_shown(&pace, run, mark)) {
+            self.stand_down(now);
+        }
+        self.tolerance == 0
+    }
+
+    /// Lets the pace climb until it no longer binds, and lets pass as many refusals as have been coming.
+    fn stand_down(&mut self, now: Tick) {
+        let mut pace = self.limits.pace.unwrap_or(Pace::slow_start(0.0, self.trip, now));
+        pace.loosen();
+        pace.basis = Basis::SlowStart;
+        (self.limits.pace, self.limits.cap, self.futility) =
+            (Some(pace), None, Futility::default());
+        self.tolerance = 1 + (100.0 * self.meter.refused_share(self.first_counts)) as i32;
     }
 
     /// Shuts the gate. Follow it with [`refuse`](Self::refuse).

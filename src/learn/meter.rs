@@ -47,6 +47,15 @@ impl Meter {
         self.refused = self.refused.wrapping_add(1);
     }
 
+    pub(super) fn counts(&self) -> (u64, u32) {
+        (self.sends, self.refused)
+    }
+
+    /// Of the sends since it had these counts.
+    pub(super) fn refused_share(&self, (sends, refused): (u64, u32)) -> f64 {
+        f64::from(self.refused.wrapping_sub(refused)) / (self.sends - sends).max(1) as f64
+    }
+
     pub(super) fn mark(&self, now: Tick) -> Mark {
         Mark { at: now, accepted: (self.sends as u32).wrapping_sub(self.refused) }
     }

@@ -7,7 +7,7 @@
 mod cap;
 mod episode;
 mod evidence;
-mod fall;
+mod futility;
 mod gate;
 mod hold;
 mod meter;

@@ -137,10 +137,6 @@ impl Pace {
         self.rate > self.measured || self.top.is_infinite() && self.next >= self.raised
     }
 
-    pub(super) fn climb_to(&mut self, top: f64) {
-        self.top = top;
-    }
-
     /// Lets the pace climb until it no longer binds.
     pub(super) fn loosen(&mut self) {
         (self.top, self.raised) = (f64::INFINITY, self.raised.min(self.next));
