@@ -1,6 +1,6 @@
 """Runs crowds of calls against real rate limiters. `make bench-real` builds what it needs.
 
-Each cell is one client and a server of its own, and all run side by side. A client takes a URL and
+Each cell is one client and a server of its own, and a few run at once. A client takes a URL and
 the numbers of calls and of workers. It prints the calls that finished, the 429s to sends that it
 made after its first reply, and the seconds.
 
@@ -27,6 +27,7 @@ SLOWEST_BYSTANDER_SECONDS = 0.5
 GIVE_UP_SECONDS = 300
 # Between the starts of clients, so that one's start-up doesn't smear another's opening wave.
 STAGGER_SECONDS = 0.7
+CELLS_AT_ONCE = 7  # More would measure the machine.
 
 ZONES = """
     limit_req_zone $server_port zone=rate:1m rate=20r/s;
@@ -131,7 +132,7 @@ def main() -> int:
     chosen = parser.parse_args()
 
     cells = [(server, client) for server in chosen.servers for client in chosen.clients]
-    with ExitStack() as servers, ThreadPoolExecutor(len(cells)) as pool:
+    with ExitStack() as servers, ThreadPoolExecutor(CELLS_AT_ONCE) as pool:
         urls = {cell: start_server(cell[0], chosen.target, servers) for cell in cells}
         running = {}
         for cell in cells:
