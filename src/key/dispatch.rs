@@ -1,6 +1,7 @@
 //! Who can go now: the one check of every limit, and the offering of turns in the queue's order.
 
 use super::lanes::LaneId;
+use super::outside::Question;
 use super::{Key, pause_ids};
 use crate::base::stop::{Cause, StopReason};
 use crate::base::table::mix;
@@ -78,7 +79,7 @@ impl Key {
             turn.in_lane = Wait::both(turn.in_lane, wait);
         }
         if let Some(outside) = &self.outside {
-            outside.check(demand, started, load, &mut turn, policy, self.now)?;
+            outside.check(Question { demand, started, load, policy, now: self.now }, &mut turn)?;
         }
         Ok(turn)
     }

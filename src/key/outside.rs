@@ -11,16 +11,8 @@ use crate::policy::Settings;
 
 /// Its methods run under the key's lock, so they do no IO.
 pub(crate) trait Outside: Send {
-    /// Adds its waits to the `turn` of a call that `started` then and is the last of `load`, or stops it.
-    fn check(
-        &self,
-        demand: &Demand,
-        started: Tick,
-        load: Load,
-        turn: &mut Turn,
-        policy: &Settings,
-        now: Now,
-    ) -> Result<(), Cause>;
+    /// Adds its waits to a call's `turn`, or stops the call.
+    fn check(&self, question: Question<'_>, turn: &mut Turn) -> Result<(), Cause>;
 
     fn record(&self, event: Event<'_>, now: Now);
 
@@ -32,6 +24,17 @@ impl fmt::Debug for dyn Outside {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Outside")
     }
+}
+
+/// May a call go that `started` then, and is the last of `load`?
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "fleet"), allow(dead_code))]
+pub(crate) struct Question<'a> {
+    pub demand: &'a Demand,
+    pub started: Tick,
+    pub load: Load,
+    pub policy: &'a Settings,
+    pub now: Now,
 }
 
 /// What has happened on the key.

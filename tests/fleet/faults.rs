@@ -8,7 +8,7 @@ use redial::driver::{Driver, FleetError};
 use redial::{CallOptions, FleetHealth, StopReason};
 use redis::Commands;
 
-use crate::{LOG, Member, SENDS, STATE, TWO_AN_HOUR, wait_until};
+use crate::{LOG, Member, SENDS, STATE, TWO_AN_HOUR, WAIT_A_DAY, wait_until};
 
 #[test]
 fn a_store_that_never_answers_leaves_the_local_limits() {
@@ -19,19 +19,21 @@ fn a_store_that_never_answers_leaves_the_local_limits() {
 }
 
 #[test]
-fn a_store_that_comes_back_empty_gets_the_count_and_the_sends_it_missed() {
+fn a_store_that_comes_back_empty_is_told_unasked_of_what_it_lost_and_missed() {
     let server = Server::start();
-    let (port, member) = (server.port, Member::new(&server.url(), r#"{"rate_limit": null}"#));
-    Member::new(&server.url(), r#"{"rate_limit": null}"#).driver.set_month_count(500);
+    let (port, member) = (server.port, Member::new(&server.url(), "{}"));
+    Member::new(&server.url(), "{}").driver.set_month_count(500);
     member.succeed().unwrap();
     drop(server);
-    member.succeed().unwrap();
+    member.call(CallOptions::new(), WAIT_A_DAY).unwrap_err();
     assert!(member.said()[0].contains("can't be reached"));
 
-    let _server = Server::start_on(port, &[]).unwrap();
-    wait_until(|| member.succeed().is_ok() && member.said().last().unwrap().contains("hold again"));
-    let usage = member.driver.usage();
-    assert_eq!(usage.month_count, 500 + usage.sends);
+    let server = Server::start_on(port, &[]).unwrap();
+    let other = Member::new(&server.url(), "{}");
+    wait_until(|| other.driver.usage().paused_for.is_some());
+    assert_eq!(other.succeed().unwrap_err().reason(), StopReason::WaitTooLong);
+    wait_until(|| member.driver.usage().month_count == 502);
+    wait_until(|| member.said().concat().contains("hold again"));
 }
 
 #[test]
@@ -40,10 +42,8 @@ fn a_connection_that_the_store_closed_is_replaced_quietly() {
     let member = Member::new(&server.url(), "{}");
     member.succeed().unwrap();
     assert_eq!(member.driver.usage().month_count, 1);
-    let killed: u32 =
-        redis::cmd("CLIENT").arg(&["KILL", "TYPE", "normal"]).query(&mut server.connect()).unwrap();
+    assert!(server.run::<u32>("CLIENT KILL TYPE normal") >= 1);
     member.succeed().unwrap();
-    assert!(killed >= 1);
     assert_eq!((member.driver.usage().month_count, member.said()), (2, vec![]));
 }
 
@@ -53,13 +53,12 @@ fn each_send_counts_once_however_often_connections_break() {
     let server = Server::start();
     let members =
         [(); 4].map(|()| Member::new(&distant(&server, Duration::from_millis(2)), POLICY));
-    let mut store = server.connect();
     std::thread::scope(|scope| {
         let callers = members
             .each_ref()
             .map(|member| scope.spawn(|| (0..300).for_each(|_| member.succeed().unwrap())));
         wait_until(|| {
-            redis::cmd("CLIENT").arg(&["KILL", "TYPE", "normal"]).exec(&mut store).unwrap();
+            server.run::<()>("CLIENT KILL TYPE normal");
             callers.iter().all(|caller| caller.is_finished())
         });
     });
@@ -70,40 +69,28 @@ fn each_send_counts_once_however_often_connections_break() {
 #[test]
 fn a_damaged_or_newer_entry_is_reported_and_left_alone() {
     let server = Server::start();
-    for (command, cause) in [
-        (&["XADD", LOG, "*", "version", "4", "other", "{}"][..], "newer version 4"),
-        (&["XADD", LOG, "*", "version", "2", "start", r#"{"lim"#], "damaged"),
-        (&["XADD", LOG, "*", "a", "b"], "damaged"),
-        (&["SET", LOG, "no stream"], "wrong type"),
-        (&["SET", STATE, r#"{"version": 7}"#], "newer version 7"),
-        (&["SET", STATE, r#"{"version": 1, "clo"#], "damaged"),
-        (&["RPUSH", STATE, "a list"], "wrong type"),
-        (&["SET", SENDS, "no list"], "wrong type"),
-        (&["RPUSH", SENDS, "noon"], "not a time"),
+    for (verb, key, rest, cause) in [
+        ("XADD", LOG, "* version 4 other {}", "newer version 4"),
+        ("XADD", LOG, r#"* version 2 start {"lim"#, "damaged"),
+        ("XADD", LOG, "* a b", "damaged"),
+        ("SET", LOG, "no-stream", "wrong type"),
+        ("SET", STATE, r#"{"version":7}"#, "newer version 7"),
+        ("SET", STATE, r#"{"version":1,"clo"#, "damaged"),
+        ("RPUSH", STATE, "a list", "wrong type"),
+        ("SET", SENDS, "no-list", "wrong type"),
+        ("RPUSH", SENDS, "noon", "not a time"),
     ] {
-        let mut store = server.connect();
-        redis::pipe().flushall().cmd(command[0]).arg(&command[1..]).exec(&mut store).unwrap();
-        let mut dump = || {
-            redis::pipe()
-                .cmd("DUMP")
-                .arg(STATE)
-                .cmd("DUMP")
-                .arg(SENDS)
-                .cmd("DUMP")
-                .arg(LOG)
-                .query::<redis::Value>(&mut store)
-        };
-        let before = dump().unwrap();
+        server.run::<()>("FLUSHALL");
+        server.run::<()>(&format!("{verb} {key} {rest}"));
+        let dump = || [STATE, SENDS, LOG].map(|key| server.run::<Vec<u8>>(&format!("DUMP {key}")));
+        let before = dump();
 
         let member = Member::new(&server.url(), r#"{"rate_limit": {"requests": 1}}"#);
         member.succeed().unwrap();
         member.driver.set_month_count(7);
-        assert!(
-            matches!(&member.said()[..], [report] if report.contains(cause)),
-            "{:?}",
-            member.said()
-        );
-        assert_eq!(dump().unwrap(), before);
+        let said = member.said();
+        assert!(said.len() == 1 && said[0].contains(cause), "{said:?}");
+        assert_eq!(dump(), before);
     }
 }
 
@@ -111,14 +98,8 @@ fn a_damaged_or_newer_entry_is_reported_and_left_alone() {
 fn a_cluster_is_refused_at_the_start() {
     let nodes = std::env::temp_dir().join(format!("redial-nodes-{}.conf", std::process::id()));
     let bus = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
-    let server = Server::start_with(&[
-        "--cluster-enabled",
-        "yes",
-        "--cluster-port",
-        &bus,
-        "--cluster-config-file",
-        nodes.to_str().unwrap(),
-    ]);
+    let options = ["--cluster-enabled", "yes", "--cluster-port", &bus, "--cluster-config-file"];
+    let server = Server::start_with(&[&options[..], &[nodes.to_str().unwrap()]].concat());
     let joined = Driver::default().fleet(&server.url(), "crawler");
     std::fs::remove_file(nodes).unwrap();
     assert!(matches!(joined, Err(FleetError::Cluster)));
@@ -133,7 +114,7 @@ fn a_store_that_restarts_from_an_older_snapshot_gets_the_month_back() {
     let server = Server::start_with(&options);
     let (port, veteran) = (server.port, Member::new(&server.url(), POLICY));
     (0..90).for_each(|_| veteran.succeed().unwrap());
-    redis::cmd("SAVE").exec(&mut server.connect()).unwrap();
+    server.run::<()>("SAVE");
     (0..60).for_each(|_| veteran.succeed().unwrap());
     assert_eq!(veteran.driver.usage().month_count, 150);
 
@@ -165,8 +146,7 @@ fn the_last_known_count_is_enforced_while_the_store_is_down() {
 #[test]
 fn a_store_that_hangs_is_given_up_on_at_the_first_reply_that_is_late() {
     let server = Server::start();
-    let pause = redis::cmd("CLIENT").arg("PAUSE").arg(600_000).arg("WRITE").clone();
-    pause.exec(&mut server.connect()).unwrap();
+    server.run::<()>("CLIENT PAUSE 600000 WRITE");
     // Their hundreds of commands go in one round trip. Waiting for each would take minutes.
     let url = distant(&server, Duration::from_millis(200)).replace("=30000", "=500");
     let members: Vec<_> =
@@ -179,21 +159,13 @@ fn a_store_that_hangs_is_given_up_on_at_the_first_reply_that_is_late() {
 fn a_store_that_takes_no_writes_shows_in_the_usage() {
     let server = Server::start();
     let member = Member::new(&server.url(), "{}");
-    assert_eq!(
-        (member.driver.usage().fleet, Driver::default().usage().fleet),
-        (Some(FleetHealth::Shared), None)
-    );
-    let set_memory = |bytes| {
-        redis::cmd("CONFIG").arg(&["SET", "maxmemory", bytes]).exec(&mut server.connect()).unwrap()
-    };
-    set_memory("1");
+    assert_eq!(member.driver.usage().fleet, Some(FleetHealth::Shared));
+    assert_eq!(Driver::default().usage().fleet, None);
+    server.run::<()>("CONFIG SET maxmemory 1");
     member.succeed().unwrap();
     let health = member.driver.usage().fleet;
-    assert!(
-        matches!(&health, Some(FleetHealth::Down { cause, .. }) if cause.contains("OOM")),
-        "{health:?}"
-    );
-    set_memory("0");
+    assert!(matches!(health, Some(FleetHealth::Down { cause, .. }) if cause.contains("OOM")));
+    server.run::<()>("CONFIG SET maxmemory 0");
     wait_until(|| member.driver.usage().fleet == Some(FleetHealth::Shared));
     assert_eq!(Member::new(&server.url(), "{}").driver.usage().month_count, 1);
 }
@@ -201,10 +173,7 @@ fn a_store_that_takes_no_writes_shows_in_the_usage() {
 #[test]
 fn a_wrong_password_is_refused_at_the_start_and_none_is_repeated() {
     let server = Server::start();
-    let () = redis::cmd("CONFIG")
-        .arg(&["SET", "requirepass", "right-secret"])
-        .query(&mut server.connect())
-        .unwrap();
+    server.run::<()>("CONFIG SET requirepass right-secret");
     let url = |user, options| format!("redis://{user}127.0.0.1:{}{options}", server.port);
     for options in ["?timeout_ms=30000", "?timeout_ms=30000&protocol=resp3"] {
         let member = Member::new(&url(":right-secret@", options), "{}");
@@ -234,19 +203,4 @@ fn a_wrong_password_is_refused_at_the_start_and_none_is_repeated() {
         assert!(!format!("{error} {error:?}").contains("secret"));
     }
     assert!(Driver::default().fleet(&server.url(), "").unwrap_err().to_string().contains("name"));
-}
-
-#[test]
-fn a_pause_and_a_count_that_the_store_missed_reach_it_unasked() {
-    let server = Server::start();
-    let (port, member) = (server.port, Member::new(&server.url(), "{}"));
-    drop(server);
-    member.driver.set_month_count(9_000);
-    member.call(Ok((429, "86400"))).unwrap_err();
-
-    let server = Server::start_on(port, &[]).unwrap();
-    let other = Member::new(&server.url(), "{}");
-    wait_until(|| other.driver.usage().paused_for.is_some());
-    assert_eq!(other.driver.usage().month_count, 9_001);
-    assert_eq!(other.succeed().unwrap_err().reason(), StopReason::WaitTooLong);
 }

@@ -13,6 +13,8 @@ use redial::driver::{Driver, Event, Failed};
 use redial::{CallOptions, Failure, Policy, Stop};
 
 const TWO_AN_HOUR: &str = r#"{"rate_limit": {"requests": 2, "per_ms": 3600000, "margin": 0}}"#;
+const OK: Result<(u16, &str), Failure> = Ok((200, ""));
+const WAIT_A_DAY: Result<(u16, &str), Failure> = Ok((429, "86400"));
 const LOG: &str = "redial:crawler:log";
 /// The keys of the store's first version.
 const STATE: &str = "redial:crawler:state";
@@ -33,10 +35,8 @@ impl Member {
         let said = Arc::<Mutex<Vec<_>>>::default();
         let log = said.clone();
         let driver = Driver::new(Policy::from_json(policy).unwrap()).on_event(move |event| {
-            if matches!(
-                event,
-                Event::FleetDown { .. } | Event::FleetUp | Event::FleetMismatch { .. }
-            ) {
+            use Event::{FleetDown, FleetMismatch, FleetUp};
+            if matches!(event, FleetDown { .. } | FleetUp | FleetMismatch { .. }) {
                 log.lock().unwrap().push(event.to_string());
             }
         });
@@ -44,15 +44,7 @@ impl Member {
     }
 
     /// One attempt, with a deadline that turns any long wait into a stop.
-    fn call(&self, reply: Result<(u16, &str), Failure>) -> Result<(), Stop> {
-        self.call_with(CallOptions::new(), reply)
-    }
-
-    fn call_with(
-        &self,
-        options: CallOptions,
-        reply: Result<(u16, &str), Failure>,
-    ) -> Result<(), Stop> {
+    fn call(&self, options: CallOptions, reply: Result<(u16, &str), Failure>) -> Result<(), Stop> {
         let options = options.max_attempts(1).deadline(Duration::from_secs(50));
         let send = |_| match reply {
             Ok((status, hint)) => Ok((status, [("Retry-After", hint)], "")),
@@ -62,12 +54,12 @@ impl Member {
     }
 
     fn succeed(&self) -> Result<(), Stop> {
-        self.call(Ok((200, "")))
+        self.call(CallOptions::new(), OK)
     }
 
     /// How many calls succeed before one stops.
     fn count_successes(&self, options: CallOptions) -> usize {
-        (0..1000).take_while(|_| self.call_with(options, Ok((200, ""))).is_ok()).count()
+        (0..1000).take_while(|_| self.call(options, OK).is_ok()).count()
     }
 
     fn said(&self) -> Vec<String> {

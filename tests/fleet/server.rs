@@ -52,6 +52,13 @@ impl Server {
         url(self.port)
     }
 
+    /// Runs a command whose words have no blanks.
+    #[track_caller]
+    pub fn run<T: redis::FromRedisValue>(&self, command: &str) -> T {
+        let words = Vec::from_iter(command.split(' '));
+        redis::cmd(words[0]).arg(&words[1..]).query(&mut self.connect()).unwrap()
+    }
+
     pub fn connect(&self) -> redis::Connection {
         redis::Client::open(self.url()).unwrap().get_connection().unwrap()
     }

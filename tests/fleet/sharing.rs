@@ -9,7 +9,7 @@ use redial::{
 };
 use redis::Commands;
 
-use crate::{LOG, Member, TWO_AN_HOUR, wait_until};
+use crate::{LOG, Member, OK, TWO_AN_HOUR, WAIT_A_DAY, wait_until};
 
 #[test]
 fn the_rate_limit_is_shared_by_name() {
@@ -34,7 +34,7 @@ fn the_months_count_is_shared_and_leaves_out_what_was_not_sent() {
     let [one, two] = [(); 2]
         .map(|()| Member::new(&server.url(), r#"{"quota": {"per_month": 100, "enforce": true}}"#));
     one.driver.set_month_count(98);
-    two.call(Err(Failure::NotSent)).unwrap_err();
+    two.call(CallOptions::new(), Err(Failure::NotSent)).unwrap_err();
     two.succeed().unwrap();
     assert_eq!(two.driver.usage().month_count, 99);
     one.succeed().unwrap();
@@ -47,7 +47,7 @@ fn the_months_count_is_shared_and_leaves_out_what_was_not_sent() {
 fn a_long_pause_stops_every_member_until_it_is_lifted_or_probed() {
     let server = Server::start();
     let member = |policy| Member::new(&server.url(), policy);
-    let throttle = || member("{}").call(Ok((429, "86400"))).unwrap_err();
+    let throttle = || member("{}").call(CallOptions::new(), WAIT_A_DAY).unwrap_err();
 
     throttle();
     let stop = member("{}").succeed().unwrap_err();
@@ -68,8 +68,7 @@ fn the_log_stays_short_and_expires_after_its_month() {
     let [idle, busy] = [(); 2].map(|()| Member::new(&server.url(), POLICY));
     idle.succeed().unwrap();
     (0..900).for_each(|_| busy.succeed().unwrap());
-    assert!(server.connect().exists::<_, bool>(LOG).unwrap());
-    assert!(redis::cmd("XLEN").arg(LOG).query::<usize>(&mut server.connect()).unwrap() < 500);
+    assert!((1..500).contains(&server.run::<u32>(&format!("XLEN {LOG}"))));
 
     // One that fell behind the log's start, and a newcomer, both go on from a summary.
     idle.succeed().unwrap();
@@ -147,7 +146,7 @@ fn each_labelled_key_is_shared_apart_and_no_label_is_stored() {
     let server = Server::start();
     let [one, two] = [(); 2].map(|()| Member::new(&server.url(), TWO_AN_HOUR));
     let key = |label| CallOptions::new().key(label);
-    one.call_with(key("secret-a"), Ok((200, ""))).unwrap();
+    one.call(key("secret-a"), OK).unwrap();
     assert_eq!(
         [key("secret-a"), key("secret-b"), CallOptions::new()].map(|it| two.count_successes(it)),
         [1, 2, 2]
@@ -161,15 +160,15 @@ fn a_scope_s_pause_holds_that_scope_alone_in_every_member() {
     let server = Server::start();
     let [one, two] = [(); 2].map(|()| Member::new(&server.url(), r#"{"extends": "http"}"#));
     let scope = |label| CallOptions::new().scope(label);
-    one.call_with(scope("search"), Ok((429, "110"))).unwrap_err();
-    let stop = two.call_with(scope("search"), Ok((200, ""))).unwrap_err();
+    one.call(scope("search"), Ok((429, "110"))).unwrap_err();
+    let stop = two.call(scope("search"), OK).unwrap_err();
     assert_eq!((stop.attempts(), stop.held_by()), (0, Some(WaitReason::Pause)));
     std::thread::scope(|threads| {
         let send = |_| Ok::<_, Failed<()>>((200, (), ""));
         let (driver, held) = (&two.driver, scope("search").max_attempts(1));
         let waiter = threads.spawn(move || driver.run(held, send).unwrap());
         wait_until(|| two.driver.usage().waiting == 1);
-        two.call_with(scope("core"), Ok((200, ""))).unwrap();
+        two.call(scope("core"), OK).unwrap();
         assert!(!waiter.is_finished());
         one.driver.lift_pause();
         wait_until(|| waiter.is_finished());
@@ -181,10 +180,10 @@ fn a_path_s_pause_holds_that_path_alone_in_every_member() {
     let server = Server::start();
     let [one, two] = [(); 2].map(|()| Member::new(&server.url(), r#"{"extends": "http"}"#));
     let get = |url| CallOptions::new().describe(&Policy::http(), &Request::new("GET", url));
-    one.call_with(get("https://a.test/export"), Ok((429, "86400"))).unwrap_err();
-    let stop = two.call_with(get("https://a.test/export"), Ok((200, ""))).unwrap_err();
+    one.call(get("https://a.test/export"), WAIT_A_DAY).unwrap_err();
+    let stop = two.call(get("https://a.test/export"), OK).unwrap_err();
     assert_eq!((stop.reason(), stop.attempts()), (StopReason::WaitTooLong, 0));
-    two.call_with(get("https://a.test/items"), Ok((200, ""))).unwrap();
+    two.call(get("https://a.test/items"), OK).unwrap();
 }
 
 #[test]
@@ -251,10 +250,8 @@ fn a_thousand_names_share_one_connection() {
     members.iter().for_each(|member| member.succeed().unwrap());
     assert!(members.iter().all(|it| it.driver.usage().month_count == 1 && it.said().is_empty()));
 
-    let mut store = server.connect();
-    let mut clients =
-        || redis::cmd("CLIENT").arg("LIST").query::<String>(&mut store).unwrap().lines().count();
-    assert_eq!(clients(), 2);
+    let clients = || server.run::<String>("CLIENT LIST").lines().count();
+    wait_until(|| clients() == 2);
     drop(members);
     wait_until(|| clients() == 1);
 }

@@ -37,15 +37,12 @@ fn version_1_opens_whole_and_is_left_as_it_is() {
 }
 
 fn load(server: &Server, entries: &str) {
-    for entry in entries.lines() {
-        let fields: Vec<_> = entry.split(' ').collect();
-        redis::cmd("XADD").arg(LOG).arg(fields).exec(&mut server.connect()).unwrap();
-    }
+    entries.lines().for_each(|entry| server.run(&format!("XADD {LOG} {entry}")));
 }
 
 #[test]
 fn versions_2_and_3_open_whole() {
-    for entries in [VERSION_2, include_str!("../fixtures/fleet-v3.txt")] {
+    for entries in [VERSION_2, include_str!("../fixtures/fleet-v3-log.txt")] {
         let server = Server::start();
         load(&server, entries);
         assert_opens_whole_and_runs_on(&server);
@@ -53,12 +50,16 @@ fn versions_2_and_3_open_whole() {
 }
 
 #[test]
-fn what_version_2_took_in_from_version_1_is_kept() {
+fn what_version_2_learned_and_took_in_from_version_1_is_kept() {
     let server = Server::start();
     load(&server, VERSION_2);
-    let post = r#"{"member": 7, "report": {}, "earlier": {"written_us": 2, "month_count": 50,
-        "pausing_replies": 0, "pause": {"scope": 0, "throttle_ns": 0, "quota_ns": 0}}}"#;
+    let post = r#"{"member": 7, "report": {"news": {"lifts_pauses": true},
+        "lessons": [{"scope": 0, "rate": 0.5, "in_flight": 3, "left_ns": 500000000000}]},
+        "earlier": {"written_us": 2, "month_count": 50, "pausing_replies": 0, "pause": {"scope": 0, "throttle_ns": 0, "quota_ns": 0}}}"#;
     // Two members noticed the same change.
     load(&server, &format!("* version 2 post {}\n", post.replace([' ', '\n'], "")).repeat(2));
-    assert_eq!(Member::new(&server.url(), TWO_AN_HOUR).driver.usage().month_count, 9_053);
+    let member = Member::new(&server.url(), TWO_AN_HOUR);
+    member.succeed().unwrap();
+    let usage = member.driver.usage();
+    assert_eq!((usage.month_count, usage.learned_in_flight), (9_054, Some(3)));
 }

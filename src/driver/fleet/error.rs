@@ -60,7 +60,7 @@ pub(super) enum Fault {
     #[error("the store's entry is damaged, and is left as it is: {}", Printable(.0))]
     Damaged(String),
     #[error("the store's entry has the newer version {0}, and is left as it is; upgrade redial")]
-    Newer(u64),
+    Newer(String),
     #[error("this driver was made before a fork; make a new one in the child")]
     Forked,
 }

@@ -7,9 +7,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::format::Id;
 use super::limits::{Limits, SavedLimit};
-use super::post::{Lesson, Limit, PauseLeft, Post, Report, Version1, Want};
+use super::post::{Id, Lesson, Limit, PauseLeft, Post, Report, Version1, Want};
 use super::turns::Turns;
 use crate::base::time::{MILLISECOND, Nanos, SECOND, Tick};
 use crate::key::fleet::most_that_fit;
@@ -22,7 +21,7 @@ const MISMATCH: Nanos = 60 * SECOND;
 /// For at least this long, a post that comes again is known for a repeat.
 const REPEATS: Nanos = 120 * SECOND;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Ledger {
     pub limits: Limits,
     pub month: Month,
@@ -30,6 +29,8 @@ pub(super) struct Ledger {
     pub pauses: BTreeMap<u64, Pause>,
     /// No pause ends after this.
     paused_until: Tick,
+    /// A pause may have been cut short since the member last looked.
+    pub has_lifted: bool,
     pub state: State,
 }
 
@@ -48,9 +49,6 @@ pub(super) struct State {
     /// It only grows, so a log with a lower figure has lost posts.
     #[serde(default)]
     pub posts_taken: u64,
-    /// How often a pause has been cut short.
-    #[serde(default)]
-    pub lifts: u64,
     /// By scope, each with when it was posted.
     lessons: BTreeMap<u64, (Lesson, Tick)>,
     #[serde(default, rename = "earlier", skip_serializing)]
@@ -104,10 +102,11 @@ impl Ledger {
     }
 
     /// If the store's clock has stepped back, the fleet's goes on from where it was.
-    pub(super) fn start_at(&mut self, id: Id) {
-        let state = &mut self.state;
-        state.after = id;
-        state.skew_ns = state.skew_ns.max(state.clock_ns.saturating_sub(id.time() + MILLISECOND));
+    pub(super) fn started_at(&self, id: Id) -> Self {
+        let step_back = self.state.clock_ns.saturating_sub(id.time() + MILLISECOND);
+        let mut ledger = self.clone();
+        (ledger.state.after, ledger.state.skew_ns) = (id, self.state.skew_ns.max(step_back));
+        ledger
     }
 
     pub(super) fn policies_differ(&self) -> bool {
@@ -175,7 +174,7 @@ impl Ledger {
         self.month.count = news.count_after(self.month.count);
         if news.lifts_pauses {
             self.pauses.clear();
-            (self.paused_until, self.state.lifts) = (0, self.state.lifts.wrapping_add(1));
+            (self.paused_until, self.has_lifted) = (0, true);
         }
         for &(id, success) in &news.probes {
             let Some(pause) = self.pauses.get_mut(&id) else { continue };
@@ -183,7 +182,7 @@ impl Ledger {
                 pause.send(now);
             } else if pause.is_probing {
                 self.pauses.remove(&id);
-                self.state.lifts = self.state.lifts.wrapping_add(1);
+                self.has_lifted = true;
             }
         }
         pauses.iter().for_each(|&pause| self.take_pause(pause));
@@ -257,7 +256,7 @@ impl Ledger {
 
     pub(super) fn restore(SavedLedger { limits, month, pauses, state }: SavedLedger) -> Self {
         let (limits, month) = (Limits::restore(limits), month.restore());
-        let mut ledger = Self { limits, month, state, ..Self::default() };
+        let mut ledger = Self { limits, month, state, has_lifted: true, ..Self::default() };
         for [id, throttle_until, quota_until, last_contact, probes] in pauses {
             let pause = Pause { throttle_until, quota_until, last_contact, is_probing: probes > 0 };
             ledger.paused_until = ledger.paused_until.max(pause.until());

@@ -15,20 +15,12 @@ const SHARE_EVERY: Nanos = SECOND;
 #[derive(Default)]
 pub(super) struct Lessons {
     /// The scopes in which calls wait for a grant, and those that have had replies.
-    waiting: BTreeSet<u64>,
-    answered: BTreeSet<u64>,
+    pub waiting: BTreeSet<u64>,
+    pub answered: BTreeSet<u64>,
     last_shared: Tick,
 }
 
 impl Lessons {
-    pub(super) fn note_waiting(&mut self, scope: u64) {
-        self.waiting.insert(scope);
-    }
-
-    pub(super) fn note_reply(&mut self, scope: u64) {
-        self.answered.insert(scope);
-    }
-
     /// What the key has learned lately, to be posted.
     pub(super) fn share(&mut self, key: &mut Key, policy: &Settings) -> Vec<Lesson> {
         let now = key.now().tick;

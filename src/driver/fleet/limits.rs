@@ -49,12 +49,11 @@ impl Limits {
     }
 
     pub(super) fn wait(&self, load: Load, now: Tick) -> Nanos {
-        self.rates().map(|rate| rate.wait(load, now)).max().unwrap_or(0)
+        self.rates().map(|rate| rate.wait(bounded(load), now)).max().unwrap_or(0)
     }
 
     pub(super) fn take(&mut self, load: Load, now: Tick) {
-        let load =
-            Load { calls: load.calls.min(Load::MAX_COST), cost: load.cost.min(Load::MAX_COST) };
+        let load = bounded(load);
         self.0.iter_mut().flat_map(|kept| &mut kept.rate).for_each(|rate| rate.take(load, now));
     }
 
@@ -121,6 +120,11 @@ impl Kept {
         };
         Self { limit, stated, rate: rate.map(|limit| Rate::after(limit, spent)) }
     }
+}
+
+/// A damaged log may hold any number, and the limits' sums must not overflow.
+fn bounded(load: Load) -> Load {
+    Load { calls: load.calls.min(Load::MAX_COST), cost: load.cost.min(Load::MAX_COST) }
 }
 
 fn live_spending(rate: &Rate, now: Tick) -> Vec<(Tick, u64)> {

@@ -4,12 +4,10 @@
 //! looked, in one round trip. Each replays the log into a `ledger` made of the core's own limits, and
 //! so all agree on who was granted what. Nothing is locked or raced for, and the store runs no rule.
 //!
-//! A key's calls meet the fleet in `member`. `exchange` makes that member's posts and takes the answers,
-//! and the `worker` carries them to the `store`.
+//! A key's calls meet the fleet in its `member`, which also makes the posts. The `worker` carries them
+//! to the `store`, and the member's `replica` of the ledger takes in the answers.
 
 mod error;
-mod exchange;
-mod format;
 mod grant;
 mod health;
 mod ledger;
@@ -31,9 +29,9 @@ use std::sync::Arc;
 pub use error::FleetError;
 use error::MAX_NAME;
 
-use exchange::Link;
 use health::Changes;
-use replica::Replica;
+use member::Member;
+use replica::{Replica, log_key};
 use worker::Worker;
 
 use super::{Driver, Event, now};
@@ -50,7 +48,8 @@ struct Fleet {
 impl Fleet {
     /// A key is known by the hashes of the labels that lead to it.
     fn add_key(&self, key: &Retrier, labels: Vec<u64>) {
-        Link::attach(key, Replica::new(&self.name, &labels), &self.worker, &self.changes);
+        let replica = Replica::new(&self.name, &labels);
+        self.worker.attach(key, Member::new(replica, self.worker.timeout, self.changes.clone()));
         let fleet = self.clone();
         key.for_each_key(move |key| fleet.add_key(key, [&labels[..], &[key.label()]].concat()));
     }
@@ -90,7 +89,7 @@ impl Driver {
         if !(1..=MAX_NAME).contains(&name.len()) {
             return Err(FleetError::Name);
         }
-        let worker = Worker::for_store(url, &format::key(name, &[]))?;
+        let worker = Worker::for_store(url, &log_key(name, &[]))?;
         let fleet = Fleet { name: name.into(), worker, changes: Arc::default() };
         fleet.add_key(&self.retrier, Vec::new());
         self.fleet = Some(Arc::new(Membership(fleet)));

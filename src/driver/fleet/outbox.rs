@@ -16,6 +16,9 @@ const CHARGES: usize = 4096;
 pub(super) struct Outbox {
     /// The number of the latest post.
     pub number: u64,
+    /// When that was made, and whether it was a repeat that had to leave newer news for the next.
+    pub posted: Tick,
+    pub has_held_back: bool,
     unconfirmed: Batch,
     unposted: Batch,
     /// The month that the counts are of.
@@ -29,12 +32,6 @@ struct Batch {
     news: News,
     /// By id, on this process's clock.
     pauses: BTreeMap<u64, Pause>,
-}
-
-impl Batch {
-    fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
 }
 
 impl Outbox {
@@ -60,20 +57,18 @@ impl Outbox {
     }
 
     pub(super) fn has_unposted(&self) -> bool {
-        !self.unposted.is_empty()
-    }
-
-    /// Whether the next post must repeat the last one's news.
-    pub(super) fn must_repeat(&self) -> bool {
-        !self.unconfirmed.is_empty()
+        self.unposted != Batch::default()
     }
 
     pub(super) fn is_lifting_pauses(&self) -> bool {
         self.unconfirmed.news.lifts_pauses || self.unposted.news.lifts_pauses
     }
 
-    pub(super) fn unposted_sends(&self) -> Load {
-        self.unposted.news.sent
+    /// Raises the month's count to what `known` is after the latest post, unless the user has just set it.
+    pub(super) fn raise_count(&mut self, known: u64, now: Now) {
+        self.news(now);
+        let (floor, news) = (self.unconfirmed.news.count_after(known), &mut self.unposted.news);
+        news.count_floor = news.count_floor.max(if news.count.is_none() { floor } else { 0 });
     }
 
     /// The month's count once the store has all the news.
@@ -84,33 +79,35 @@ impl Outbox {
         self.unposted.news.count_after(self.unconfirmed.news.count_after(before))
     }
 
-    /// The news and pauses of the next post.
-    pub(super) fn report(&mut self, now: Now) -> Report {
+    /// The next post, for a member that still holds so much of what it was `granted`.
+    pub(super) fn report(&mut self, granted: Load, now: Now) -> Report {
         self.news(now);
-        if !self.must_repeat() {
+        if self.unconfirmed == Batch::default() {
             (self.unconfirmed, self.number) = (mem::take(&mut self.unposted), self.number + 1);
             for (sent, _) in &mut self.unconfirmed.news.refunds {
                 let charge = self.charges.get(self.charges.partition_point(|it| it.0 < *sent));
                 *sent = charge.map_or(0, |&(_, fleet_time)| fleet_time);
             }
         }
+        (self.posted, self.has_held_back) = (now.tick, self.has_unposted());
         let pauses = self.unconfirmed.pauses.iter().map(|(&scope, pause)| PauseLeft {
             scope,
             throttle_ns: pause.throttle_until.saturating_sub(now.tick),
             quota_ns: pause.quota_until.saturating_sub(now.tick),
         });
         Report {
+            holding: granted + self.unposted.news.sent,
             news: self.unconfirmed.news.clone(),
             pauses: pauses.collect(),
             ..Report::default()
         }
     }
 
-    /// The store has the post that was made at `posted`, which was `fleet_time` there.
-    pub(super) fn confirm(&mut self, posted: Tick, fleet_time: Tick) {
+    /// The store has the latest post, which it took at `fleet_time`.
+    pub(super) fn confirm(&mut self, fleet_time: Tick) {
         if mem::take(&mut self.unconfirmed).news.sent.cost > 0 {
             self.charges.drain(..self.charges.len().saturating_sub(CHARGES));
-            self.charges.push_back((posted, fleet_time));
+            self.charges.push_back((self.posted, fleet_time));
         }
     }
 }

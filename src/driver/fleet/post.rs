@@ -1,10 +1,37 @@
 //! What a member appends to the log. These types are the store's format, which `docs/fleet.md` describes.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
-use crate::base::time::{Nanos, SECOND, Tick};
+use crate::base::time::{MILLISECOND, Nanos, SECOND, Tick};
 use crate::learn::Coverage;
 use crate::limits::Load;
+
+/// The year 2200: no sound entry has a later time.
+pub(super) const LAST_TIME: Tick = 7_258_118_400_000 * MILLISECOND;
+
+/// What the store calls an entry: its clock in Unix milliseconds, and a number within those.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Id(pub u64, pub u64);
+
+impl Id {
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let (ms, number) = text.split_once('-')?;
+        Some(Self(ms.parse().ok()?, number.parse().ok()?))
+            .filter(|id| id.0 < LAST_TIME / MILLISECOND)
+    }
+
+    pub(super) fn time(self) -> Tick {
+        self.0 * MILLISECOND
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.0, self.1)
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Post {

@@ -1,10 +1,11 @@
 //! The ledger on a virtual clock, with no store.
 
-use quickcheck::{Gen, QuickCheck};
+use std::fmt::Debug;
 
-use super::format::Id;
+use quickcheck::{Arbitrary, Gen, QuickCheck};
+
 use super::ledger::{Ledger, Verdict};
-use super::post::{Limit, News, Post, Report, Want, default_lapse};
+use super::post::{Id, Limit, News, Post, Report, Want, default_lapse};
 use crate::base::time::SECOND;
 use crate::limits::Load;
 
@@ -18,7 +19,7 @@ const LIMITS: [Limit; 3] = [
 fn post(ledger: &mut Ledger, at_ms: u64, member: u64, report: Report) -> Verdict {
     let number = ledger.state.posts_taken + 1;
     let post = Post { member, number, lapse_ns: default_lapse(), report, version1: None };
-    ledger.take(Id::parse(&format!("{at_ms}-{number}")).unwrap(), &post)
+    ledger.take(Id(at_ms, number), &post)
 }
 
 /// Milliseconds since the last post, the member, how many sends it wants, their cost, and how many
@@ -51,7 +52,7 @@ fn play(moves: &[Move], mut after_each: impl FnMut(&mut Ledger)) -> Vec<(u64, u6
     sends
 }
 
-fn check(property: fn(Vec<Move>) -> bool) {
+fn check<T: Arbitrary + Debug>(property: fn(Vec<T>) -> bool) {
     QuickCheck::new().rng(Gen::from_size_and_seed(200, 1)).tests(100).quickcheck(property);
 }
 
@@ -104,7 +105,7 @@ fn the_farthest_member_gets_its_share() {
 
 #[test]
 fn absurd_numbers_in_a_log_break_nothing() {
-    fn property(posts: Vec<[u64; 8]>) -> bool {
+    check::<[u64; 8]>(|posts| {
         let mut ledger = Ledger::default();
         for (number, [a, b, c, d, e, f, g, h]) in posts.into_iter().enumerate() {
             let (burst, cost, more, counted) =
@@ -118,15 +119,11 @@ fn absurd_numbers_in_a_log_break_nothing() {
                   "pauses": [{{"scope": 0, "throttle_ns": {g}, "quota_ns": {h}}}]}}}}"#,
                 number % 3
             );
-            let id = Id::parse(&format!("{}-0", START_MS + 700 * number as u64)).unwrap();
+            let id = Id(START_MS + 700 * number as u64, 0);
             ledger.take(id, &serde_json::from_str(&json).unwrap());
             ledger.drop_expired();
             ledger = Ledger::restore(ledger.save());
         }
         ledger.lifetime() <= 367 * 86_400 * SECOND
-    }
-    QuickCheck::new()
-        .rng(Gen::from_size_and_seed(20, 1))
-        .tests(300)
-        .quickcheck(property as fn(_) -> _);
+    });
 }

@@ -4,8 +4,7 @@ use redis::Value;
 use serde::Deserialize;
 
 use super::error::Fault;
-use super::format::LAST_TIME;
-use super::post::{PauseLeft, Version1};
+use super::post::{LAST_TIME, PauseLeft, Version1};
 use super::store::read;
 use crate::base::text::json_text;
 use crate::base::time::{MILLISECOND, Nanos, Tick};
@@ -60,7 +59,7 @@ fn parse_state(file: &[u8], store_time: Tick) -> Result<(Version1, Tick), Fault>
         match serde_json::from_slice::<Versioned>(json).map_err(Fault::damaged)?.version {
             0 => return Err(Fault::damaged("there is no version 0")),
             1 => serde_json::from_slice(json).map_err(Fault::damaged)?,
-            version => return Err(Fault::Newer(version)),
+            version => return Err(Fault::Newer(version.to_string())),
         };
     let now = from_micros(clock_us).max(store_time.saturating_add(from_micros(skew_us)));
     if now > LAST_TIME {

@@ -1,47 +1,112 @@
 //! The one thread that a process has for each store. It serves many keys in each round trip.
+//!
+//! A key is always locked before its member.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::{Duration, Instant};
-use std::{mem, process, thread};
+use std::{process, thread};
 
-use redis::{Pipeline, Value};
+use redis::Pipeline;
 
 use super::error::{Fault, FleetError};
+use super::member::Member;
+use super::replica::Answer;
 use super::store::{RETRY_AFTER, Store, read};
-use crate::Retrier;
-use crate::base::time::{SECOND, Tick};
+use crate::base::stop::Cause;
+use crate::base::time::{Now, SECOND};
+use crate::driver::clock::now;
+use crate::key::Turn;
+use crate::key::outside::{Event, Outside, Question};
+use crate::{Retrier, Usage};
 
 /// The most timers, and the most messages, that are served in one round trip.
 const BATCH: usize = 256;
 /// A key takes up to five round trips to recover from a lost log.
 const MOST_TRIPS: u32 = 8;
 
-/// One key's business with the store.
-pub(super) trait Task: Send + Sync {
-    fn key(&self) -> Option<Retrier>;
-    /// Adds its commands, if it has anything to say.
-    fn request(&self, key: &Retrier, commands: &mut Pipeline);
-    fn take_replies(
-        &self,
-        key: &Retrier,
-        replies: Vec<Value>,
-        store_time: Tick,
-    ) -> Result<Progress, Fault>;
-    fn fail(&self, key: &Retrier, fault: &Fault);
+/// Ties a key to its member and to the worker.
+struct Link {
+    /// The key holds its link, so the link must not hold the key.
+    key: Box<dyn Fn() -> Option<Retrier> + Send + Sync>,
+    member: Mutex<Member>,
+    worker: Arc<Worker>,
 }
 
-pub(super) enum Progress {
+impl Link {
+    fn member(&self) -> MutexGuard<'_, Member> {
+        self.member.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn job(self: Arc<Self>) -> Option<Job> {
+        (self.key)().map(|retrier| Job { link: self, retrier })
+    }
+
+    /// Changes the member, and calls the worker if it then has something to post.
+    fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut Member) -> T) -> T {
+        let member = &mut *self.member();
+        let result = change(member);
+        if member.needs_worker()
+            && let Some(job) = self.clone().job()
+            && let Err(fault) = self.worker.send(Message::Run(job))
+        {
+            member.fail(&fault);
+        }
+        result
+    }
+}
+
+impl Outside for Arc<Link> {
+    fn check(&self, question: Question<'_>, turn: &mut Turn) -> Result<(), Cause> {
+        self.update(|member| member.check(question, turn))
+    }
+
+    fn record(&self, event: Event<'_>, now: Now) {
+        self.update(|member| member.record(event, now));
+    }
+
+    fn show(&self, usage: &mut Usage, now: Now) {
+        self.member().show(usage, now);
+    }
+}
+
+/// One key's business with the store. It keeps the key alive until its news has gone.
+struct Job {
+    link: Arc<Link>,
+    retrier: Retrier,
+}
+
+enum Progress {
     NeedsAnotherTrip,
     Done { again_in: Option<Duration> },
 }
 
-/// It keeps the key alive until its news has gone.
-type Job = (Arc<dyn Task>, Retrier);
+impl Job {
+    /// Returns how many commands it has added.
+    fn request(&self, commands: &mut Pipeline) -> usize {
+        let (mut key, policy) = (self.retrier.lock_at(now()), self.retrier.settings());
+        let (backlog, before) = (key.backlog(policy), commands.len());
+        self.link.member().request(&mut key, backlog, policy, commands);
+        commands.len() - before
+    }
 
-fn job(task: Arc<dyn Task>) -> Option<Job> {
-    task.key().map(|key| (task, key))
+    fn take_answer(&self, answer: Answer) -> Result<Progress, Fault> {
+        let (mut key, policy) = (self.retrier.lock_at(now()), self.retrier.settings());
+        let Some(has_lifted) = self.link.member().take_answer(answer, &mut key, policy)? else {
+            return Ok(Progress::NeedsAnotherTrip);
+        };
+        // The key's clock is ahead of the system's where a test has paused tokio's.
+        let (offered, now) = (key.resume(has_lifted, policy), key.now().tick);
+        let next = self.link.member().next_post(offered, now);
+        Ok(Progress::Done { again_in: next.map(|at| Duration::from_nanos(at.saturating_sub(now))) })
+    }
+
+    fn fail(&self, fault: &Fault) {
+        let mut key = self.retrier.lock_at(now());
+        self.link.member().lose_log(fault);
+        key.resume(true, self.retrier.settings());
+    }
 }
 
 enum Message {
@@ -75,11 +140,13 @@ impl Worker {
         Ok(worker)
     }
 
-    pub(super) fn run(&self, task: Arc<dyn Task>) -> Result<(), Fault> {
-        job(task).map_or(Ok(()), |job| self.send(Message::Run(job)))
+    pub(super) fn attach(self: &Arc<Self>, key: &Retrier, member: Member) {
+        let link =
+            Link { key: Box::new(key.downgrade()), member: member.into(), worker: self.clone() };
+        key.lock_at(now()).join(Box::new(Arc::new(link)));
     }
 
-    /// Waits for the tasks that have been given so far, or for the timeout.
+    /// Waits for the jobs that have been given so far, or for the timeout.
     pub(super) fn flush(&self) {
         let (done, wait) = mpsc::channel();
         if self.send(Message::Flush(done)).is_ok() {
@@ -113,8 +180,8 @@ fn workers_of_this_process() -> MutexGuard<'static, Vec<Weak<Worker>>> {
     list.workers.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// When each task is to run again, by its address.
-type Timers = HashMap<usize, (Instant, Weak<dyn Task>)>;
+/// When each link is to be served again, by its address.
+type Timers = HashMap<*const Link, (Instant, Weak<Link>)>;
 
 fn serve(mut store: Store, messages: &Receiver<Message>) {
     let mut timers = Timers::new();
@@ -127,7 +194,7 @@ fn serve(mut store: Store, messages: &Receiver<Message>) {
             };
         let now = Instant::now();
         let due = timers.extract_if(|_, (at, _)| *at <= now).take(BATCH);
-        let mut jobs: Vec<_> = due.filter_map(|(_, (_, task))| job(task.upgrade()?)).collect();
+        let mut jobs: Vec<_> = due.filter_map(|(_, (_, link))| link.upgrade()?.job()).collect();
         let mut flushes = Vec::new();
         for message in first.into_iter().chain(messages.try_iter()).take(BATCH) {
             match message {
@@ -136,7 +203,7 @@ fn serve(mut store: Store, messages: &Receiver<Message>) {
             }
         }
         let mut seen = HashSet::new();
-        jobs.retain(|(task, _)| seen.insert(Arc::as_ptr(task).addr()));
+        jobs.retain(|job| seen.insert(Arc::as_ptr(&job.link)));
         for trip in 1..=MOST_TRIPS {
             round_trip(&mut store, &mut jobs, trip == MOST_TRIPS, &mut timers);
         }
@@ -145,14 +212,9 @@ fn serve(mut store: Store, messages: &Receiver<Message>) {
 
 /// Leaves in `jobs` those that need another trip.
 fn round_trip(store: &mut Store, jobs: &mut Vec<Job>, is_last: bool, timers: &mut Timers) {
-    let (mut commands, mut asked) = (redis::pipe(), Vec::new());
-    for (task, key) in mem::take(jobs) {
-        let before = commands.len();
-        task.request(&key, &mut commands);
-        if commands.len() > before {
-            asked.push((task, key, commands.len() - before));
-        }
-    }
+    let mut commands = redis::pipe();
+    let asked = jobs.drain(..).map(|job| (job.request(&mut commands), job));
+    let asked: Vec<_> = asked.filter(|&(count, _)| count > 0).collect();
     if asked.is_empty() {
         return;
     }
@@ -160,23 +222,24 @@ fn round_trip(store: &mut Store, jobs: &mut Vec<Job>, is_last: bool, timers: &mu
         let (seconds, micros): (u32, u32) = read(replies.pop())?;
         Ok((replies.into_iter(), u64::from(seconds) * SECOND + u64::from(micros) * 1000))
     });
-    for (task, key, count) in asked {
+    for (count, job) in asked {
         let progress = match &mut answer {
-            Ok((replies, time)) => task.take_replies(&key, replies.take(count).collect(), *time),
+            Ok((replies, time)) => Answer::parse(replies.take(count).collect(), *time)
+                .and_then(|it| job.take_answer(it)),
             Err(fault) => Err(fault.clone()),
         };
         let delay = match progress {
             Ok(Progress::Done { again_in: Some(delay) }) => delay,
             Ok(Progress::Done { again_in: None }) => continue,
             Ok(Progress::NeedsAnotherTrip) if !is_last => {
-                jobs.push((task, key));
+                jobs.push(job);
                 continue;
             }
             failure => {
-                task.fail(&key, &failure.err().unwrap_or(Fault::LosesLog));
+                job.fail(&failure.err().unwrap_or(Fault::LosesLog));
                 RETRY_AFTER
             }
         };
-        timers.insert(Arc::as_ptr(&task).addr(), (Instant::now() + delay, Arc::downgrade(&task)));
+        timers.insert(Arc::as_ptr(&job.link), (Instant::now() + delay, Arc::downgrade(&job.link)));
     }
 }
