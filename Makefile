@@ -7,7 +7,7 @@
 ## Checks
 ##   lint               every linter, and that the generated files are current
 ##   check              each feature alone, rustdoc, installing, cross builds and the XCFramework
-##   check-msrv         the oldest supported Rust, whose cargo must be first on the PATH
+##   check-msrv         the build and the scenarios, under the oldest supported Rust; put its cargo first on the PATH
 ##
 ## Benchmarks
 ##   bench              bench-c, bench-go, bench-fleet and bench-rust
@@ -125,6 +125,7 @@ check-install:
 
 check-msrv:
 	$(CARGO) check --locked -p redial --all-features --target-dir $(TARGET)/msrv
+	cat tests/scenarios/*.jsonl | $(CARGO) run --locked --features cli --target-dir $(TARGET)/msrv -- replay - >/dev/null
 
 # Benchmarks
 
