@@ -47,16 +47,19 @@ pub struct redial_description {
 
 impl redial_description {
     fn of(options: &CallOptions) -> Self {
-        let &CallOptions { origin, path, is_cost_estimated, .. } = options;
+        let &CallOptions { origin, path, routes, is_cost_estimated, .. } = options;
         let word = |four: &[u16]| four.iter().rfold(0, |word, &it| word << 16 | u64::from(it));
         let (first, last) = (word(&path.segments[..4]), word(&path.segments[4..]));
-        Self { bits: [origin, path.id, path.route.into(), first, last, is_cost_estimated.into()] }
+        // The options' own field holds only the first 64 routes.
+        let flags = ((routes >> 64) as u64) << 1 | u64::from(is_cost_estimated);
+        Self { bits: [origin, path.id, path.route.into(), first, last, flags] }
     }
 
     fn apply(&self, options: &mut CallOptions) {
-        let [origin, id, route, first, last, is_estimate] = self.bits;
+        let [origin, id, route, first, last, flags] = self.bits;
         let segment = |index: usize| ([first, last][index / 4] >> (index % 4 * 16)) as u16;
-        (options.origin, options.is_cost_estimated) = (origin, is_estimate != 0);
+        (options.origin, options.is_cost_estimated) = (origin, flags & 1 != 0);
+        options.routes |= u128::from(flags >> 1) << 64;
         (options.path.id, options.path.route) = (id, route as u32);
         options.path.segments = std::array::from_fn(segment);
     }
@@ -140,7 +143,7 @@ impl redial_options {
         }
         options.cost = is_set(REDIAL_OPTION_COST, self.cost)?.then_some(self.cost);
         (options.key, options.scope) = (NonZeroU64::new(self.key), NonZeroU64::new(self.scope));
-        (options.routes, options.is_write) = (self.routes, has(REDIAL_OPTION_WRITE));
+        (options.routes, options.is_write) = (self.routes.into(), has(REDIAL_OPTION_WRITE));
         self.described.apply(&mut options);
         Ok(options)
     }
@@ -168,7 +171,7 @@ impl redial_options {
         ] {
             own.flags |= if is_set { flag } else { 0 };
         }
-        (own.routes, own.cost) = (described.routes, described.cost.unwrap_or(0));
+        (own.routes, own.cost) = (described.routes as u64, described.cost.unwrap_or(0));
         own.scope = described.scope.map_or(0, u64::from);
         own.described = redial_description::of(&described);
         fill(options, || Ok(own))
@@ -205,7 +208,11 @@ pub unsafe extern "C" fn redial_options_for_request(
 fn options_carry_all_that_describing_a_request_finds() {
     let request = crate::Request::new("POST", "https://host/v1/a/b/c/d/7/chat/completions");
     let request = request.body(br#"{"model": "m", "input": "some text"}"#);
-    let describe = |options: CallOptions| options.describe(&crate::Policy::openai(), &request);
+    let describe = |options: CallOptions| {
+        let mut options = options.describe(&crate::Policy::openai(), &request);
+        options.routes |= 1 << 100;
+        options
+    };
     let mut options = redial_options { size: size_of::<redial_options>(), ..Default::default() };
     assert_eq!(unsafe { redial_options::change(&mut options, describe) }, Ok(()));
     assert_eq!(options.parse(), Ok(describe(CallOptions::new())));

@@ -11,6 +11,13 @@ use super::load::Policy;
 use super::rule::Action;
 use crate::reply::Failure;
 
+/// Writes each `name(arguments) => method(key, value)` as a public method.
+macro_rules! methods {
+    ($($(#[$doc:meta])+ $name:ident($($arg:ident: $type:ty),+) => $method:ident $values:tt;)+) => {
+        $($(#[$doc])+ pub fn $name(self, $($arg: $type),+) -> Self { self.$method $values })+
+    };
+}
+
 /// Makes the same policy that its JSON would. Each method sets the key of its name.
 ///
 /// ```
@@ -40,85 +47,46 @@ impl Policy {
 }
 
 impl PolicyBuilder {
-    /// The built-in policy to inherit from.
-    pub fn extends(self, name: &str) -> Self {
-        self.set("extends", name)
-    }
-
-    /// The most sends in one call.
-    pub fn max_attempts(self, max_attempts: u32) -> Self {
-        self.set("max_attempts", max_attempts)
-    }
-
-    /// The time allowed for each attempt.
-    pub fn attempt_timeout(self, timeout: Duration) -> Self {
-        self.set("attempt_timeout_ms", millis(timeout))
-    }
-
-    /// The time allowed for a whole call.
-    pub fn deadline(self, deadline: Duration) -> Self {
-        self.set("deadline_ms", millis(deadline))
-    }
-
-    /// The longest hint or pause that a call waits out.
-    pub fn max_wait(self, max_wait: Duration) -> Self {
-        self.set("max_wait_ms", millis(max_wait))
-    }
-
-    /// The wait before the first retry, and the most that it grows to.
-    pub fn backoff(self, initial: Duration, max: Duration) -> Self {
-        self.set("backoff", json!({"initial_ms": millis(initial), "max_ms": millis(max)}))
-    }
-
-    /// At most `requests` sends in any span of `per`.
-    pub fn rate_limit(self, requests: u32, per: Duration) -> Self {
-        self.set("rate_limit", json!({"requests": requests, "per_ms": millis(per)}))
-    }
-
-    /// Adds a limit to those set so far, such as `json!({"cost": 30000, "per_ms": 60000})` or
-    /// `json!({"requests": 2, "per_ms": 1000, "burst": 40})`. They replace the inherited ones.
-    pub fn add_rate_limit(self, limit: Value) -> Self {
-        self.push("rate_limit", limit)
-    }
-
-    /// The most calls in flight at once.
-    pub fn max_in_flight(self, calls: u32) -> Self {
-        self.set("max_in_flight", calls)
-    }
-
-    /// The silence allowed in a success's body.
-    pub fn body_idle(self, silence: Duration) -> Self {
-        self.set("body_idle_ms", millis(silence))
-    }
-
-    /// How long an idle key keeps what it has learned. `None` turns learning off.
-    pub fn learn(self, forget: Option<Duration>) -> Self {
-        self.set("learn", forget.map(|forget| json!({"forget_ms": millis(forget)})))
-    }
-
-    /// The longest that outages hold one call. `None` holds none.
-    pub fn outage(self, hold: Option<Duration>) -> Self {
-        self.set("outage", hold.map(|hold| json!({"hold_ms": millis(hold)})))
-    }
-
-    /// Adds a place where limits are advertised, such as `json!({"headers": {"x-left": "remaining"}})`.
-    pub fn advertised(self, source: Value) -> Self {
-        self.push("advertised", source)
-    }
-
-    /// The month's allowance, and whether calls stop once it is counted out.
-    pub fn quota(self, per_month: u32, enforce: bool) -> Self {
-        self.set("quota", json!({"per_month": per_month, "enforce": enforce}))
-    }
-
-    /// Stops calls for `open` after so many `failures` in a row.
-    pub fn breaker(self, failures: u32, open: Duration) -> Self {
-        self.set("breaker", json!({"failures": failures, "open_ms": millis(open)}))
-    }
-
-    /// Adds a rule, to be tried after those added so far and before the inherited ones.
-    pub fn rule(self, rule: RuleBuilder) -> Self {
-        self.push("rules", rule.0)
+    methods! {
+        /// The built-in policy to inherit from.
+        extends(name: &str) => set("extends", name);
+        /// The most sends in one call.
+        max_attempts(max_attempts: u32) => set("max_attempts", max_attempts);
+        /// The time allowed for each attempt.
+        attempt_timeout(timeout: Duration) => set("attempt_timeout_ms", millis(timeout));
+        /// The time allowed for a whole call.
+        deadline(deadline: Duration) => set("deadline_ms", millis(deadline));
+        /// The longest hint or pause that a call waits out.
+        max_wait(max_wait: Duration) => set("max_wait_ms", millis(max_wait));
+        /// The wait before the first retry, and the most that it grows to.
+        backoff(initial: Duration, max: Duration)
+            => set("backoff", json!({"initial_ms": millis(initial), "max_ms": millis(max)}));
+        /// At most `requests` sends in any span of `per`.
+        rate_limit(requests: u32, per: Duration)
+            => set("rate_limit", json!({"requests": requests, "per_ms": millis(per)}));
+        /// Adds a limit to those set so far, such as `json!({"cost": 30000, "per_ms": 60000})` or
+        /// `json!({"requests": 2, "per_ms": 1000, "burst": 40})`. They replace the inherited ones.
+        add_rate_limit(limit: Value) => push("rate_limit", limit);
+        /// The most calls in flight at once.
+        max_in_flight(calls: u32) => set("max_in_flight", calls);
+        /// The silence allowed in a success's body.
+        body_idle(silence: Duration) => set("body_idle_ms", millis(silence));
+        /// How long an idle key keeps what it has learned. `None` turns learning off.
+        learn(forget: Option<Duration>)
+            => set("learn", forget.map(|forget| json!({"forget_ms": millis(forget)})));
+        /// The longest that outages hold one call. `None` holds none.
+        outage(hold: Option<Duration>)
+            => set("outage", hold.map(|hold| json!({"hold_ms": millis(hold)})));
+        /// Adds a place where limits are advertised, such as `json!({"headers": {"x-left": "remaining"}})`.
+        advertised(source: Value) => push("advertised", source);
+        /// The month's allowance, and whether calls stop once it is counted out.
+        quota(per_month: u32, enforce: bool)
+            => set("quota", json!({"per_month": per_month, "enforce": enforce}));
+        /// Stops calls for `open` after so many `failures` in a row.
+        breaker(failures: u32, open: Duration)
+            => set("breaker", json!({"failures": failures, "open_ms": millis(open)}));
+        /// Adds a rule, to be tried after those added so far and before the inherited ones.
+        rule(rule: RuleBuilder) => push("rules", rule.0);
     }
 
     /// Sets any key, such as `retry_budget.retries`. The value `()` is `null`, which turns a part off.
@@ -159,75 +127,42 @@ impl RuleBuilder {
         Self(json!({"action": action.as_str()}))
     }
 
-    /// Adds a status.
-    pub fn status(self, status: u16) -> Self {
-        self.push("status", status)
-    }
-
-    /// Adds a range of statuses.
-    pub fn statuses(self, range: RangeInclusive<u16>) -> Self {
-        self.push("status", format!("{}-{}", range.start(), range.end()))
-    }
-
-    /// Adds a failure.
-    pub fn failure(self, failure: Failure) -> Self {
-        self.push("failure", failure.as_str())
-    }
-
-    /// Adds a method.
-    pub fn method(self, method: &str) -> Self {
-        self.push("method", method)
-    }
-
-    /// Adds a pattern for the path, such as `/v1/*/search`.
-    pub fn path(self, pattern: &str) -> Self {
-        self.push("path", pattern)
-    }
-
-    /// Sets the condition on the whole body, as text.
-    pub fn text(self, condition: impl Into<Value>) -> Self {
-        self.set("text", condition)
-    }
-
-    /// Says whether the request may have run, whatever the action.
-    pub fn may_have_run(self, may_have_run: bool) -> Self {
-        self.set("may_have_run", may_have_run)
-    }
-
-    /// Says whether the rule's pause holds every scope.
-    pub fn whole_key(self, whole_key: bool) -> Self {
-        self.set("whole_key", whole_key)
+    methods! {
+        /// Adds a status.
+        status(status: u16) => push("status", status);
+        /// Adds a range of statuses.
+        statuses(range: RangeInclusive<u16>)
+            => push("status", format!("{}-{}", range.start(), range.end()));
+        /// Adds a failure.
+        failure(failure: Failure) => push("failure", failure.as_str());
+        /// Adds a method.
+        method(method: &str) => push("method", method);
+        /// Adds a pattern for the path, such as `/v1/*/search`.
+        path(pattern: &str) => push("path", pattern);
+        /// Sets the condition on the whole body, as text.
+        text(condition: impl Into<Value>) => set("text", condition);
+        /// Says whether the request may have run, whatever the action.
+        may_have_run(may_have_run: bool) => set("may_have_run", may_have_run);
+        /// Says whether the rule's pause holds every scope.
+        whole_key(whole_key: bool) => set("whole_key", whole_key);
+        /// Sets the condition on the tag.
+        tag(condition: impl Into<Value>) => set("tag", condition);
+        /// Sets the condition on a header.
+        header(name: &str, condition: impl Into<Value>)
+            => set_inside("headers", name, condition.into());
+        /// Sets the condition on the body's field at a JSON pointer.
+        body(pointer: &str, condition: impl Into<Value>)
+            => set_inside("body", pointer, condition.into());
+        /// Adds a hint source, such as `json!({"header": "x-reset", "format": "seconds"})`.
+        hint(source: Value) => push("hints", source);
+        /// The wait where the response has no hint.
+        fallback(wait: Duration) => set("fallback_ms", millis(wait));
     }
 
     /// Sets any key of the rule, such as `strain`.
     pub fn set(mut self, key: &str, value: impl Into<Value>) -> Self {
         self.0[key] = value.into();
         self
-    }
-
-    /// Sets the condition on the tag.
-    pub fn tag(self, condition: impl Into<Value>) -> Self {
-        self.set("tag", condition)
-    }
-
-    /// Sets the condition on a header.
-    pub fn header(self, name: &str, condition: impl Into<Value>) -> Self {
-        self.set_inside("headers", name, condition.into())
-    }
-
-    /// Sets the condition on the body's field at a JSON pointer.
-    pub fn body(self, pointer: &str, condition: impl Into<Value>) -> Self {
-        self.set_inside("body", pointer, condition.into())
-    }
-
-    /// Adds a hint source, such as `json!({"header": "x-reset", "format": "seconds"})`.
-    pub fn hint(self, source: Value) -> Self {
-        self.push("hints", source)
-    }
-
-    /// The wait where the response has no hint.
-    pub fn fallback(self, wait: Duration) -> Self {
-        self.set("fallback_ms", millis(wait))
     }
 
     fn push(mut self, key: &str, item: impl Into<Value>) -> Self {

@@ -57,7 +57,7 @@ impl Condition {
     pub(super) fn passes_field(&self, fields: &Fields<'_>, id: FieldId) -> bool {
         match fields.get(id) {
             None => self.0.iter().any(|it| matches!(it, Alternative::Present(false))),
-            found if !id.is_many() => self.passes(found),
+            found if !id.is_many => self.passes(found),
             _ => self.passes_many(fields, id),
         }
     }

@@ -1,14 +1,14 @@
 //! A policy as JSON: parsing it, and merging it over what it extends.
 
-use std::collections::BTreeSet;
-use std::fmt;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde::de::Error;
 use serde_json::{Map, Value};
 
 use super::error::PolicyError;
 use super::node::Node;
 use crate::base::text::{Printable, json_text};
+use crate::reply::strings::strings;
 
 pub(super) type Keys = Map<String, Value>;
 
@@ -22,7 +22,8 @@ pub(super) fn parse(file: &[u8]) -> Result<Value, PolicyError> {
         return Err(PolicyError::new("", "the policy is over the limit of 1 MiB"));
     }
     let json = json_text(file).map_err(|cause| PolicyError::new("", cause))?;
-    let Unique(document) = serde_json::from_slice(json)
+    let document: Value = serde_json::from_slice(json)
+        .and_then(|document| refuse_repeated_keys(json).map(|()| document))
         .map_err(|error| PolicyError::new("", &format!("the policy is not valid JSON: {error}")))?;
     if !document.is_object() {
         return Err(Node::root(&document).expected("a policy, which is a JSON object"));
@@ -75,64 +76,20 @@ pub(super) fn merge(base: &mut Keys, key: &str, over: Value) {
     }
 }
 
-/// Any JSON with no repeated key. [`Value`] would keep the last, and silently lose a user's rules.
-struct Unique(Value);
-
-impl<'a> Deserialize<'a> for Unique {
-    fn deserialize<D: Deserializer<'a>>(json: D) -> Result<Self, D::Error> {
-        json.deserialize_any(UniqueVisitor).map(Self)
-    }
-}
-
-struct UniqueVisitor;
-
-impl<'a> Visitor<'a> for UniqueVisitor {
-    type Value = Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("any JSON value")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Value, A::Error> {
-        let mut keys = Keys::new();
-        while let Some(key) = object.next_key::<String>()? {
-            if keys.contains_key(&key) {
-                return Err(Error::custom(format_args!("`{}` is given twice", Printable(&key))));
-            }
-            keys.insert(key, object.next_value::<Unique>()?.0);
+/// Of a repeated key in this valid JSON, [`Value`] keeps the last, and would silently lose a user's rules.
+fn refuse_repeated_keys(json: &[u8]) -> serde_json::Result<()> {
+    let mut keys_by_depth = BTreeMap::<usize, BTreeSet<String>>::new();
+    for key in strings(json).filter(|string| string.value.is_some()) {
+        let opening_quote = key.raw.as_ptr().addr() - json.as_ptr().addr() - 1;
+        let (before, rest) = json.split_at(opening_quote);
+        let keys = keys_by_depth.entry(key.depth).or_default();
+        if before.trim_ascii_end().ends_with(b"{") {
+            keys.clear();
         }
-        Ok(keys.into())
-    }
-
-    fn visit_seq<A: SeqAccess<'a>>(self, mut list: A) -> Result<Value, A::Error> {
-        let mut items = Vec::new();
-        while let Some(Unique(item)) = list.next_element()? {
-            items.push(item);
+        if let Some(name) = keys.replace(serde_json::from_slice(&rest[..key.raw.len() + 2])?) {
+            let (name, line) = (Printable(&name), before.split(|&byte| byte == b'\n').count());
+            return Err(Error::custom(format_args!("`{name}` is given twice at line {line}")));
         }
-        Ok(Value::Array(items))
     }
-
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
-        Ok(value.into())
-    }
+    Ok(())
 }

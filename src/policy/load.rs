@@ -195,8 +195,10 @@ impl Policy {
     pub(super) fn from_document(own: Value) -> Result<Self, PolicyError> {
         let root = Node::root(&own);
         let name = root.get("extends");
-        let parent =
-            if name.is_missing() { Some(Self::expand()) } else { name.optional(Self::named)? };
+        let named = |it: &Node<'_>| {
+            it.value().as_str().and_then(Self::find).ok_or_else(|| it.expected(&any_builtin()))
+        };
+        let parent = if name.is_missing() { Some(Self::expand()) } else { name.optional(named)? };
         Self::extending(own, parent)
     }
 
@@ -210,10 +212,6 @@ impl Policy {
 
     fn merged(&self) -> Keys {
         document::inherit(self.0.parent.as_ref().map(Self::merged).unwrap_or_default(), self.own())
-    }
-
-    fn named(name: &Node<'_>) -> Result<Self, PolicyError> {
-        name.value().as_str().and_then(Self::find).ok_or_else(|| name.expected(&any_builtin()))
     }
 
     fn find(name: &str) -> Option<Self> {

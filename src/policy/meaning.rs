@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::route::Routes;
+use super::route::{Routes, SIDE_EFFECTS};
 use super::rule::{Action, Rule, Strain};
 use super::settings::Settings;
 use crate::base::time::Nanos;
@@ -73,12 +73,12 @@ impl Rule {
 
 impl Meaning<'_> {
     #[inline]
-    fn new(rule: Option<&Rule>, reply: Reply<'_>, has_side_effects: bool) -> Self {
+    fn new(rule: Option<&Rule>, reply: Reply<'_>, routes: Routes) -> Self {
         let succeeded = matches!(reply, Reply::Response { status: ..400, .. });
         let default = if succeeded { Action::Done } else { Action::Unsure };
         let action = rule.map_or(default, |rule| match rule.action {
             // Such a rule counts on a second run doing no harm.
-            Action::Retry if rule.may_have_run && has_side_effects => Action::Unsure,
+            Action::Retry if rule.may_have_run && routes & SIDE_EFFECTS != 0 => Action::Unsure,
             action => action,
         });
         let is_down = matches!(action, Action::Retry | Action::Unsure | Action::Unknown)
@@ -117,7 +117,12 @@ impl Settings {
     /// The limits that a plain success advertises.
     #[inline]
     pub(crate) fn advertised(&self, headers: &dyn Headers, wall: i64) -> Adverts {
-        self.rules.advertised.read(headers, &Fields::default(), wall, true)
+        let (sources, none) = (&self.rules.advertised, &Fields::default());
+        if sources.may_be_in(none) {
+            sources.read(headers, none, wall, true)
+        } else {
+            Adverts::new()
+        }
     }
 
     /// Whether the decision needs more of a response's body than has come.
@@ -163,7 +168,7 @@ impl Settings {
                 let mut rules = self.rules.all.iter().map(|rule| &**rule);
                 let rule =
                     rules.find(|it| it.failures.contains(&failure) && it.fits_call(&context));
-                return Meaning::new(rule, reply, context.routes & self.side_effects != 0);
+                return Meaning::new(rule, reply, context.routes);
             }
         };
         let text = if status >= 400 {
@@ -204,10 +209,9 @@ impl Settings {
             rule.fits_call(context) && rule.fits_content(&content) && rule.fits_headers(headers)
         });
 
-        let has_side_effects = context.routes & self.side_effects != 0;
-        let mut meaning = Meaning::new(rule, Reply::status(status), has_side_effects);
+        let mut meaning = Meaning::new(rule, Reply::status(status), context.routes);
         let is_success = status < 400 && meaning.action == Action::Done;
-        if !rule.is_some_and(|rule| rule.ignore_advertised) {
+        if rules.advertised.may_be_in(&fields) && !rule.is_some_and(|it| it.ignore_advertised) {
             meaning.advertised = rules.advertised.read(headers, &fields, context.wall, is_success);
         }
         if !matches!(meaning.action, Action::Done | Action::Reject) {

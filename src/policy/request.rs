@@ -9,7 +9,7 @@ use super::condition::Condition;
 use super::cost::{Cost, Estimate};
 use super::error::Result;
 use super::node::Node;
-use super::route::{Pattern, Routes, any_fits};
+use super::route::{Pattern, Routes, SIDE_EFFECTS, any_fits};
 use super::sources::{field, pointer};
 use crate::reply::Request;
 use crate::reply::body::{FieldId, Fields, Pointers, Scalar};
@@ -83,25 +83,27 @@ impl RequestReader {
                 && request.has_idempotency_key())
     }
 
-    /// Its routes are the bit for `side_effects` if it has any, and else none.
-    pub(super) fn digest(&self, request: &Request<'_>, side_effects: Routes) -> Digest {
-        let mut fields = Fields::default();
-        if !self.reads_body(request) {
-            return Digest { routes: 0, scope: self.scope(request, &fields), cost: None };
+    /// Its routes are only [`SIDE_EFFECTS`], or none.
+    pub(super) fn digest(&self, request: &Request<'_>) -> Digest {
+        let (mut fields, mut cost, mut has_side_effects) = (Fields::default(), None, false);
+        if self.reads_body(request) {
+            let is_whole = match request.body.trim_ascii() {
+                object @ [b'{', ..] => {
+                    cost = self.read_object(object, &mut fields);
+                    object.ends_with(b"}")
+                }
+                other => self.pointers.read(other, &mut fields),
+            };
+            // A body that is streamed, compressed or cut short may hide any sign.
+            has_side_effects = (self.side_effects.iter())
+                .any(|(id, condition)| !is_whole || condition.passes_field(&fields, *id));
         }
-        let cost = self.read_body(request.body, &mut fields);
-        let mut signs = self.side_effects.iter();
-        let has_any = signs.any(|(id, condition)| condition.passes_field(&fields, *id));
-        let routes = if has_any { side_effects } else { 0 };
+        let routes = if has_side_effects { SIDE_EFFECTS } else { 0 };
         Digest { routes, scope: self.scope(request, &fields), cost }
     }
 
     /// Finds the fields and the cost in one pass. Only the members that hold a field are parsed.
-    fn read_body<'a>(&self, body: &'a [u8], fields: &mut Fields<'a>) -> Option<u64> {
-        if !body.trim_ascii_start().starts_with(b"{") {
-            self.pointers.read(body, fields);
-            return None;
-        }
+    fn read_object<'a>(&self, body: &'a [u8], fields: &mut Fields<'a>) -> Option<u64> {
         let mut estimate = self.cost.as_ref().map(Estimate::new);
         for string in strings(body) {
             if let (Some(value), 1) = (string.value, string.depth) {

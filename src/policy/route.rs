@@ -6,8 +6,13 @@ use super::error::Result;
 use super::node::Node;
 use crate::reply::Request;
 
-/// Which of a policy's [`Route`]s a request fits, a bit for each.
-pub(crate) type Routes = u64;
+/// What is true of a request: [`SIDE_EFFECTS`], and then a bit for each [`Route`] that it fits.
+pub(crate) type Routes = u128;
+
+/// The request has one of the policy's `side_effects`, or its body doesn't show that it has none.
+pub(super) const SIDE_EFFECTS: Routes = 1;
+/// The first release allowed 64, and the built-in policies need room to gain more.
+const MOST_ROUTES: usize = 100;
 
 /// An empty list asks for nothing.
 #[derive(Debug, PartialEq)]
@@ -30,12 +35,14 @@ impl Route {
         if route.methods.is_empty() && route.paths.is_empty() {
             return Ok(0);
         }
-        if let Some(index) = known.iter().position(|known| **known == route) {
-            return Ok(1 << index);
+        let index = known.iter().position(|known| **known == route).unwrap_or(known.len());
+        if index == MOST_ROUTES {
+            let problem =
+                format!("expected at most {MOST_ROUTES} different pairs of method and path");
+            return Err(rule.get("path").error(&problem));
         }
-        let bit = next_bit(known, &rule.get("path"))?;
-        known.push(route.into());
-        Ok(bit)
+        known.extend((index == known.len()).then(|| route.into()));
+        Ok(route_bit(index))
     }
 
     pub(super) fn fits(&self, request: &Request<'_>) -> bool {
@@ -45,10 +52,8 @@ impl Route {
     }
 }
 
-/// The first bit that no known route has, for the key that needs it.
-pub(super) fn next_bit(known: &[Arc<Route>], key: &Node<'_>) -> Result<Routes> {
-    let problem = "a policy may have at most 64 different pairs of method and path, of which side_effects takes one";
-    Routes::checked_shl(1, known.len() as u32).ok_or_else(|| key.error(problem))
+pub(super) fn route_bit(index: usize) -> Routes {
+    SIDE_EFFECTS << 1 << index
 }
 
 pub(super) fn any_fits(patterns: &[Pattern], request: &Request<'_>) -> bool {

@@ -44,27 +44,20 @@ pub enum Action {
 }
 
 impl Action {
-    const ALL: [Self; 7] = [
-        Self::Done,
-        Self::Retry,
-        Self::Throttle,
-        Self::Unsure,
-        Self::Unknown,
-        Self::Reject,
-        Self::Quota,
+    /// In the order of their declaration.
+    const NAMES: [(&str, Self); 7] = [
+        ("done", Self::Done),
+        ("retry", Self::Retry),
+        ("throttle", Self::Throttle),
+        ("unsure", Self::Unsure),
+        ("unknown", Self::Unknown),
+        ("reject", Self::Reject),
+        ("quota", Self::Quota),
     ];
 
     /// The name in a policy, such as `throttle`.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Done => "done",
-            Self::Retry => "retry",
-            Self::Throttle => "throttle",
-            Self::Unsure => "unsure",
-            Self::Unknown => "unknown",
-            Self::Reject => "reject",
-            Self::Quota => "quota",
-        }
+        Self::NAMES[self as usize].0
     }
 }
 
@@ -136,7 +129,7 @@ impl Rule {
     ) -> Result<Self> {
         keys.allow_keys(KEYS)?;
         keys.get("why").optional(Node::text)?;
-        let action = keys.get("action").word(&Action::ALL.map(|it| (it.as_str(), it)))?;
+        let action = keys.get("action").word(&Action::NAMES)?;
         let is_in_doubt = matches!(action, Action::Unsure | Action::Unknown);
         let failures = Failure::ALL.map(|it| (it.as_str(), it));
         let mut required_key = None;

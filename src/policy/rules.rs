@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::error::Result;
 use super::node::Node;
-use super::route::{Route, Routes};
+use super::route::{Route, Routes, route_bit};
 use super::rule::Rule;
 use super::sources::{hint_source, limit_sources, pointer};
 use crate::reply::Request;
@@ -79,7 +79,7 @@ impl Rules {
 
     pub(super) fn routes_of(&self, request: &Request<'_>) -> Routes {
         let fitting = self.routes.iter().enumerate().filter(|(_, route)| route.fits(request));
-        fitting.fold(0, |routes, (bit, _)| routes | 1 << bit)
+        fitting.fold(0, |routes, (index, _)| routes | route_bit(index))
     }
 }
 

@@ -7,7 +7,6 @@ use serde_json::Value;
 use super::error::Result;
 use super::node::{MILLION, Node};
 use super::request::{Digest, RequestReader};
-use super::route::{Routes, next_bit};
 use super::rules::Rules;
 use crate::base::time::{MILLISECOND, Nanos, scale};
 use crate::reply::Request;
@@ -46,8 +45,6 @@ pub(crate) struct Settings {
     pub breaker: Option<BreakerSettings>,
     pub(super) requests: Arc<RequestReader>,
     pub(super) rules: Rules,
-    /// The bit among a call's routes which says that its request has `side_effects`, or else 0.
-    pub(super) side_effects: Routes,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -116,7 +113,7 @@ impl Settings {
     }
 
     pub(crate) fn digest(&self, request: &Request<'_>) -> Digest {
-        let mut digest = self.requests.digest(request, self.side_effects);
+        let mut digest = self.requests.digest(request);
         digest.routes |= self.rules.routes_of(request);
         digest
     }
@@ -133,8 +130,6 @@ impl Settings {
             }
             _ => Arc::new(RequestReader::read(keys)?),
         };
-        let rules = Rules::read(keys, own, parent.map(|parent| &parent.rules))?;
-        let side_effects = keys.get("side_effects").optional(|it| next_bit(&rules.routes, it))?;
         let limits = keys.get("rate_limit");
         Ok(Self {
             max_attempts: keys.get("max_attempts").count(1, MILLION)?,
@@ -188,8 +183,7 @@ impl Settings {
                 Ok(BreakerSettings { failures, open: it.get("open_ms").millis(1)? })
             })?,
             requests,
-            rules,
-            side_effects: side_effects.unwrap_or(0),
+            rules: Rules::read(keys, own, parent.map(|parent| &parent.rules))?,
         })
     }
 }

@@ -23,13 +23,7 @@ const ANY: &str = "*";
 pub(crate) struct FieldId {
     index: u16,
     /// It has a `*`, so it may name many values.
-    is_many: bool,
-}
-
-impl FieldId {
-    pub(crate) fn is_many(self) -> bool {
-        self.is_many
-    }
+    pub is_many: bool,
 }
 
 /// The places in a body that a policy asks about, as a tree of their segments.
@@ -149,7 +143,8 @@ impl<'a> Scalar<'a> {
     fn from_json(json: &'a str) -> Self {
         match json.as_bytes() {
             [b'"', ..] => {
-                let text = serde_json::Deserializer::from_str(json).deserialize_bytes(Lossy);
+                let lossy = Bytes(|text: &[u8]| String::from_utf8_lossy(text).into_owned());
+                let text = lossy.deserialize(&mut serde_json::Deserializer::from_str(json));
                 Self::Text(text.unwrap_or_default().into())
             }
             b"true" => Self::Bool(true),
@@ -157,20 +152,6 @@ impl<'a> Scalar<'a> {
             b"null" => Self::Null,
             _ => json.parse().map_or(Self::Nested, Self::Number),
         }
-    }
-}
-
-struct Lossy;
-
-impl Visitor<'_> for Lossy {
-    type Value = String;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a string")
-    }
-
-    fn visit_bytes<E: Error>(self, text: &[u8]) -> Result<String, E> {
-        Ok(String::from_utf8_lossy(text).into())
     }
 }
 
@@ -263,7 +244,9 @@ impl<'a> Visitor<'a> for Pick<'_, 'a> {
 
     fn visit_map<A: MapAccess<'a>>(mut self, mut object: A) -> Result<(), A::Error> {
         self.record(Scalar::Nested)?;
-        while let Some(wanted) = object.next_key_seed(Lookup(self.segment))? {
+        while let Some(wanted) =
+            object.next_key_seed(Bytes(|key: &[u8]| self.segment.child(key)))?
+        {
             match wanted {
                 Some(segment) => object.next_value_seed(self.child(segment))?,
                 None => drop(object.next_value::<IgnoredAny>()?),
@@ -276,39 +259,36 @@ impl<'a> Visitor<'a> for Pick<'_, 'a> {
         self.record(Scalar::Nested)?;
         let any = self.segment.child(ANY.as_bytes());
         for index in 0.. {
-            let element =
-                match self.segment.children.iter().find(|child| child.index == Some(index)).or(any)
-                {
-                    Some(segment) => list.next_element_seed(self.child(segment))?,
-                    None => list.next_element::<IgnoredAny>()?.map(drop),
-                };
-            if element.is_none() {
-                break;
-            }
+            let wanted = self.segment.children.iter().find(|child| child.index == Some(index));
+            let element = match wanted.or(any) {
+                Some(segment) => list.next_element_seed(self.child(segment))?,
+                None => list.next_element::<IgnoredAny>()?.map(drop),
+            };
+            let Some(()) = element else { break };
         }
         Ok(())
     }
 }
 
-/// Finds an object's key among the wanted ones. As bytes, since a key need not be valid UTF-8.
-struct Lookup<'p>(&'p Segment);
+/// Gives a string to a function as bytes, since it need not be valid UTF-8.
+struct Bytes<F>(F);
 
-impl<'p, 'a> DeserializeSeed<'a> for Lookup<'p> {
-    type Value = Option<&'p Segment>;
+impl<'a, T, F: FnOnce(&[u8]) -> T> DeserializeSeed<'a> for Bytes<F> {
+    type Value = T;
 
-    fn deserialize<D: Deserializer<'a>>(self, json: D) -> Result<Self::Value, D::Error> {
+    fn deserialize<D: Deserializer<'a>>(self, json: D) -> Result<T, D::Error> {
         json.deserialize_bytes(self)
     }
 }
 
-impl<'p> Visitor<'_> for Lookup<'p> {
-    type Value = Option<&'p Segment>;
+impl<T, F: FnOnce(&[u8]) -> T> Visitor<'_> for Bytes<F> {
+    type Value = T;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a key")
+        f.write_str("a string")
     }
 
-    fn visit_bytes<E: Error>(self, key: &[u8]) -> Result<Self::Value, E> {
-        Ok(self.0.child(key))
+    fn visit_bytes<E: Error>(self, text: &[u8]) -> Result<T, E> {
+        Ok(self.0(text))
     }
 }

@@ -1,6 +1,6 @@
 //! Headers, in whatever collection the caller's HTTP client keeps them.
 
-use super::list::members;
+use super::list::{members, parts};
 
 /// A collection of headers.
 ///
@@ -115,7 +115,7 @@ impl HeaderPart {
             return headers.for_each_value(&self.name, visit);
         };
         headers.for_each_value(&self.name, &mut |list| {
-            for (key, value) in members(list).flat_map(|member| member.parts()) {
+            for (key, value) in members(list).flat_map(parts) {
                 if key.eq_ignore_ascii_case(wanted.as_bytes()) {
                     visit(value);
                 }

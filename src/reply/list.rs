@@ -3,29 +3,23 @@
 //! These are meant to be Structured Fields, but a strict parser would lose servers that send
 //! `"fixed window";"api";q=1000`, or an unquoted name that starts with a digit.
 
-/// One member of a list.
-#[derive(Clone, Copy)]
-pub(crate) struct Member<'a>(&'a [u8]);
-
-pub(crate) fn members(list: &[u8]) -> impl Iterator<Item = Member<'_>> {
-    split_outside_quotes(list, b',').map(Member)
+pub(crate) fn members(list: &[u8]) -> impl Iterator<Item = &[u8]> {
+    split_outside_quotes(list, b',')
 }
 
-impl<'a> Member<'a> {
-    /// Each part's key, which is empty for an item, and its value without quotes.
-    pub(crate) fn parts(self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
-        split_outside_quotes(self.0, b';').map(|part| {
-            let end_of_key = part.iter().position(|byte| matches!(byte, b'=' | b'"'));
-            let (key, value) = match end_of_key.map(|end| part.split_at(end)) {
-                Some((key, [b'=', value @ ..])) => (key.trim_ascii(), value.trim_ascii()),
-                _ => (&[][..], part),
-            };
-            match value {
-                [b'"', unquoted @ .., b'"'] => (key, unquoted),
-                _ => (key, value),
-            }
-        })
-    }
+/// Each of a member's keys, which is empty for an item, and its value without quotes.
+pub(crate) fn parts(member: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    split_outside_quotes(member, b';').map(|part| {
+        let end_of_key = part.iter().position(|byte| matches!(byte, b'=' | b'"'));
+        let (key, value) = match end_of_key.map(|end| part.split_at(end)) {
+            Some((key, [b'=', value @ ..])) => (key.trim_ascii(), value.trim_ascii()),
+            _ => (&[][..], part),
+        };
+        match value {
+            [b'"', unquoted @ .., b'"'] => (key, unquoted),
+            _ => (key, value),
+        }
+    })
 }
 
 fn split_outside_quotes(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {

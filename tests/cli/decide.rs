@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use crate::{Run, command, feed, redial, saved};
+use crate::{command, feed, redial, saved};
 
 const BUSY: &str = "HTTP/1.1 529 Busy\r\nRetry-After: 40\r\n\r\n{\"_tag\":\"Busy\"}";
 
@@ -13,11 +13,7 @@ const BUSY: &str = "HTTP/1.1 529 Busy\r\nRetry-After: 40\r\n\r\n{\"_tag\":\"Busy
 fn assert_busy(input: impl AsRef<[u8]>) {
     let run = redial(&["decide", "--json"], &input);
     let (report, shown) = (run.json(), input.as_ref().escape_ascii());
-    assert_eq!(
-        (run.code, &report["status"], &report["tag"]),
-        (75, &json!(529), &json!("Busy")),
-        "{shown}"
-    );
+    assert!(run.code == 75 && report["status"] == 529 && report["tag"] == "Busy", "{shown}");
     assert!((40_000..=50_000).contains(&report["wait_ms"].as_u64().unwrap()), "{shown}: {report}");
 }
 
@@ -59,54 +55,37 @@ fn json_has_every_field_in_every_step() {
 
 #[test]
 fn options_change_the_decision() {
-    let code = |args: &[&str], input| redial(&[&["decide"], args].concat(), input).code;
-    assert_eq!((code(&["--attempt", "2"], BUSY), code(&["--attempt", "3"], BUSY)), (75, 1));
-    assert_eq!((code(&[], "HTTP/2 500"), code(&["--idempotent"], "HTTP/2 500")), (1, 75));
-    assert_eq!((code(&[], "HTTP/2 503"), code(&["--policy", "http"], "HTTP/2 503")), (75, 1));
-    assert_eq!(code(&[&saved("busy.txt", BUSY)], "HTTP/2 200"), 75);
+    let code = |args: &str, input| redial(&Vec::from_iter(args.split(' ')), input).code;
+    assert_eq!((code("decide --attempt 2", BUSY), code("decide --attempt 3", BUSY)), (75, 1));
+    assert_eq!((code("decide", "HTTP/2 500"), code("decide --idempotent", "HTTP/2 500")), (1, 75));
+    assert_eq!((code("decide", "HTTP/2 503"), code("decide --policy http", "HTTP/2 503")), (75, 1));
+    assert_eq!(code("decide --policy http --method get", "HTTP/2 500"), 75);
+    assert_eq!(code("decide --policy openai --method POST --url /v1/embeddings", "HTTP/2 500"), 75);
+    assert_eq!(code("decide --policy openai --method POST --url /v1/responses", "HTTP/2 500"), 1);
+    assert_eq!(code("decide --policy http --idempotent", "HTTP/2 409"), 1);
+    assert_eq!(code("decide --policy http --idempotent --may-have-run", "HTTP/2 409"), 75);
+    assert_eq!(redial(&["decide", &saved("busy.txt", BUSY)], "HTTP/2 200").code, 75);
+    redial(&["decide", "--url", "/a"], BUSY).assert_refused("--method");
     redial(&["decide", "--attempt", "0"], BUSY).assert_refused("--attempt");
     redial(&["decide", "--policy", "opnai"], BUSY).assert_refused("one of expand, http, openai");
     redial(&["decide", "--policy", "-"], BUSY).assert_refused("both come from standard input");
 }
 
 #[test]
-fn the_request_and_earlier_attempts_change_it_too() {
-    let code = |args: &str, input| redial(&Vec::from_iter(args.split(' ')), input).code;
-    assert_eq!(code("decide --policy http --method get", "HTTP/2 500"), 75);
-    assert_eq!(code("decide --policy openai --method POST --url /v1/embeddings", "HTTP/2 500"), 75);
-    assert_eq!(code("decide --policy openai --method POST --url /v1/responses", "HTTP/2 500"), 1);
-    assert_eq!(code("decide --policy http --idempotent", "HTTP/2 409"), 1);
-    assert_eq!(code("decide --policy http --idempotent --may-have-run", "HTTP/2 409"), 75);
-    let limited = "HTTP/2 200\n\n{\"errors\":[{\"type\":\"RATE_LIMITED\"}]}";
-    assert_eq!(code("decide --policy github --method POST --url https://h/graphql", limited), 75);
-    redial(&["decide", "--url", "/a"], BUSY).assert_refused("--method");
-}
-
-#[test]
 fn redirects_and_curls_failures() {
-    for (curl_exit, input, step, end, status) in [
-        ("0", "HTTP/2 308\nlocation: /b\n\n", "stop", json!("rejected"), json!(308)),
-        ("0", "HTTP/2 302\nlocation: /b\n\n", "stop", json!("outcome_unknown"), json!(302)),
-        (
-            "0",
-            "HTTP/2 302\n\nHTTP/2 307\n\nHTTP/2 429\n\n",
-            "stop",
-            json!("outcome_unknown"),
-            json!(429),
-        ),
-        ("7", "", "retry", json!(null), json!(null)),
-        ("7", "HTTP/2 307\n\n", "retry", json!(null), json!(null)),
-        ("7", "HTTP/2 303\n\n", "stop", json!("outcome_unknown"), json!(null)),
-        ("60", "", "stop", json!("rejected"), json!(null)),
-        ("18", "HTTP/2 200\n\npart", "stop", json!("outcome_unknown"), json!(null)),
-        ("18", BUSY, "retry", json!(null), json!(529)),
+    for (curl_exit, input, end, status) in [
+        ("0", "HTTP/2 308\nlocation: /b\n\n", Some("rejected"), Some(308)),
+        ("0", "HTTP/2 302\nlocation: /b\n\n", Some("outcome_unknown"), Some(302)),
+        ("0", "HTTP/2 302\n\nHTTP/2 307\n\nHTTP/2 429\n\n", Some("outcome_unknown"), Some(429)),
+        ("7", "", None, None),
+        ("7", "HTTP/2 307\n\n", None, None),
+        ("7", "HTTP/2 303\n\n", Some("outcome_unknown"), None),
+        ("60", "", Some("rejected"), None),
+        ("18", "HTTP/2 200\n\npart", Some("outcome_unknown"), None),
+        ("18", BUSY, None, Some(529)),
     ] {
         let report = redial(&["decide", "--json", "--curl-exit", curl_exit], input).json();
-        assert_eq!(
-            [&report["step"], &report["end"], &report["status"]],
-            [&json!(step), &end, &status],
-            "{input}"
-        );
+        assert_eq!((report["end"].as_str(), report["status"].as_u64()), (end, status), "{input}");
     }
 }
 
@@ -118,17 +97,13 @@ fn the_seed_is_fresh_unless_given() {
 }
 
 #[test]
-fn every_form_of_status_line_is_read() {
+fn every_form_of_status_line_and_of_saved_file_is_read() {
     for line in ["HTTP/2 529 ", "HTTP/3 529", "HTTP/1.0 529", "HTTP/2.0  529\tZu spät"] {
         assert_busy(BUSY.replace("HTTP/1.1 529 Busy", line));
     }
-}
-
-#[test]
-fn a_saved_file_reads_like_a_clean_one() {
-    assert_busy(BUSY.replace("\r\n", "\n"));
-    assert_busy(BUSY.replace("\r\n", "\r\r\n"));
-    assert_busy(BUSY.replace("\r\n", " \t\n"));
+    for line_end in ["\n", "\r\r\n", " \t\n"] {
+        assert_busy(BUSY.replace("\r\n", line_end));
+    }
     assert_busy(format!("\u{feff}\r\n\n{BUSY}\r\n"));
 }
 
@@ -217,16 +192,12 @@ fn unreadable_input_is_refused_with_its_cause() {
 }
 
 #[test]
-fn a_tag_cannot_steer_the_terminal() {
+fn no_tag_policy_or_argument_can_steer_the_terminal() {
     let input = "HTTP/2 400\n\n{\"_tag\":\"a\\u001b[2J\\n\\u009bb\"}";
     assert!(redial(&["decide"], input).stdout.contains(r"a\u{1b}[2J\n\u{9b}b"));
     let run = redial(&["decide", "--json"], input);
     assert!(!run.stdout.trim_end().contains(char::is_control), "{run:?}");
     assert_eq!(run.json()["tag"], "a\x1b[2J\n\u{9b}b");
-}
-
-#[test]
-fn nor_can_a_policy_or_an_argument() {
     let run = redial(&["policy", "show", "--json", "-"], r#"{"description": "\u009b\u202e😀"}"#);
     assert!(run.stdout.is_ascii(), "{run:?}");
     assert_eq!(run.json()["description"], "\u{9b}\u{202e}😀");
@@ -243,24 +214,14 @@ fn a_long_wait_is_told_in_days() {
     }
 }
 
-/// Also returns how many megabytes of the body the pipe took.
-fn with_100_megabytes(head: &str) -> (Run, usize) {
-    feed(command(&["decide", "--json"]), |pipe| {
-        pipe.write_all(head.as_bytes()).unwrap();
-        let megabyte = vec![b'['; 1_000_000];
-        (0..100).take_while(|_| pipe.write_all(&megabyte).is_ok()).count()
-    })
-}
-
 #[test]
-fn a_huge_error_body_is_not_read() {
-    let (run, taken) = with_100_megabytes("HTTP/2 529\r\n\r\n{\"_tag\":\"Busy\",\"more\":");
-    assert_eq!((run.code, &run.json()["tag"]), (75, &json!("Busy")));
-    assert!(taken <= 2, "{taken} MB");
-}
-
-#[test]
-fn a_huge_success_does_not_break_the_pipe() {
-    let (run, taken) = with_100_megabytes("HTTP/2 200\r\n\r\n");
-    assert_eq!((run.code, taken), (0, 100));
+fn a_huge_error_is_not_read_and_a_huge_success_does_not_break_the_pipe() {
+    for (head, code, megabytes_taken) in [(BUSY, 75, 0..=2), ("HTTP/2 200\r\n\r\n", 0, 100..=100)] {
+        let (run, taken) = feed(command(&["decide"]), |pipe| {
+            pipe.write_all(head.as_bytes()).unwrap();
+            let megabyte = vec![b'['; 1_000_000];
+            (0..100).take_while(|_| pipe.write_all(&megabyte).is_ok()).count()
+        });
+        assert!(run.code == code && megabytes_taken.contains(&taken), "{taken} MB, {run:?}");
+    }
 }

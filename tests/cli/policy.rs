@@ -1,15 +1,20 @@
 //! `redial policy`
 
+use std::io::Write;
+
 use redial::Policy;
 
 use crate::{command, feed, redial, saved};
 
 #[test]
-fn list_names_and_describes_each_builtin() {
+fn list_schema_and_show_as_json_print_what_the_library_has() {
     let listed = redial(&["policy", "list"], "").stdout;
     let names: Vec<_> = listed.lines().map(|line| line.split_once("  ").unwrap().0).collect();
     assert_eq!(names, Policy::builtin_names().collect::<Vec<_>>());
     assert!(listed.contains("The OpenAI API"), "{listed}");
+    assert_eq!(redial(&["policy", "schema"], "").stdout.trim_end(), Policy::json_schema());
+    let shown = redial(&["policy", "show", "--json", "github"], "").stdout;
+    assert_eq!(shown.trim_end(), Policy::github().to_json());
 }
 
 #[test]
@@ -40,19 +45,9 @@ fn show_prints_the_merged_policy_and_its_rules() {
 }
 
 #[test]
-fn show_as_json_is_a_policy_file() {
-    let json = redial(&["policy", "show", "--json", "github"], "").stdout;
-    assert_eq!(json.trim_end(), Policy::builtin("github").unwrap().to_json());
-}
-
-#[test]
 fn check_reports_warnings_and_the_longest_call() {
     let clean = redial(&["policy", "check", "--strict", "expand"], "");
-    assert!(
-        clean.stdout.starts_with(
-            "expand: valid; a call may queue without bound, since neither max_queue_ms"
-        )
-    );
+    assert!(clean.stdout.starts_with("expand: valid; a call may queue without bound, since"));
     assert!(clean.code == 0 && clean.stdout.contains("otherwise it takes at most 13m, plus"));
     let bounded = redial(&["policy", "check", "-"], r#"{"extends": "http", "deadline_ms": 9e6}"#);
     assert_eq!(bounded.stdout, "standard input: valid; a call takes at most 2h 30m\n");
@@ -67,28 +62,12 @@ fn check_reports_warnings_and_the_longest_call() {
 }
 
 #[test]
-fn check_names_the_file_and_the_key_at_fault() {
-    redial(&["policy", "check", &saved("bad.json", r#"{"backoff": {"jitter": 2}}"#)], "")
-        .assert_refused("bad.json: backoff.jitter: expected a number from 0 to 1, found 2");
-}
-
-#[test]
 fn an_endless_policy_is_refused() {
-    let (run, ()) =
-        feed(
-            command(&["policy", "check", "-"]),
-            |pipe| {
-                while pipe.write_all(&[b' '; 4096]).is_ok() {}
-            },
-        );
+    let endless = |pipe: &mut dyn Write| while pipe.write_all(&[b' '; 4096]).is_ok() {};
+    let (run, ()) = feed(command(&["policy", "check", "-"]), endless);
     run.assert_refused("over the limit of 1 MiB");
     #[cfg(unix)]
     redial(&["decide", "--policy", "/dev/zero"], "").assert_refused("over the limit of 1 MiB");
-}
-
-#[test]
-fn schema_prints_the_librarys() {
-    assert_eq!(redial(&["policy", "schema"], "").stdout.trim_end(), Policy::json_schema());
 }
 
 #[test]

@@ -3,12 +3,11 @@
 use redial::Policy;
 use serde_json::json;
 
-use crate::{load, merged, refusal};
+use crate::{cases, load, merged, refusal};
 
 #[test]
 fn an_error_names_the_key_and_what_is_allowed() {
-    for case in include_str!("errors.txt").lines() {
-        let (json, start) = case.split_once(" => ").unwrap();
+    for (json, start) in cases(include_str!("errors.txt")) {
         let error = Policy::from_json(json).unwrap_err();
         assert!(error.to_string().starts_with(start), "{json}: {error}");
         assert_eq!(error.key(), start.split(": ").next());
@@ -23,6 +22,11 @@ fn an_error_in_the_whole_document_has_no_key() {
         (b"{} {}", "trailing characters"),
         (b"[]", "a JSON object"),
         (b"\xff\xfe{\0}\0", "UTF-16"),
+        (b"{\"rules\": [],\n\"rules\": []}", "`rules` is given twice at line 2"),
+        (
+            br#"{"rules": [{"a": 1}, {"a": {"b": "{"}, "b": {}, "\u0061": 1}]}"#,
+            "`a` is given twice",
+        ),
     ] {
         let error = Policy::from_json(json).unwrap_err();
         assert!(error.key().is_none() && error.to_string().contains(cause), "{error}");
@@ -40,12 +44,6 @@ fn an_error_cannot_steer_the_terminal() {
         assert!(!refusal(json).contains(char::is_control), "{json}");
     }
     assert!(refusal(json!({"extends": "x".repeat(100_000)}).to_string()).len() < 1000);
-}
-
-#[test]
-fn a_repeated_key_is_refused_at_any_depth() {
-    assert!(refusal(r#"{"rules": [], "rules": []}"#).contains("`rules` is given twice at line 1"));
-    assert!(refusal(r#"{"rules": [{"action": "done", "action": "retry"}]}"#).contains("`action`"));
 }
 
 #[test]
@@ -67,41 +65,29 @@ fn size_and_nesting_are_limited() {
     let doubling: Vec<_> =
         (0..32).map(|n| format!("{}/0{}", "/*".repeat(n), "/*".repeat(31 - n))).collect();
     assert!(refusal(json!({"tag": doubling}).to_string()).contains("at most 2000 fields"));
-    let routes = |count| {
-        let rules = (0..count).map(|n| json!({"path": format!("/{n}"), "action": "retry"}));
-        Policy::from_json(json!({"rules": Vec::from_iter(rules)}).to_string())
-    };
-    assert!(routes(64).is_ok());
-    assert_eq!(routes(65).unwrap_err().key(), Some("rules[64].path"));
-}
-
-#[test]
-fn an_empty_document_is_expand_without_its_description() {
-    let mut expand = merged(&Policy::expand());
-    expand.as_object_mut().unwrap().remove("description").unwrap();
-    assert_eq!(merged(&load(&json!({}))), expand);
+    let rules = (0..101).map(|n| json!({"path": format!("/{n}"), "action": "retry"}));
+    let error = refusal(json!({"rules": Vec::from_iter(rules)}).to_string());
+    assert!(error.starts_with("rules[100].path: expected at most 100 different"), "{error}");
 }
 
 #[test]
 fn objects_merge_and_null_turns_a_part_off() {
-    let policy =
-        merged(&load(&json!({"backoff": {"factor": 3}, "rate_limit": null, "rules": null})));
-    assert_eq!(
-        policy["backoff"],
-        json!({"initial_ms": 1000, "factor": 3, "max_ms": 32000, "jitter": 0.5})
-    );
-    assert_eq!((&policy["rate_limit"], &policy["rules"]), (&json!(null), &json!(null)));
+    let own =
+        json!({"backoff": {"factor": 3}, "rate_limit": {"cost": 9}, "quota": null, "rules": null});
+    let mut expected = merged(&Policy::expand());
+    expected.as_object_mut().unwrap().remove("description").unwrap();
+    expected["backoff"]["factor"] = json!(3);
+    expected["rate_limit"] = json!({"requests": null, "cost": 9, "per_ms": 60000});
+    (expected["quota"], expected["rules"]) = (json!(null), json!(null));
+    assert_eq!(merged(&load(&own)), expected);
 }
 
 #[test]
 fn own_rules_and_hints_go_first_and_other_lists_replace() {
-    let (rule, hint) = (
-        json!({"status": 423, "action": "retry"}),
-        json!({"header": "Retry-After", "format": "seconds"}),
-    );
-    let policy = merged(&load(
-        &json!({"extends": "openai", "rules": [rule], "hints": [hint], "tag": ["/a"]}),
-    ));
+    let rule = json!({"status": 423, "action": "retry"});
+    let hint = json!({"header": "Retry-After", "format": "seconds"});
+    let own = json!({"extends": "openai", "rules": [rule], "hints": [hint], "tag": ["/a"]});
+    let policy = merged(&load(&own));
     let openai = merged(&Policy::builtin("openai").unwrap());
     let (first, inherited) = policy["rules"].as_array().unwrap().split_first().unwrap();
     assert_eq!((first, inherited), (&rule, &openai["rules"].as_array().unwrap()[..]));
@@ -126,12 +112,6 @@ fn to_json_reads_back_as_the_same_policy() {
 #[test]
 fn an_unknown_builtin_lists_the_known_ones() {
     assert!(Policy::builtin("strip").unwrap_err().to_string().contains("one of expand, http"));
-}
-
-#[test]
-fn a_limit_on_cost_replaces_an_inherited_one_on_requests() {
-    let limit = &merged(&load(&json!({"rate_limit": {"cost": 9}})))["rate_limit"];
-    assert_eq!(*limit, json!({"requests": null, "cost": 9, "per_ms": 60000}));
 }
 
 #[test]

@@ -32,6 +32,12 @@ fn refusal(json: impl AsRef<[u8]>) -> String {
     Policy::from_json(json).unwrap_err().to_string()
 }
 
+/// The lines of a table, each `case => expected`. Blank lines and `//` comments are left out.
+fn cases(table: &str) -> impl Iterator<Item = (&str, &str)> {
+    let lines = table.lines().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with("//"));
+    lines.map(|line| line.split_once(" => ").unwrap())
+}
+
 /// Sun, 15 Mar 2026 12:00:00 GMT.
 const WALL: i64 = 1_773_576_000_000_000_000;
 

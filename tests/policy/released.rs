@@ -1,9 +1,9 @@
 //! Policy files of the first release still load, and decide as they did.
 
 use redial::{CallOptions, Decision, Failure, Policy, Reply};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::{decided, verdict};
+use crate::{decided, described, load, verdict};
 
 fn released(name: &str) -> Policy {
     Policy::from_json(std::fs::read(format!("tests/fixtures/policies-v1/{name}.json")).unwrap())
@@ -49,4 +49,14 @@ fn a_policy_that_extends_another_keeps_its_own_rules() {
     }
     let limited = Reply::response(403, &[("x-ratelimit-remaining", "0")], b"");
     assert_eq!(verdict(&released("github"), CallOptions::new(), limited), "throttle");
+}
+
+#[test]
+fn a_policy_with_all_the_routes_that_were_allowed_keeps_them() {
+    let rules = (0..64).map(|n| json!({"path": format!("/{n}"), "action": "retry"}));
+    for name in Policy::builtin_names() {
+        let policy = load(&json!({"extends": name, "rules": Vec::from_iter(rules.clone())}));
+        let judge = |path| verdict(&policy, described(&policy, "POST", path), Reply::status(400));
+        assert_eq!(["/0", "/63", "/64"].map(judge), ["retry", "retry", "rejected"], "{name}");
+    }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use redial::{CallOptions, Now, Policy, Reply, Request, Retrier, Step};
 use serde_json::{Value, json};
 
-use crate::{described, load, merged, verdict};
+use crate::{cases, described, load, merged, verdict};
 
 fn posting(policy: &Policy, url: &str, body: &Value) -> CallOptions {
     let body = body.to_string();
@@ -14,24 +14,21 @@ fn posting(policy: &Policy, url: &str, body: &Value) -> CallOptions {
 
 #[test]
 fn paths_fit_patterns() {
-    for (pattern, fitting, others) in [
-        (
-            "/a/b",
-            &["/a/b", "/a/b/", "/a/b?c=/d", "https://u:p@h:1/a/b#c"][..],
-            &["/a", "/a/bc", "/x/a/b", "/A/b", ""][..],
-        ),
-        ("/", &["/", "https://h", "https://h?a=/b"], &["/a", ""]),
-        ("/a/*/c", &["/a/b/c", "/a/é/c"], &["/a/c", "/a/b/b/c"]),
-        ("**/b", &["/b", "/a/b", "/b/b", "/é/b"], &["/ab", "/b/c", "/a?/b", "é"]),
-        ("/a/**", &["/a", "/a/b/c"], &["/ab"]),
-        ("/*.json", &["/a.b.json"], &["/a/b.json", "/a.jsonl"]),
-        ("**/m/{name}:*", &["/v1/m/x:go"], &["/v1/m/x", "/m/x/y:go"]),
-    ] {
+    // The URLs that fit, and then others.
+    let table = "
+        /a/b => /a/b /a/b/ /a/b?c=/d https://u:p@h:1/a/b#c | /a /a/bc /x/a/b /A/b
+        / => / https://h https://h?a=/b | /a ?
+        /a/*/c => /a/b/c /a/é/c | /a/c /a/b/b/c
+        **/b => /b /a/b /b/b /é/b | /ab /b/c /a?/b é
+        /a/** => /a /a/b/c | /ab
+        /*.json => /a.b.json | /a/b.json /a.jsonl
+        **/m/{name}:* => /v1/m/x:go | /v1/m/x /m/x/y:go";
+    for (pattern, urls) in cases(table) {
         let policy = load(&json!({"rules": [{"path": pattern, "action": "retry"}]}));
         let fits =
             |url| verdict(&policy, described(&policy, "POST", url), Reply::status(400)) == "retry";
-        assert!(fitting.iter().all(|url| fits(url)), "{pattern}");
-        assert_eq!(others.iter().find(|url| fits(url)), None, "{pattern}");
+        let (fitting, others) = urls.split_once(" | ").unwrap();
+        assert!(fitting.split(' ').all(fits) && !others.split(' ').any(fits), "{pattern}");
     }
     for bad in ["a", "*", "/a/**/b", "/a?b=1", "/{a", "/a}", "/*{a}", "https://h/a"] {
         let policy = json!({"rules": [{"path": bad, "action": "retry"}]});
@@ -82,43 +79,29 @@ fn holds(policy: &Policy, first: CallOptions, reply: Reply<'_>, second: CallOpti
 fn a_throttle_holds_its_own_scope() {
     let limited =
         Reply::response(429, &[("retry-after", "9"), ("x-ratelimit-remaining", "0")], b"");
-    let (none, big, small) = (&json!({}), &json!({"model": "big"}), &json!({"model": "small"}));
-    let chat = "https://h/v1/chat/completions";
-    for (name, first, second, expected) in [
-        ("http", ("https://a/x", none), ("HTTPS://user@A:443/y", none), true),
-        ("http", ("https://a/x", none), ("https://b/x", none), false),
-        ("http", ("https://a/x", none), ("https://a:444/x", none), false),
-        ("http", ("http://[::1]:1/", none), ("http://[::1]:2/", none), false),
-        ("http", (chat, big), (chat, small), true),
-        ("openai", (chat, big), (chat, small), false),
-        ("openai", (chat, big), ("https://h/v1/responses", big), true),
-        (
-            "openai",
-            ("/openai/deployments/a/embeddings", none),
-            ("/openai/deployments/b/embeddings", none),
-            false,
-        ),
-        ("anthropic", ("/v1/messages", big), ("/v1/messages", small), false),
-        (
-            "google",
-            ("/v1/models/a:generateContent", none),
-            ("/v1/models/b:generateContent", none),
-            false,
-        ),
-        (
-            "google",
-            ("/v1/models/a:generateContent", none),
-            ("/v1/models/a:streamGenerateContent", none),
-            true,
-        ),
-        ("github", ("https://h/repos/a/b", none), ("https://h/search/issues", none), false),
-        ("github", ("https://h/repos/a/b", none), ("https://h/repos/a/search/issues", none), true),
-        ("github", ("https://h/search/users", none), ("https://h/search/issues", none), true),
-        ("github", ("https://h/search/code", none), ("https://h/search/issues", none), false),
-    ] {
-        let policy = load(&json!({"extends": name, "scope": {"routes": false}}));
-        let [one, other] = [first, second].map(|(url, body)| posting(&policy, url, body));
-        assert_eq!(holds(&policy, one, limited, other), expected, "{name}: {first:?}, {second:?}");
+    // A policy and two URLs, each with the model in its body after a `#`.
+    let table = "
+        http https://a/x HTTPS://user@A:443/y => holds
+        http https://a/x https://b/x => apart
+        http https://a/x https://a:444/x => apart
+        http http://[::1]:1/ http://[::1]:2/ => apart
+        http /v1/chat/completions#big /v1/chat/completions#small => holds
+        openai /v1/chat/completions#big /v1/chat/completions#small => apart
+        openai https://h/v1/chat/completions#big https://h/v1/responses#big => holds
+        openai /openai/deployments/a/embeddings /openai/deployments/b/embeddings => apart
+        anthropic /v1/messages#big /v1/messages#small => apart
+        google /v1/models/a:generateContent /v1/models/b:generateContent => apart
+        google /v1/models/a:generateContent /v1/models/a:streamGenerateContent => holds
+        github https://h/repos/a/b https://h/search/issues => apart
+        github https://h/repos/a/b https://h/repos/a/search/issues => holds
+        github https://h/search/users https://h/search/issues => holds
+        github https://h/search/code https://h/search/issues => apart";
+    for (case, expected) in cases(table) {
+        let words = Vec::from_iter(case.split(' '));
+        let policy = load(&json!({"extends": words[0], "scope": {"routes": false}}));
+        let post = |url: &str| posting(&policy, url, &json!({"model": url.split('#').nth(1)}));
+        let is_held = holds(&policy, post(words[1]), limited, post(words[2]));
+        assert_eq!(is_held, expected == "holds", "{case}");
     }
 }
 
@@ -211,13 +194,16 @@ fn a_body_is_read_only_on_the_paths_that_have_a_model() {
 }
 
 #[test]
-fn a_broken_body_is_harmless() {
+fn a_body_that_is_unseen_or_cut_short_may_have_side_effects() {
     let policy = Policy::openai();
     let whole = br#"{"model": "m", "input": "a\u00e9\\", "max_tokens": 1e300}"#;
     for end in 0..=whole.len() {
-        let request = Request::new("POST", "/v1/embeddings").body(&whole[..end]);
-        let options = CallOptions::new().describe(&policy, &request);
-        assert_eq!(verdict(&policy, options, Reply::status(500)), "retry?");
+        let judge = |path| {
+            let request = Request::new("POST", path).body(&whole[..end]);
+            verdict(&policy, CallOptions::new().describe(&policy, &request), Reply::status(500))
+        };
+        let completion = if end == whole.len() { "retry?" } else { "outcome_unknown?" };
+        assert_eq!(["/v1/embeddings", "/v1/completions"].map(judge), ["retry?", completion]);
     }
 }
 

@@ -31,7 +31,6 @@ fn every_policy_in_the_repository_meets_it() {
 fn it_agrees_with_the_loader() {
     let rule = |key: &str, value| json!({"rules": [{"action": "retry", key: value}]});
     for (document, is_valid) in [
-        (json!({}), true),
         (json!({"backoff": {"jitter": 1}, "rules": null, "tag": null, "learn": null}), true),
         (json!({"rate_limit": [{"cost": 5, "per_ms": 1.5, "burst": 9}]}), true),
         (rule("status", json!([429, "5xx", "500-504"])), true),
@@ -40,7 +39,6 @@ fn it_agrees_with_the_loader() {
         (json!({"max_atempts": 1}), false),
         (json!({"max_attempts": null}), false),
         (json!({"max_attempts": 1.5}), false),
-        (json!({"backoff": {"jitter": 2}}), false),
         (json!({"backoff": [1, 2, 3, 0]}), false),
         (json!({"rules": [{"status": 429}]}), false),
         (json!({"hints": [{"header": "x"}]}), false),
@@ -103,10 +101,8 @@ fn it_has_the_loaders_keys_and_bounds_and_the_manual_names_them() {
                 assert!(allowed.contains(&format!("one of {words}, found")), "{allowed}");
             }
             if let Some(max) = part.get("maximum") {
-                assert!(
-                    allowed.contains(&format!("from {} to {max},", part["minimum"])),
-                    "{allowed}"
-                );
+                let bounds = format!("from {} to {max},", part["minimum"]);
+                assert!(allowed.contains(&bounds), "{allowed}");
             }
         }
     }

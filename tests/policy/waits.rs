@@ -1,9 +1,9 @@
-//! Waits in odd places, and in odd forms.
+//! Where hints are read, and in which forms.
 
 use redial::{CallOptions, Decision, Reply};
 use serde_json::{Value, json};
 
-use crate::{decided, load};
+use crate::{cases, decided, load};
 
 /// In milliseconds. An unknown outcome reports the hint as it was read.
 fn hint(source: &Value, header: &str, body: &str) -> Option<u128> {
@@ -37,19 +37,30 @@ fn a_wait_inside_a_message() {
 }
 
 #[test]
-fn a_wait_in_a_parameter_or_a_list() {
-    let parameter = json!({"header": "x;t", "format": "seconds"});
-    assert_eq!(hint(&parameter, r#""min";r=0;t=5, "day";t=55"#, ""), Some(55_000));
-    assert_eq!(hint(&parameter, "9", ""), None);
-    let any = json!({"body": "/*/wait", "format": "seconds"});
-    assert_eq!(hint(&any, "", r#"[{}, {"wait": 8}, {"wait": 3}]"#), Some(8000));
-}
-
-#[test]
-fn a_wait_that_was_rounded_down() {
-    for (format, millis) in [("seconds", 39_000), ("duration", 39_000), ("milliseconds", 39)] {
-        let source = json!({"header": "x", "format": format, "rounded_down": true});
-        assert_eq!(hint(&source, "38", ""), Some(millis), "{format}");
+fn each_source_reads_its_place_in_its_format() {
+    // The value stands in the header, and is also the body.
+    let table = r#"
+        {"header": "X", "format": "seconds"} 1.5 => 1500
+        {"header": "x", "format": "seconds"} 2s => none
+        {"header": "x", "format": "milliseconds"} 250 => 250
+        {"header": "x", "format": "duration"} 1m30s => 90000
+        {"header": "x", "format": "duration"} 4 => 4000
+        {"header": "x", "format": "unix_seconds"} 1773576010 => 11000
+        {"header": "x", "format": "seconds", "rounded_down": true} 38 => 39000
+        {"header": "x", "format": "duration", "rounded_down": true} 38 => 39000
+        {"header": "x", "format": "milliseconds", "rounded_down": true} 38 => 39
+        {"header": "x;t", "format": "seconds"} "min";r=0;t=5, "day";t=55 => 55000
+        {"header": "x;t", "format": "seconds"} 9 => none
+        {"body": "/w", "format": "duration"} {"w": "3s"} => 3000
+        {"body": "/*/w", "format": "seconds"} [{}, {"w": 8}, {"w": 3}] => 8000
+        // Beside an inherited source, the longest wins, unless it is only a fallback.
+        {"body": "/w", "format": "seconds"} {"w": 9, "retryAfterSeconds": 2} => 9000
+        {"body": "/w", "format": "seconds", "fallback": true} {"w": 9, "retryAfterSeconds": 2} => 2000
+        {"body": "/w", "format": "seconds", "fallback": true} {"w": 9} => 9000"#;
+    for (case, millis) in cases(table) {
+        let (source, value) = case.split_at(case.find("} ").unwrap() + 2);
+        let source = serde_json::from_str(source).unwrap();
+        assert_eq!(hint(&source, value, value), millis.parse().ok(), "{case}");
     }
 }
 

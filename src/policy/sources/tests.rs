@@ -66,19 +66,10 @@ fn show(adverts: &Adverts) -> String {
     each.collect::<Vec<_>>().join(", ")
 }
 
-/// Each line is a comment, or `headers => what they show`.
-#[track_caller]
-fn check(cases: &str) {
-    for case in cases.trim().lines().map(str::trim).filter(|line| !line.starts_with("//")) {
-        let (lines, expected) = case.split_once(" => ").unwrap();
-        assert_eq!(show(&read(lines)), expected.replace("nothing", ""), "{lines}");
-    }
-}
-
 #[test]
-fn reads_the_ietf_drafts() {
-    check(
-        r#"
+fn reads_headers() {
+    let cases = r#"
+        // The IETF's drafts.
         RateLimit-Policy: "min";q=90;w=60, "day";q=4000;w=86400 | RateLimit: "min";r=12;t=25 => 12/90 25 60, ?/4000 ? 86400
         RateLimit: "a";r=1 | RateLimit: "b";r=2;t=3 | RateLimit-Policy: "b";q=5;pk=:YQ==: => 1/? ? ?, 2/5 3 ?
         RateLimit: "40-in-2sec"; r=39; t=2 | RateLimit-Policy: "40-in-2sec"; q=40; w=2 => 39/40 2 2
@@ -91,14 +82,6 @@ fn reads_the_ietf_drafts() {
         RateLimit: limit=90, remaining=12, reset=25 | RateLimit-Policy: 900;w=3600, 90;w=60 => 12/90 25 60, ?/900 ? 3600
         RateLimit-Policy: 90;w=60 | RateLimit-Limit: 90 | RateLimit-Remaining: 12 | RateLimit-Reset: 25 => 12/90 25 60
         RateLimit-Limit: 90, 90;w=60, 4000;w=86400 | RateLimit-Remaining: 12 => 12/90 ? 60, ?/4000 ? 86400
-        "#,
-    );
-}
-
-#[test]
-fn reads_what_servers_make_of_them() {
-    check(
-        r#"
         // Hugging Face, Cloudflare, GitLab, Docker Hub, Envoy, Reddit, Shopify, Kong.
         RateLimit: "api";r=310;t=95 | RateLimit-Policy: "fixed window";"api";q=1000;w=300 => 310/1000 95 300
         Ratelimit: "default";r=50;t=30 | Ratelimit-Policy: "burst";q=100;w=60 => 50/? 30 ?, ?/100 ? 60
@@ -115,14 +98,7 @@ fn reads_what_servers_make_of_them() {
         remaining-requests: 7 | reset-requests: 2026-03-15T11:59:51Z => 7/? 0 ? full
         limit-out: 8000 | remaining-out: 1000 | reset-out: 50 => nothing
         limit-out: 8000 | remaining-out: 0 | reset-out: 60 => 0/? 6 ?
-        "#,
-    );
-}
-
-#[test]
-fn tells_the_unit_of_a_reset() {
-    check(
-        r#"
+        // The unit of a reset.
         reset: 25 => ?/? 25 ?
         reset: 59000 => ?/? 59000 ?
         limit: 9;w=60 | reset: 59000 => ?/9 59 60
@@ -134,14 +110,7 @@ fn tells_the_unit_of_a_reset() {
         reset: 1773576020 | reset-after: 1.75 => ?/? 1.75 ?
         reset-ms: 1500 => ?/? 1.5 ?
         reset-unix: 1773576020 => ?/? 21 ?
-        "#,
-    );
-}
-
-#[test]
-fn ignores_sentinels_absurdities_and_caches() {
-    check(
-        r#"
+        // Sentinels, absurdities and caches.
         limit: -1 | remaining: -1 | reset: 0 => nothing
         limit: 0 | remaining: 0 | reset: 5 => 0/? 5 ?
         limit: inf | remaining: NaN | reset: 5 => nothing
@@ -155,9 +124,11 @@ fn ignores_sentinels_absurdities_and_caches() {
         remaining: 0 | reset: 5 | Age: 0 => 0/? 5 ?
         remaining: 0 | reset: 1773565290 | date: Sun, 15 Mar 2026 09:00:00 GMT => nothing
         remaining: 0 | reset: 90 | date: Sun, 15 Mar 2026 09:00:00 GMT => 0/? 90 ?
-        remaining: 0 | reset: 1773575790 | date: Sun, 15 Mar 2026 11:55:00 GMT => 0/? 90 ?
-        "#,
-    );
+        remaining: 0 | reset: 1773575790 | date: Sun, 15 Mar 2026 11:55:00 GMT => 0/? 90 ?"#;
+    for case in cases.trim().lines().map(str::trim).filter(|line| !line.starts_with("//")) {
+        let (lines, expected) = case.split_once(" => ").unwrap();
+        assert_eq!(show(&read(lines)), expected.replace("nothing", ""), "{lines}");
+    }
     let many: Vec<_> = (0..10_000).map(|name| format!("p{name};r=1")).collect();
     assert_eq!(read(&format!("RateLimit: {}", many.join(","))).len(), 16);
 }
@@ -166,10 +137,8 @@ fn ignores_sentinels_absurdities_and_caches() {
 fn reads_a_body() {
     let shown = |body| show(&read_response(&(), body));
     assert_eq!(shown(r#"{"maxConcurrency": 2}"#), "?/2 ? ? InFlight");
-    assert_eq!(
-        shown(r#"{"headers": {"Limit": "20", "Remaining": 0, "Reset": "1773576040000"}}"#),
-        "0/20 40 ?"
-    );
+    let nested = r#"{"headers": {"Limit": "20", "Remaining": 0, "Reset": "1773576040000"}}"#;
+    assert_eq!(shown(nested), "0/20 40 ?");
     for absurd in ["0", "-1", "0.5", "1e300", "null", "[2]"] {
         assert!(read_response(&(), &format!(r#"{{"maxConcurrency": {absurd}}}"#)).is_empty());
     }
@@ -183,18 +152,10 @@ fn counters_under_one_header_have_ids_of_their_own() {
     assert_ne!(id("remaining: 4 | resource: core"), id("remaining: 4 | resource: search"));
     assert_ne!(id("ratelimit: a;r=4"), id("ratelimit: b;r=4"));
     assert_eq!(id("used: 1 | remaining: 4"), id("used: 2 | remaining: 4"));
-    assert_eq!(
-        id("limit-tokens: 9 | remaining-tokens: 4"),
-        id("limit-tokens: 5 | remaining-tokens: 4")
-    );
-}
-
-#[test]
-fn a_counter_says_whether_the_server_named_it() {
-    assert!(read("remaining: 4 | resource: core")[0].is_named);
-    assert!(read("ratelimit: a;r=4")[0].is_named);
-    assert!(!read("limit: 30 | remaining: 4")[0].is_named);
-    assert!(!read("ratelimit: limit=9, remaining=4")[0].is_named);
+    assert_eq!(id("limit-tokens: 9 | reset-tokens: 4"), id("limit-tokens: 5 | reset-tokens: 4"));
+    let is_named = |lines| read(lines)[0].is_named;
+    assert!(is_named("remaining: 4 | resource: core") && is_named("ratelimit: a;r=4"));
+    assert!(!is_named("limit: 30 | remaining: 4") && !is_named("ratelimit: limit=9, remaining=4"));
 }
 
 #[test]
@@ -221,12 +182,8 @@ fn a_spent_limit_gives_a_hint() {
         (tokens, 0, Blame::Cost, Some(6000)),
         (tokens, 9000, Blame::Any, Some(50_000)),
     ] {
-        let hint = hint(&mut read(lines), None, cost, blame);
-        assert_eq!(
-            hint.map(|it| (it + 1000) / MILLISECOND),
-            expected_ms,
-            "{lines}, {cost}, {blame:?}"
-        );
+        let ms = hint(&mut read(lines), None, cost, blame).map(|it| (it + 1000) / MILLISECOND);
+        assert_eq!(ms, expected_ms, "{lines}, {cost}, {blame:?}");
     }
 }
 
@@ -240,25 +197,11 @@ fn a_stated_hint_wins_over_a_spent_limit() {
 #[test]
 fn whatever_is_sent_the_values_are_sane() {
     fn property(lines: Vec<(u8, Vec<u8>)>) -> bool {
-        let names = [
-            "ratelimit",
-            "ratelimit-policy",
-            "ratelimit-limit",
-            "limit",
-            "remaining",
-            "used",
-            "reset",
-        ];
-        let words = [
-            "0", "7", "99999999", ".", "-", "\"", "\\", ",", ";", "/", ";q=", ";r=", ";t=", ";w=",
-            "a",
-        ];
-        let word = |index: &u8| words[usize::from(*index) % words.len()];
-        let headers: Vec<(_, String)> = (lines.iter())
-            .map(|(name, value)| {
-                (names[usize::from(*name) % names.len()], value.iter().map(word).collect())
-            })
-            .collect();
+        let names = "ratelimit ratelimit-policy ratelimit-limit limit remaining used reset";
+        let words = r#"0 7 99999999 . - " \ , ; / ;q= ;r= ;t= ;w= a"#;
+        let pick = |all: &'static str, n: u8| all.split(' ').cycle().nth(n.into()).unwrap();
+        let text = |value: Vec<u8>| String::from_iter(value.into_iter().map(|n| pick(words, n)));
+        let headers = Vec::from_iter(lines.into_iter().map(|it| (pick(names, it.0), text(it.1))));
         let year = 366 * 86_400 * SECOND;
         read_response(&headers, "").iter().all(|it| {
             it.remaining.is_none_or(|left| left.is_finite() && left >= 0.0)
@@ -267,8 +210,6 @@ fn whatever_is_sent_the_values_are_sane() {
                 && it.window.is_none_or(|window| (1..=year).contains(&window))
         })
     }
-    QuickCheck::new()
-        .rng(Gen::from_size_and_seed(6, 1))
-        .tests(2000)
-        .quickcheck(property as fn(_) -> _);
+    let seeded = QuickCheck::new().rng(Gen::from_size_and_seed(6, 1));
+    seeded.tests(2000).quickcheck(property as fn(_) -> _);
 }

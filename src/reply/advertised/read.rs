@@ -5,9 +5,9 @@ use smallvec::SmallVec;
 use super::limit::{Advertised, Adverts, Refill, Unit};
 use crate::base::time::{Nanos, SECOND, scale};
 use crate::reply::hint::{Format, Hints, whole_number};
-use crate::reply::list::{Member, members};
+use crate::reply::list::{self, members};
 
-/// Gathereds past this many in one response are left out.
+/// Counters past this many in one response are left out.
 const MOST_COUNTERS: usize = 16;
 /// A count above this stands for "no limit".
 const LARGEST_COUNT: f64 = 1e15;
@@ -86,10 +86,10 @@ struct Parts<'a> {
     partition: Option<&'a [u8]>,
 }
 
-impl<'a> From<Member<'a>> for Parts<'a> {
-    fn from(member: Member<'a>) -> Self {
+impl<'a> Parts<'a> {
+    fn of(member: &'a [u8]) -> Self {
         let mut parts = Self::default();
-        for (key, value) in member.parts() {
+        for (key, value) in list::parts(member) {
             let part = match key {
                 b"" => &mut parts.item,
                 b"q" | b"limit" => &mut parts.limit,
@@ -156,7 +156,7 @@ impl<'a> Reader<'a> {
 
     #[inline(never)]
     fn take_list(&mut self, source: &LimitSource, role: Role, list: &[u8]) {
-        members(list).for_each(|member| self.take_member(source, role, &member.into()));
+        members(list).for_each(|member| self.take_member(source, role, &Parts::of(member)));
     }
 
     fn take_member(&mut self, source: &LimitSource, role: Role, parts: &Parts<'_>) {

@@ -50,25 +50,15 @@ impl LimitSources {
         self.headers_by_length.get(name.len())?.iter().find(|(wanted, ..)| is_named(name, wanted))
     }
 
-    /// The limits that a response advertises. `wall` is the time in nanoseconds since 1970.
+    /// Whether there is anything to [`read`](Self::read) in a response with these fields.
     #[inline(always)]
-    pub(crate) fn read(
-        &self,
-        headers: &dyn Headers,
-        fields: &Fields<'_>,
-        wall: i64,
-        is_success: bool,
-    ) -> Adverts {
-        let has_field = |(id, ..): &(FieldId, LimitSource, Role)| fields.get(*id).is_some();
-        if self.headers_by_length.is_empty()
-            && (fields.is_empty() || !self.fields.iter().any(has_field))
-        {
-            return Adverts::new();
-        }
-        self.gather(headers, fields, wall, is_success)
+    pub(crate) fn may_be_in(&self, fields: &Fields<'_>) -> bool {
+        !self.headers_by_length.is_empty()
+            || (!fields.is_empty() && self.fields.iter().any(|(id, ..)| fields.get(*id).is_some()))
     }
 
-    fn gather(
+    /// The limits that a response advertises. `wall` is the time in nanoseconds since 1970.
+    pub(crate) fn read(
         &self,
         headers: &dyn Headers,
         fields: &Fields<'_>,

@@ -222,9 +222,7 @@ static void act(world *w) {
     uint8_t choice = byte(w);
     redial_call **call = &w->calls[choice / 32 % CALLS];
     switch (choice % 32) {
-    case 0:
-        new_policy(w);
-        break;
+    case 0: new_policy(w); break;
     case 1:
         redial_retrier_free(w->retrier);
         ok(redial_retrier_new(w->policy, byte(w), &w->retrier));
@@ -235,71 +233,34 @@ static void act(world *w) {
         ok(redial_call_new(w->retrier, byte(w) % 2 ? &o : NULL, w->now, call));
         break;
     }
-    case 3:
-        respond(w, *call);
-        break;
+    case 3: respond(w, *call); break;
     case 4: {
         uint32_t attempt = byte(w) % 4;
         ok(redial_call_handle_failure(*call, attempt, byte(w) % 6, w->now));
         break;
     }
-    case 5:
-        ok(redial_call_cancel(*call, w->now));
-        break;
-    case 6:
-        w->now.monotonic_ns += number(w);
-        break;
-    case 7:
-        w->now.unix_ns = (int64_t)((uint64_t)w->now.unix_ns + number(w));
-        break;
-    case 8:
-        save_and_restore(w);
-        break;
+    case 5: ok(redial_call_cancel(*call, w->now)); break;
+    case 6: w->now.monotonic_ns += number(w); break;
+    case 7: w->now.unix_ns = (int64_t)((uint64_t)w->now.unix_ns + number(w)); break;
+    case 8: save_and_restore(w); break;
     case 9: {
         redial_usage usage = {.size = sizeof usage};
         if (ok(redial_retrier_usage(w->retrier, w->now, &usage))) require(usage.waiting <= CALLS);
         break;
     }
-    case 10:
-        ok(redial_retrier_set_month_count(w->retrier, number(w), w->now));
-        break;
-    case 11:
-        ok(redial_retrier_lift_pause(w->retrier));
-        break;
-    case 12:
-        move_timeline(w);
-        break;
-    case 13:
-        start_call(w, call);
-        break;
-    case 14:
-        respond_so_far(w, *call);
-        break;
-    case 15:
-        follow_redirect(w, *call);
-        break;
-    case 16:
-        ok(redial_call_reading(*call, byte(w) % 2, w->now));
-        break;
-    case 17:
-        correct_cost(w);
-        break;
-    case 18:
-        move_to_key(w);
-        break;
-    case 19:
-        take_woken(w);
-        break;
-    case 20:
-        ok(redial_retrier_set_limits(w->retrier, w->policy, w->now));
-        break;
-    case 21:
-    case 22:
-    case 23:
-        feed_attempt(w, call);
-        break;
-    default:
-        poll_call(w, *call);
+    case 10: ok(redial_retrier_set_month_count(w->retrier, number(w), w->now)); break;
+    case 11: ok(redial_retrier_lift_pause(w->retrier)); break;
+    case 12: move_timeline(w); break;
+    case 13: start_call(w, call); break;
+    case 14: respond_so_far(w, *call); break;
+    case 15: follow_redirect(w, *call); break;
+    case 16: ok(redial_call_reading(*call, byte(w) % 2, w->now)); break;
+    case 17: correct_cost(w); break;
+    case 18: move_to_key(w); break;
+    case 19: take_woken(w); break;
+    case 20: ok(redial_retrier_set_limits(w->retrier, w->policy, w->now)); break;
+    case 21: case 22: case 23: feed_attempt(w, call); break;
+    default: poll_call(w, *call);
     }
 }
 
