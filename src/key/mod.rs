@@ -5,6 +5,7 @@
 //! to [leave](Key::leave). `admit.rs`, `dispatch.rs` and `settle.rs` are those steps.
 
 mod admit;
+mod advertised;
 mod clocks;
 mod dispatch;
 #[cfg(feature = "fleet")]
@@ -18,6 +19,7 @@ mod routes;
 pub(crate) mod saved;
 mod scope;
 mod settle;
+mod settlement;
 mod ticket;
 mod trouble;
 mod usage;
@@ -32,9 +34,9 @@ use origins::Origins;
 use outside::{Event, Outside};
 use queue::{GRACE, Queue};
 use scope::Scopes;
+pub(crate) use settlement::Settlement;
 use ticket::Permit;
 pub(crate) use ticket::Ticket;
-pub(crate) use trouble::Settlement;
 pub use usage::{FleetHealth, Usage};
 
 use crate::base::jitter::Jitter;

@@ -19,7 +19,7 @@ const IDLE: Nanos = 600 * SECOND;
 pub(crate) struct Scope {
     pub(super) record: Record,
     pub(super) routes: Routes,
-    /// In both lists, the first that covers a call applies to it.
+    /// The first that covers a call applies to it.
     pub(super) holds: Vec<Hold>,
     pub(super) advertised: Vec<AdvertisedLimits>,
     /// The id of the newest of those.
@@ -57,8 +57,14 @@ impl Scope {
         let is_silent = route.is_some_and(|route| route.advertises == Some(false));
         Applying {
             hold: self.holds.iter().position(|hold| covers(hold, path, route)),
-            advertised: self.advertised.iter().position(|it| !is_silent && it.covers(path)),
+            advertised: self.advertised_for(path).filter(|_| !is_silent),
         }
+    }
+
+    /// A route's own limits come before those that cover a pattern.
+    pub(super) fn advertised_for(&self, path: &Path) -> Option<usize> {
+        let covering = self.advertised.iter().enumerate().filter(|(_, it)| it.covers(path));
+        Some(covering.min_by_key(|(_, limits)| limits.is_wide())?.0)
     }
 
     /// Tells apart the calls that different things hold.

@@ -1,8 +1,8 @@
 //! After every attempt: what its reply changes in the key.
 
 use super::outside::Event;
+use super::settlement::Settlement;
 use super::ticket::{Permit, Ticket, Token};
-use super::trouble::Settlement;
 use super::{Key, pause_ids};
 use crate::base::failure::Failure;
 use crate::base::stop::{Cause, StopReason};

@@ -1,43 +1,28 @@
-//! What a reply teaches its scope: which calls a hold covers, and which an advertised limit does.
+//! What a reply teaches its scope: whether there is trouble, and which calls a hold is to cover.
 
 use super::routes::{Record, Route};
 use super::scope::{Scope, covers};
+use super::settlement::Settlement;
 use super::ticket::Permit;
 use crate::base::time::{Nanos, SECOND, Tick};
-use crate::decide::{Demand, Feedback, Outcome, Path, Pattern};
+use crate::decide::{Outcome, Path, Pattern};
 use crate::learn::{Coverage, Hold, Learned, Refusal};
-use crate::limits::{AdvertisedLimits, Answered, Counter, Load, MANY_ROUTES};
+use crate::limits::MANY_ROUTES;
 use crate::policy::Settings;
-use crate::reply::advertised::{Advertised, Unit};
+use crate::reply::advertised::Advertised;
 
-/// The most holds in a scope, and the most sets of advertised limits. Further routes go without.
-const MOST: usize = 32;
+/// Further routes of a scope go without one.
+const MOST_HOLDS: usize = 32;
 /// Routes that are refused within this time of each other may have met the same trouble.
 const TOGETHER: Nanos = 120 * SECOND;
 /// So many attempts must be given up on together, to show that a server is swamped.
 const SEVERAL: u32 = 3;
 
-/// A send, and what came of it.
-#[derive(Clone, Copy)]
-pub(crate) struct Settlement<'a> {
-    pub permit: &'a Permit,
-    pub demand: &'a Demand,
-    pub feedback: Feedback,
-    pub advertised: &'a [Advertised],
-}
-
-impl Settlement<'_> {
-    /// Whether its trouble may be that of its route alone.
-    pub(super) fn is_by_route(&self, policy: &Settings) -> bool {
-        policy.by_route && self.demand.path.is_known()
-    }
-}
-
 impl Scope {
     #[inline(always)]
     pub(super) fn learn(&mut self, send: &Settlement<'_>, policy: &Settings, now: Tick) {
-        if send.feedback.failure.is_none() && (!send.advertised.is_empty() || self.is_advertising())
-        {
+        let is_advertising = !send.advertised.is_empty() || !self.advertised.is_empty();
+        if is_advertising && send.feedback.failure.is_none() {
             self.record_advertised(send, policy, now);
         }
         match send.feedback.outcome {
@@ -45,10 +30,6 @@ impl Scope {
             Outcome::Unknown => self.lose(send.permit, &send.demand.path, policy, now),
             _ => self.refuse(send, policy, now),
         }
-    }
-
-    fn is_advertising(&self) -> bool {
-        !self.advertised.is_empty()
     }
 
     #[inline(always)]
@@ -106,8 +87,12 @@ impl Scope {
         }
         let coverage = self.trouble(refusal, by_route, now);
         let coverage = coverage.filter(|it| it.route.is_none() || current.is_none());
-        let new = coverage.and_then(|coverage| self.add_hold(coverage, &refusal.path, now));
-        new.inspect(|&index| self.holds[index].begin_episode(refusal, now)).or(current)
+        match coverage.and_then(|coverage| self.add_hold(coverage, &refusal.path, now)) {
+            Some(index) => self.holds[index].begin_episode(refusal, now),
+            None if current.is_none() => return None,
+            None => {}
+        }
+        self.applying(&refusal.path).hold
     }
 
     /// A call that is refused while a gate is shut to its like has met the same trouble.
@@ -144,17 +129,17 @@ impl Scope {
     /// Returns its index, unless it can't be added.
     fn add_hold(&mut self, coverage: Coverage, path: &Path, now: Tick) -> Option<usize> {
         self.routes.get_mut(path.route).into_iter().for_each(|route| route.credit = 0);
-        if self.holds.len() >= MOST || self.holds.iter().any(|it| it.coverage == coverage) {
+        if coverage.route.is_none() {
+            // These routes only showed the same trouble a moment sooner.
+            self.holds.retain(|hold| !hold.is_tentative(now));
+        }
+        if self.holds.len() >= MOST_HOLDS || self.holds.iter().any(|it| it.coverage == coverage) {
             return None;
         }
         let route = coverage.route.and_then(|id| self.routes.get(id));
         let Record { meter, .. } = route.map_or(&self.record, |route| &route.record);
         self.last_id += 1;
         let hold = Hold::new(self.last_id, coverage, meter.clone(), now);
-        if coverage.route.is_none() {
-            // These routes only showed the same trouble a moment sooner.
-            self.holds.retain(|hold| !hold.is_tentative(now));
-        }
         let index = if coverage.route.is_some() { 0 } else { self.holds.len() };
         self.holds.insert(index, hold);
         Some(index)
@@ -196,101 +181,5 @@ impl Scope {
         if let Some(index) = self.add_hold(learned.coverage, &Path::default(), now) {
             self.holds[index].adopt(learned, now);
         }
-    }
-
-    #[inline(never)]
-    fn record_advertised(&mut self, send: &Settlement<'_>, policy: &Settings, now: Tick) {
-        let (Settlement { permit, feedback, advertised, .. }, path) = (*send, &send.demand.path);
-        let (own, is_refused) =
-            (Load::one(send.demand.cost), feedback.outcome != Outcome::Accepted);
-        let mut answered = Answered {
-            number: permit.receipt.number,
-            sent: permit.sent.tick,
-            own,
-            since: Load::default(),
-            others: 0,
-            is_refused,
-            hint: feedback.hint.filter(|_| is_refused),
-        };
-        let index = match advertised.iter().any(Counter::can_follow) {
-            true => self.limits_for(send, &answered, policy),
-            false => self.applying(path).advertised,
-        };
-        let Some(index) = index else { return };
-        let (record, is_wide) = (self.record_for(index, path), self.advertised[index].is_wide());
-        let number = if is_wide { answered.number } else { permit.receipt.number_in_route };
-        let calls = record.meter.sends.saturating_sub(number);
-        answered.since = Load { calls, cost: calls.wrapping_mul(own.cost) };
-        answered.others = record.in_flight;
-        self.advertised[index].record(advertised, path, answered, permit.receipt.tally, now);
-    }
-
-    /// Finds or makes the advertised limits that a reply speaks of, and puts its route under them.
-    fn limits_for(
-        &mut self,
-        send: &Settlement<'_>,
-        answered: &Answered,
-        policy: &Settings,
-    ) -> Option<usize> {
-        let (path, by_route) = (&send.demand.path, send.is_by_route(policy));
-        self.routes.get_mut(path.route).into_iter().for_each(|it| it.advertises = Some(true));
-        let agree = |limits: &AdvertisedLimits| match by_route {
-            true => limits.agree_with(send.advertised, path, answered),
-            false if path.is_known() => !limits.is_named_otherwise(send.advertised),
-            false => limits.covers(path),
-        };
-        let current = self.advertised.iter().position(|limits| limits.covers(path));
-        if current.is_some_and(|index| agree(&self.advertised[index])) {
-            return current;
-        }
-        let other = self.advertised.iter().position(agree);
-        current.into_iter().for_each(|index| self.advertised[index].remove_route(path));
-        if let Some(index) = other {
-            self.advertised[index].add_route(path);
-            return other;
-        }
-        (self.advertised.len() < MOST).then(|| {
-            self.last_id += 1;
-            let is_own = by_route || path.is_known() && self.is_advertising();
-            let index = if is_own { 0 } else { self.advertised.len() };
-            self.advertised
-                .insert(index, AdvertisedLimits::new(self.last_id, is_own.then_some(path)));
-            index
-        })
-    }
-
-    /// Whether a reply names another counter than the one that most of the scope's replies do.
-    pub(super) fn names_other_counter(&self, adverts: &[Advertised]) -> bool {
-        let usual = self.advertised.iter().max_by_key(|limits| limits.replies);
-        usual.is_some_and(|usual| usual.is_named_otherwise(adverts))
-    }
-}
-
-impl Settlement<'_> {
-    /// `None` if the policy infers nothing from such a reply.
-    fn refusal(&self, policy: &Settings) -> Option<Refusal> {
-        let Feedback { outcome, hint, failure, .. } = self.feedback;
-        // A breaker is there to fail fast.
-        let holds_outages = policy.outage.is_some() && policy.breaker.is_none();
-        let outcome = match outcome {
-            Outcome::Refused => policy.learn.map(|_| outcome)?,
-            _ if !holds_outages => return None,
-            Outcome::Overloaded if policy.learn.is_some() => outcome,
-            _ => Outcome::Down,
-        };
-        let is_refused = outcome == Outcome::Refused;
-        let caps = self.advertised.iter().filter(|it| is_refused && it.unit == Unit::InFlight);
-        Some(Refusal {
-            outcome,
-            send: self.permit.receipt.stamp,
-            sent: self.permit.sent.tick,
-            path: self.demand.path,
-            is_response: failure.is_none(),
-            // An outage is not to be prolonged by a hint that no call would wait out.
-            hint: hint.map(|hint| if is_refused { hint } else { hint.min(policy.max_wait) }),
-            pauses_scope: is_refused && !self.is_by_route(policy),
-            is_spent: is_refused && self.advertised.iter().any(|it| it.remaining == Some(0.0)),
-            stated_cap: caps.filter_map(|advert| advert.limit).map(|limit| limit as u32).min(),
-        })
     }
 }
