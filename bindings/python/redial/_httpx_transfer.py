@@ -172,7 +172,7 @@ class HttpxTransfer(Transfer):
         if is_queued and self.call.time_left(True):
             return "resend"  # Nothing has gone yet, and time in the client's queue doesn't count.
         self.error = error
-        return self.call.failure(failure(self.httpx, error))
+        return self.call.failure(failure(self.httpx, error, self.call.phase))
 
     def unsent(self, stop: Stop) -> Any:
         is_late = stop.reason in ("deadline", "wait_too_long")
@@ -200,7 +200,7 @@ class HttpxTransfer(Transfer):
         return subclass(kind, self.httpx.SyncByteStream, self.httpx.AsyncByteStream)(*arguments)
 
 
-def failure(httpx: Any, error: Exception) -> str:
+def failure(httpx: Any, error: Exception, phase: str) -> str:
     wrapped = causes(error)
     if isinstance(error, httpx.UnsupportedProtocol):
         return "permanent"
@@ -211,6 +211,8 @@ def failure(httpx: Any, error: Exception) -> str:
         return "permanent" if is_untrusted else "not_sent"
     if isinstance(error, httpx.ProxyError):
         return "not_sent"
+    if isinstance(error, httpx.ProtocolError) and phase == "Pool":
+        return "refused"  # An HTTP/2 connection closed while the request waited for a stream.
     # httpcore sends again by itself after a GOAWAY that took an earlier stream, but not this one.
     for event in wrapped[-1].args[:1]:
         if type(event).__name__ == "StreamReset" and event.error_code == REFUSED_STREAM:

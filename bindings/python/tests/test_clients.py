@@ -10,6 +10,7 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import anyio
@@ -292,6 +293,22 @@ def test_a_deadline_ends_the_wait_for_a_connection(mock):
         assert (redial.stop_of(caught.value).reason, first.done()) == ("deadline", False)
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize(("phases", "sends"), [(["pool"], 2), (["pool", "write"], 1)])
+def test_a_post_goes_again_only_if_its_connection_closed_before_any_write(phases, sends):
+    seen = []
+
+    def as_httpcore_does(request):
+        seen.append([request.extensions["timeout"].get(phase) for phase in phases])
+        if len(seen) == 1:
+            raise httpx.LocalProtocolError("the HTTP/2 connection is closed")
+        return httpx.Response(200)
+
+    transport = redial.Transport(QUICK, httpx.MockTransport(as_httpcore_does))
+    with httpx.Client(transport=transport) as session, suppress(httpx.LocalProtocolError):
+        session.post("http://127.0.0.1/")
+    assert len(seen) == sends
 
 
 def test_calls_that_wait_hold_no_connection(mock):
