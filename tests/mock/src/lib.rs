@@ -164,6 +164,12 @@ impl Mock {
         format!("{}/run/{name}", self.url())
     }
 
+    /// Puts a [sliding window](crate#scripts) in front of `name`, which answers 200 if it has no steps.
+    pub fn limit(&self, name: &str, requests: usize, per: std::time::Duration) {
+        let window = serde_json::json!({"requests": requests, "per_ms": per.as_millis()});
+        self.routes.put("limit", name, window.to_string().as_bytes()).expect("a bad limit");
+    }
+
     /// Serves [the model APIs](crate#the-model-apis) with these settings.
     #[track_caller]
     pub fn models(&self, settings: Value) {
