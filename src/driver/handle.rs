@@ -32,7 +32,7 @@ pub struct Driver {
     pub(super) retrier: Retrier,
     hook: Option<Hook>,
     #[cfg(feature = "fleet")]
-    pub(super) fleet: Option<Arc<super::fleet::Membership>>,
+    fleet: Option<Arc<super::fleet::Membership>>,
 }
 
 impl Driver {
@@ -112,6 +112,50 @@ impl Driver {
         if let Some(hook) = &self.hook {
             hook(event);
         }
+    }
+}
+
+#[cfg(feature = "fleet")]
+impl Driver {
+    /// Shares the key's rate limits, pauses and monthly count with every process that gives the same
+    /// Valkey or Redis `url` and the same `name`. So it does for each labelled key. `docs/fleet.md`
+    /// has the details.
+    ///
+    /// The first driver to give a URL connects, and blocks until the store answers or proves too
+    /// slow, which takes 500 ms unless the URL ends in `?timeout_ms=N`. While the store is
+    /// down, calls go on under the local limits, and the hook hears [`Event::FleetDown`].
+    /// The name is stored, so don't use the API key.
+    ///
+    /// # Errors
+    /// If the URL or the name is invalid, or if the store answers and will never be of use.
+    ///
+    /// ```no_run
+    /// use redial::Policy;
+    /// use redial::driver::Driver;
+    ///
+    /// let driver = Driver::new(Policy::expand()).fleet("redis://127.0.0.1:6379", "crawler")?;
+    /// # Ok::<(), redial::driver::FleetError>(())
+    /// ```
+    pub fn fleet(mut self, url: &str, name: &str) -> Result<Self, super::fleet::FleetError> {
+        self.fleet = Some(super::fleet::Membership::join(&self.retrier, url, name)?.into());
+        Ok(self)
+    }
+
+    /// Tells the hook what has changed in the fleet, for a loop of your own. It never blocks.
+    pub fn report_fleet_changes(&self) {
+        use crate::FleetHealth::{Down, Joining, Mismatched, Shared};
+        for change in self.fleet.iter().flat_map(|fleet| fleet.take_changes()) {
+            self.emit(&match &change {
+                Down { cause } => Event::FleetDown { cause },
+                Mismatched { cause } => Event::FleetMismatch { cause },
+                Joining | Shared => Event::FleetUp,
+            });
+        }
+    }
+
+    fn catch_up_with_fleet(&self) {
+        self.fleet.iter().for_each(|fleet| fleet.catch_up(&self.retrier));
+        self.report_fleet_changes();
     }
 }
 

@@ -74,7 +74,7 @@ impl PolicyBuilder {
         /// How long an idle key keeps what it has learned. `None` turns learning off.
         learn(forget: Option<Duration>)
             => set("learn", forget.map(|forget| json!({"forget_ms": millis(forget)})));
-        /// The longest that outages hold one call. `None` holds none.
+        /// How long one outage holds calls, from its start. `None` holds none.
         outage(hold: Option<Duration>)
             => set("outage", hold.map(|hold| json!({"hold_ms": millis(hold)})));
         /// Adds a place where limits are advertised, such as `json!({"headers": {"x-left": "remaining"}})`.

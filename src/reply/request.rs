@@ -47,7 +47,8 @@ impl<'a> Request<'a> {
     }
 
     /// Sets the body, which matters only if
-    /// [`Policy::reads_request_body`](crate::Policy::reads_request_body) says so.
+    /// [`Policy::reads_request_body`](crate::Policy::reads_request_body) says so. Without it, the
+    /// request is then taken to have the policy's `side_effects`.
     pub fn body(mut self, body: &'a [u8]) -> Self {
         self.body = body;
         self

@@ -34,8 +34,8 @@ use member::Member;
 use replica::{Replica, log_key};
 use worker::Worker;
 
-use super::{Driver, Event, now};
-use crate::key::outside;
+use super::clock::now;
+use crate::key::outside::Event;
 use crate::{FleetHealth, Retrier};
 
 #[derive(Clone)]
@@ -65,54 +65,24 @@ impl Drop for Membership {
     }
 }
 
-impl Driver {
-    /// Shares the key's rate limits, pauses and monthly count with every process that gives the same
-    /// Valkey or Redis `url` and the same `name`. So it does for each labelled key. `docs/fleet.md`
-    /// has the details.
-    ///
-    /// The first driver to give a URL connects, and blocks until the store answers or proves too
-    /// slow, which takes 500 ms unless the URL ends in `?timeout_ms=N`. While the store is
-    /// down, calls go on under the local limits, and the hook hears [`Event::FleetDown`].
-    /// The name is stored, so don't use the API key.
-    ///
-    /// # Errors
-    /// If the URL or the name is invalid, or if the store answers and will never be of use.
-    ///
-    /// ```no_run
-    /// use redial::Policy;
-    /// use redial::driver::Driver;
-    ///
-    /// let driver = Driver::new(Policy::expand()).fleet("redis://127.0.0.1:6379", "crawler")?;
-    /// # Ok::<(), redial::driver::FleetError>(())
-    /// ```
-    pub fn fleet(mut self, url: &str, name: &str) -> Result<Self, FleetError> {
+impl Membership {
+    pub(super) fn join(key: &Retrier, url: &str, name: &str) -> Result<Self, FleetError> {
         if !(1..=MAX_NAME).contains(&name.len()) {
             return Err(FleetError::Name);
         }
         let worker = Worker::for_store(url, &log_key(name, &[]))?;
         let fleet = Fleet { name: name.into(), worker, changes: Arc::default() };
-        fleet.add_key(&self.retrier, Vec::new());
-        self.fleet = Some(Arc::new(Membership(fleet)));
-        Ok(self)
+        fleet.add_key(key, Vec::new());
+        Ok(Self(fleet))
     }
 
-    /// Tells the hook what has changed in the fleet, for a loop of your own. It never blocks.
-    pub fn report_fleet_changes(&self) {
-        for change in self.fleet.iter().flat_map(|fleet| fleet.0.changes.take()) {
-            self.emit(&match &change {
-                FleetHealth::Down { cause } => Event::FleetDown { cause },
-                FleetHealth::Mismatched { cause } => Event::FleetMismatch { cause },
-                FleetHealth::Joining | FleetHealth::Shared => Event::FleetUp,
-            });
-        }
+    pub(super) fn take_changes(&self) -> impl IntoIterator<Item = FleetHealth> {
+        self.0.changes.take()
     }
 
     /// Waits until the store has heard the key's news and said where the fleet stands.
-    pub(super) fn catch_up_with_fleet(&self) {
-        if let Some(fleet) = &self.fleet {
-            self.retrier.lock_at(now()).tell_outside(outside::Event::Refresh);
-            fleet.0.worker.flush();
-            self.report_fleet_changes();
-        }
+    pub(super) fn catch_up(&self, key: &Retrier) {
+        key.lock_at(now()).tell_outside(Event::Refresh);
+        self.0.worker.flush();
     }
 }
