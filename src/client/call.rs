@@ -47,7 +47,7 @@ impl Call {
     }
 
     /// Says that the attempt in flight has followed a redirect of this status; pass 303 if it is not
-    /// known. After any but a 307 or 308, no reply shows that the request did not run.
+    /// known. After any but a 307 or 308, a request that is not idempotent is never sent again.
     pub fn redirected(&mut self, status: u16) {
         self.0.redirected(status);
     }

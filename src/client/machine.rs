@@ -312,10 +312,10 @@ impl<R: Borrow<Retrier>> Machine<R> {
                 return;
             }
             Next::Retry { least, most, reason }
-                if key.may_retry(&mut self.ticket, demand, feedback.outcome, policy) =>
+                if key.reserve_retry(&mut self.ticket, demand, feedback.outcome, policy) =>
             {
                 let until = self.clock.saturating_add(key.draw(least, most));
-                self.state = State::Resting { until, reason };
+                self.state = State::Resting { until: until.min(self.options.deadline), reason };
                 return;
             }
             Next::Retry { least, .. } => StopReason::BudgetExhausted.retry_in(least),
@@ -351,6 +351,7 @@ impl<R: Borrow<Retrier>> Machine<R> {
 impl<R: Borrow<Retrier>> Drop for Machine<R> {
     #[inline]
     fn drop(&mut self) {
+        // A success is spared the call.
         if !matches!(self.state, State::Done { .. }) {
             self.release();
         }

@@ -125,9 +125,10 @@ impl Retrier {
             let key = Self::with_label(self.policy().clone(), seed, label);
             *made += 1;
             key.lock().number_calls_from(made.wrapping_mul(1_000_000_000));
-            limits
-                .iter()
-                .for_each(|limits| key.lock().set_limits(limits.settings(), self.settings()));
+            if let Some(limits) = limits {
+                key.lock().set_limits(limits.settings(), self.settings());
+                key.labelled().limits = Some(limits.clone());
+            }
             #[cfg(feature = "fleet")]
             labelled.on_new_key.iter().for_each(|visit| visit(&key));
             key

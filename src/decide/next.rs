@@ -107,13 +107,16 @@ impl Judge<'_> {
         let context = Context { wall: self.now.unix, routes, cost, idempotent, may_have_run };
         let mut meaning = self.policy.interpret(reply, context);
         // Many servers run a write and then redirect, and it must not be repeated at the target.
-        if self.options.is_write && matches!(reply, Reply::Response { status: 301 | 302, .. }) {
-            (meaning.action, meaning.may_have_run) = (Action::Unknown, true);
+        let is_moved_write =
+            self.options.is_write && matches!(reply, Reply::Response { status: 301 | 302, .. });
+        if is_moved_write {
+            meaning.action = Action::Reject;
         }
         let failure = reply.failure();
 
         // Whatever a later hop says, it says nothing of the request that the first one took.
-        let ran_before = self.redirected.is_some_and(may_follow_work) && !idempotent;
+        let ran_before =
+            is_moved_write || self.redirected.is_some_and(may_follow_work) && !idempotent;
         reply.record(history, meaning.tag.as_deref(), meaning.action == Action::Done);
         history.may_have_run |= meaning.may_have_run || ran_before || self.redirected == Some(303);
 

@@ -97,11 +97,7 @@ impl Key {
         }
         let spare_polls = if self.queue.len() < SHORT_QUEUE { MANY_POLLS } else { 2 };
         self.queue.join(Box::new(Waiter {
-            place: Place {
-                priority: Reverse(options.priority),
-                start: ticket.start,
-                id: ticket.id,
-            },
+            place: place(ticket, options),
             lane: turn.lane,
             demand: options.demand,
             attempts_left: options.max_attempts.saturating_sub(ticket.sends),
@@ -129,9 +125,9 @@ impl Key {
         policy: &Settings,
     ) -> Result<Wait, Cause> {
         let (now, id) = (self.now.tick, ticket.id);
-        let place = Place { priority: Reverse(options.priority), start: ticket.start, id };
+        let position = ticket.waiting.map(|waiting| waiting.position);
         let (ahead, left) = self.queue.lanes.get(turn.lane).map_or(Default::default(), |lane| {
-            (lane.ahead_of(place, ticket.waiting.map(|waiting| waiting.position)), lane.left)
+            (lane.ahead_of(place(ticket, options), position), lane.left)
         });
         let next_free = self.turn(&options.demand, ticket.start, Load::default(), policy)?.wait();
         // With nothing ahead in its own lane, it waits behind the calls of others.
@@ -151,18 +147,25 @@ impl Key {
             allowed => room.min(allowed),
         };
 
-        let first = Waiting { since: now, reason, position: left, is_wakeable: false };
-        let waiting = ticket.waiting.get_or_insert(first);
-        (waiting.reason, waiting.position) = (wait.reason, left + ahead);
+        let (since, is_wakeable) =
+            ticket.waiting.map_or((now, false), |it| (it.since, it.is_wakeable));
+        let waiting = Waiting { since, reason: wait.reason, position: left + ahead, is_wakeable };
+        ticket.waiting = Some(waiting);
         let delay = waiting.poll_delay(wait, next_free.map_or(0, |it| it.expected), now).min(room);
+        Ok(Wait { delay: self.schedule_poll(id, delay), ..wait })
+    }
+
+    /// Brings a poll forward from `delay`, where the call is to watch over another's offer.
+    fn schedule_poll(&mut self, id: u64, delay: Nanos) -> Nanos {
+        let now = self.now.tick;
         self.queue.lapse_offers(now);
         let lapse = self.queue.first_lapse().unwrap_or(NEVER);
-        let Some(waiter) = self.queue.get(id) else { return Ok(Wait { delay: GRACE, ..wait }) };
+        let Some(waiter) = self.queue.get(id) else { return GRACE };
         waiter.returns = waiter.returns.min(now.saturating_add(delay)).max(now + 1);
         if lapse < waiter.returns && waiter.spare_polls > 0 {
             (waiter.returns, waiter.spare_polls) = (lapse, waiter.spare_polls - 1);
         }
-        Ok(Wait { delay: waiter.returns - now, ..wait })
+        waiter.returns - now
     }
 
     /// Takes from every limit.
@@ -235,6 +238,10 @@ impl Key {
             self.queue.note_abandoned(age, now);
         }
     }
+}
+
+fn place(ticket: &Ticket, options: &Resolved) -> Place {
+    Place { priority: Reverse(options.priority), start: ticket.start, id: ticket.id }
 }
 
 impl Waiting {

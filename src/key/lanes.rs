@@ -64,7 +64,7 @@ impl Lane {
     }
 }
 
-/// Every operation takes logarithmic time.
+/// An operation on one lane takes logarithmic time. A scope has few lanes, and is opened whole.
 #[derive(Debug, Default)]
 pub(super) struct Lanes {
     lanes: BTreeMap<LaneId, Lane>,

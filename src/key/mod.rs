@@ -3,6 +3,17 @@
 //! A call needs three things of its key: to [admit](Key::admit) its [`Ticket`], which gives a
 //! [`Permit`] or says what blocks it; to [settle](Key::settle) that permit with what came back; and
 //! to [leave](Key::leave). `admit.rs`, `dispatch.rs` and `settle.rs` are those steps.
+//!
+//! | part | is one for each | is made by | and ends |
+//! |---|---|---|---|
+//! | rates, quota, slots (`limits.rs`) | key | the policy | never |
+//! | budget and breaker (`origins.rs`) | origin | a failure | once it has recovered |
+//! | pause (`settle.rs`) | key, scope, route or path | a hint | when its time is up |
+//! | scope (`scope.rs`) | origin, model or resource | a send | when it is idle |
+//! | route (`routes.rs`) | shape of path in a scope | a send | when busier ones need its room |
+//! | hold, with its gate (`trouble.rs`) | pattern of paths in a scope | enough refusals | when they have passed |
+//! | advertised limits (`advertised.rs`) | set of routes in a scope | a reply's headers | when they are out of date |
+//! | lane (`lanes.rs`) | set of waiting calls that the same things block | a wait | when it is empty |
 
 mod admit;
 mod advertised;
@@ -109,9 +120,9 @@ impl Key {
         if Some(lead) > self.wall_lead && reading.tick >= self.now.tick {
             let gain = lead.wrapping_sub(self.wall_lead.replace(lead).unwrap_or(lead));
             if SLEEP.contains(&gain) {
-                self.pauses
-                    .values_mut()
-                    .for_each(|it| it.skip(gain as Nanos, policy, reading.tick));
+                let holds = self.scopes.iter().flat_map(|(_, scope)| &mut scope.holds);
+                (self.pauses.values_mut().chain(holds.map(|hold| &mut hold.long_hint)))
+                    .for_each(|pause| pause.skip(gain as Nanos, policy, reading.tick));
             }
         }
         self.now = reading.advance(&mut self.now.tick);
@@ -280,9 +291,10 @@ impl Key {
     /// Whether dropping the key would lose nothing that holds a call.
     pub(crate) fn is_idle(&mut self, policy: &Settings) -> bool {
         let now = self.now.tick;
+        self.origins.drop_idle(policy, now);
         self.limits.are_idle(self.now)
             && self.pauses.values().all(|pause| pause.until() <= now)
-            && self.origins.0.values().all(|origin| origin.breaker.open_for(now).is_none())
+            && self.origins.0.is_empty()
             && self.scopes.iter().all(|(_, scope)| scope.tidy(policy, now))
     }
 }

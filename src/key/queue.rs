@@ -17,7 +17,7 @@ use crate::limits::Load;
 pub(super) const GRACE: Nanos = 100 * MILLISECOND;
 /// One turn in so many goes to the call that has waited longest, whatever else is preferred.
 const FAIRNESS: u32 = 16;
-/// So many callers must give up in a row before newer calls are preferred.
+/// So many callers must give up, one soon after another, before newer calls are preferred.
 const IMPATIENT: u32 = 3;
 /// How many calls are looked at to find the oldest that can go, or the best probe.
 const SEARCH: usize = 256;
@@ -56,7 +56,7 @@ pub(super) struct Queue {
     /// What has been offered and not yet taken.
     pub offered: Load,
     turns: u32,
-    /// How many callers have given up in a row, and until when that is taken to go on.
+    /// How many callers have lately given up, and until when that is taken to go on.
     abandoned: (u32, Tick),
     /// The call that is being polled. It needs no waking.
     pub polling: u64,

@@ -33,7 +33,8 @@ impl Record {
 
     #[inline]
     pub(super) fn accept(&mut self, number: u64, path: &Path, sent: Tick) {
-        self.evidence.accept(number, sent);
+        // A number beyond its own is from a record that had to make room.
+        self.evidence.accept(if number > self.meter.sends { 0 } else { number }, sent);
         self.accepted = Some(*path);
     }
 }

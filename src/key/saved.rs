@@ -131,8 +131,11 @@ impl Document {
 impl Key {
     pub(crate) fn save(&mut self, policy: &Settings) -> Document {
         let (now, clocks) = (self.now, Clocks::new(self.now, self.now.unix.into()));
-        let (windows, limits): (Vec<_>, _) = (self.limits.spending(now.tick).into_iter())
-            .partition(|spending| spending.unit == Unit::Requests && !spending.is_bucket);
+        let is_list_of_sends = |it: &Spending| {
+            it.unit == Unit::Requests && !it.is_bucket && it.sends.iter().all(|send| send.1 == 1)
+        };
+        let (windows, limits): (Vec<_>, _) =
+            self.limits.spending(now.tick).into_iter().partition(is_list_of_sends);
         let sends = windows.iter().max_by_key(|window| window.span).map(|window| &window.sends);
         let limit = |Spending { unit, span, is_bucket, sends }| SavedLimit {
             is_bucket,

@@ -54,13 +54,17 @@ impl Key {
         let is_quota = action == Action::Quota;
         let names_other = send.demand.path.is_known()
             && self.scopes.get(scope).names_other_counter(send.advertised);
-        let id = match send.is_by_route(policy) {
-            _ if whole_key => key,
-            _ if is_quota => scope,
-            _ if names_other => route,
-            false => scope,
-            true if length > policy.max_wait => path,
-            true => return,
+        let id = if whole_key {
+            key
+        } else if names_other && !is_quota {
+            route
+        } else if is_quota || !send.is_by_route(policy) {
+            scope
+        } else if length > policy.max_wait {
+            path
+        } else {
+            // The hint may be for this call alone. If others are refused too, a hold will cover them.
+            return;
         };
         let pause = self.pauses.entry(id).or_default();
         pause.extend(length, is_quota, self.now.tick);
@@ -69,9 +73,9 @@ impl Key {
         }
     }
 
-    /// Whether the budget lets a call retry after this `outcome`. Where a hold may slow the retry
+    /// Takes from the budget for a retry after this `outcome`, if it can. Where a hold may slow the retry
     /// down, or other calls may refill the budget, that is left until it is sent.
-    pub(crate) fn may_retry(
+    pub(crate) fn reserve_retry(
         &mut self,
         ticket: &mut Ticket,
         demand: &Demand,

@@ -87,6 +87,10 @@ impl Scope {
         }
         let coverage = self.trouble(refusal, by_route, now);
         let coverage = coverage.filter(|it| it.route.is_none() || current.is_none());
+        if coverage.is_some_and(|it| it.route.is_none()) {
+            // These routes only showed the same trouble a moment sooner.
+            self.holds.retain(|hold| !hold.is_tentative(now));
+        }
         match coverage.and_then(|coverage| self.add_hold(coverage, &refusal.path, now)) {
             Some(index) => self.holds[index].begin_episode(refusal, now),
             None if current.is_none() => return None,
@@ -129,10 +133,6 @@ impl Scope {
     /// Returns its index, unless it can't be added.
     fn add_hold(&mut self, coverage: Coverage, path: &Path, now: Tick) -> Option<usize> {
         self.routes.get_mut(path.route).into_iter().for_each(|route| route.credit = 0);
-        if coverage.route.is_none() {
-            // These routes only showed the same trouble a moment sooner.
-            self.holds.retain(|hold| !hold.is_tentative(now));
-        }
         if self.holds.len() >= MOST_HOLDS || self.holds.iter().any(|it| it.coverage == coverage) {
             return None;
         }

@@ -37,17 +37,19 @@ impl Futility {
         self.retries_out += 1;
     }
 
-    pub(super) fn refuse_retry(&mut self) {
+    /// Takes a retry that was refused, or else brought no news.
+    pub(super) fn end_retry(&mut self, is_refused: bool) {
         self.retries_out = self.retries_out.saturating_sub(1);
-        self.retries_refused += 1;
+        self.retries_refused += u64::from(is_refused);
     }
 
     pub(super) fn refuses_retries(&self) -> bool {
         self.retries_refused >= RETRIES && self.retries_out == 0
     }
 
-    /// Takes a pace that has been refused `now`, after a `run` of so many sends.
-    pub(super) fn is_shown(&mut self, pace: &Pace, run: u64, now: Mark) -> bool {
+    /// Takes a pace that has been refused `now`, after a `run` of so many sends. True if that
+    /// shows slowing down to be no help.
+    pub(super) fn observe(&mut self, pace: &Pace, run: u64, now: Mark) -> bool {
         let rate = pace.measured;
         if rate >= self.from || self.steady >= SETTLED {
             (self.began, self.from, self.lowest, self.lows, self.steady) = (now, rate, rate, 0, 0);

@@ -28,13 +28,27 @@ pub(super) struct Gate {
     pub is_outage: bool,
     /// How many probes there have been since it was shut, and the number of the last.
     pub probes: u32,
-    pub probe: u64,
+    pub last_probe: u64,
     gives_up: Tick,
 }
 
 impl Gate {
     pub(super) fn is_shut(&self) -> bool {
         matches!(self.state, State::Shut { .. } | State::Probing { .. })
+    }
+
+    pub(super) fn is_probe(&self, number: u64) -> bool {
+        self.probes > 0 && number == self.last_probe
+    }
+
+    pub(super) fn shut(&mut self, is_outage: bool, now: Tick) {
+        self.state = State::Shut { until: now };
+        (self.is_outage, self.since, self.probes) = (is_outage, now, 0);
+    }
+
+    /// Opens it with no probe. Replies to the `sends` so far are then old news.
+    pub(super) fn reopen(&mut self, sends: u64) {
+        (self.state, self.last_probe, self.probes) = (State::Open, sends, 0);
     }
 
     pub(super) fn advance(&mut self, now: Tick) {
@@ -71,7 +85,7 @@ impl Gate {
 
     /// Records a probe, whose refusal would come back within `time`.
     pub(super) fn send_probe(&mut self, number: u64, time: Nanos, now: Tick) {
-        (self.probes, self.probe) = (self.probes.saturating_add(1), number);
+        (self.probes, self.last_probe) = (self.probes.saturating_add(1), number);
         self.state = State::Probing { until: now.saturating_add(time) };
     }
 
@@ -85,7 +99,7 @@ impl Gate {
         policy: &Settings,
         now: Tick,
     ) {
-        let is_probe = self.probes > 0 && refusal.send.number == self.probe;
+        let is_probe = self.is_probe(refusal.send.number);
         self.is_outage |= is_probe && !episode.is_limit;
         let patience = patience(refusal, episode.is_limit, has_worked, policy);
         let patience_ends = self.since.saturating_add(patience);
@@ -107,7 +121,7 @@ impl Gate {
 
     /// Takes the end of a send that brought no news, in case it was the probe of an outage.
     pub(super) fn lose(&mut self, number: u64, policy: &Settings, now: Tick) {
-        if self.is_outage && self.is_shut() && self.probes > 0 && number == self.probe {
+        if self.is_outage && self.is_shut() && self.is_probe(number) {
             self.state = State::Shut { until: now + self.spacing(0, false, policy, now) };
         }
     }

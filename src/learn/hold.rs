@@ -31,7 +31,7 @@ pub(crate) struct Hold {
     pub has_worked: bool,
     gate: Gate,
     /// A hint that is too long to wait out.
-    long_hint: Pause,
+    pub long_hint: Pause,
     limits: Limits,
     /// The latest episode.
     episode: Option<Episode>,
@@ -164,7 +164,8 @@ impl Hold {
         match self.gate.state {
             State::Shut { .. } => Some(Some(self.gate.probes)),
             State::GivenUp => None,
-            _ => (is_above_measured || self.meter.sends < self.gate.probe + PROOF).then_some(None),
+            _ => (is_above_measured || self.meter.sends < self.gate.last_probe + PROOF)
+                .then_some(None),
         }
     }
 
@@ -226,12 +227,15 @@ impl Hold {
         self.evidence.accept(number, sent);
         self.long_hint.succeed(sent);
         self.limits.cap.iter_mut().for_each(|cap| cap.note_success(now - sent));
-        let may_be_limit = self.was_overloaded() && (self.gate.probe == 0 || self.takes_retries);
+        let may_be_limit =
+            self.was_overloaded() && (self.gate.last_probe == 0 || self.takes_retries);
         match self.gate.state {
             // It takes some calls and fails others, so the next probe is that of a limit.
             State::Shut { .. } if may_be_limit => self.gate.is_outage = false,
             State::Shut { .. } | State::Probing { .. } if self.gate.is_outage => self.recover(now),
-            State::Probing { .. } if number == self.gate.probe => self.gate.state = State::Open,
+            State::Probing { .. } if number == self.gate.last_probe => {
+                self.gate.state = State::Open
+            }
             State::GivenUp => {
                 self.limits.pace = None;
                 self.recover(now);
@@ -251,13 +255,20 @@ impl Hold {
         if !self.limits.pace.is_some_and(|pace| pace.basis == Basis::Proven) {
             self.limits.start_slowly(self.meter.mark(now), &self.meter, self.trip);
         }
-        (self.gate.state, self.gate.probe) = (State::Open, self.meter.sends);
+        self.gate.reopen(self.meter.sends);
         (self.evidence, self.used) = (Evidence::default(), now);
     }
 
     /// Takes the end of a send that brought no news of the server.
     pub(crate) fn lose(&mut self, send: Stamp, policy: &Settings, now: Tick) {
+        self.end_retry(send.is_retry, self.number_of(send), false);
         self.gate.lose(self.number_of(send), policy, now);
+    }
+
+    fn end_retry(&mut self, is_retry: bool, number: u64, is_refused: bool) {
+        if is_retry && ![0, self.gate.last_probe].contains(&number) {
+            self.futility.end_retry(is_refused);
+        }
     }
 
     /// Takes a send that was refused or failed.
@@ -265,16 +276,13 @@ impl Hold {
         let number = self.number_of(refusal.send);
         refusal.send.number = number;
         self.meter.refuse();
-        if refusal.send.is_retry && ![0, self.gate.probe].contains(&number) {
-            self.futility.refuse_retry();
-        }
+        self.end_retry(refusal.send.is_retry, number, true);
         (self.trip, self.used) = ((now - refusal.sent).max(self.trip - self.trip / 8), now);
         match self.gate.state {
             State::GivenUp => return,
-            State::Open if number < self.gate.probe => return,
+            State::Open if number < self.gate.last_probe => return,
             // The probe was refused after all, so the episode goes on.
-            State::Open
-                if number == self.gate.probe && self.episode.is_some() && !self.gate.is_outage => {}
+            State::Open if self.gate.is_probe(number) && !self.gate.is_outage => {}
             State::Open => match self.is_new_episode(&refusal, now) {
                 true => self.begin_episode(&refusal, now),
                 false => return,
@@ -303,11 +311,11 @@ impl Hold {
             return refusal.stated_cap.is_some();
         }
         self.tolerance = 0;
-        let (run, mark) = (refusal.send.number - self.gate.probe, self.meter.mark(now));
+        let (run, mark) = (refusal.send.number - self.gate.last_probe, self.meter.mark(now));
         // A hint of seconds is the server's word that it has a limit.
         let run = if refusal.surely_shut() > 0 { u64::MAX } else { run };
         let pace = self.limits.pace.filter(|_| is_at_limit);
-        if pace.is_some_and(|pace| self.futility.is_shown(&pace, run, mark)) {
+        if pace.is_some_and(|pace| self.futility.observe(&pace, run, mark)) {
             self.stand_down(now);
         }
         self.tolerance == 0
@@ -327,8 +335,7 @@ impl Hold {
     pub(crate) fn begin_episode(&mut self, refusal: &Refusal, now: Tick) {
         let sheds_load = self.was_overloaded() && self.takes_retries && refusal.may_be_limit();
         let is_limit = refusal.outcome == Outcome::Refused || sheds_load;
-        self.gate.is_outage = !is_limit;
-        (self.gate.state, self.gate.since, self.gate.probes) = (State::Shut { until: now }, now, 0);
+        self.gate.shut(!is_limit, now);
         self.episode = Some(Episode::new(self.limits, self.peak, *refusal, is_limit));
     }
 

@@ -103,7 +103,8 @@ impl Pace {
     pub(super) fn measured(before: Option<Self>, reopening: Reopening) -> Self {
         let Reopening { at, sample, window, slack, trip, is_foretold } = reopening;
         // With nothing to go by, start as if one send had just been taken.
-        let guess = before.map_or(seconds((2 * trip).max(SECOND / 4)), |before| 2.0 / before.rate);
+        let guess = before
+            .map_or(seconds(trip.saturating_mul(2).max(SECOND / 4)), |before| 2.0 / before.rate);
         let sample = sample.unwrap_or(Sample { accepted: 1.0, seconds: guess });
         let rate = before.map_or(sample.rate(), |before| {
             let least = if sample.accepted < 5.0 { before.rate * 0.6 } else { 0.0 };
@@ -123,7 +124,7 @@ impl Pace {
         let basis = if before.is_some() || is_foretold { Basis::Proven } else { Basis::Unproven };
         let round = (
             sample.accepted.clamp(ROUND / 6.0, ROUND),
-            window.saturating_add(slack).max(4 * trip.max(slack.min(SECOND))),
+            window.saturating_add(slack).max(trip.max(slack.min(SECOND)).saturating_mul(4)),
         );
         let (measured, evidence) = (rate, sample.accepted);
         let start = Self::given(HEADROOM * rate, at);

@@ -80,7 +80,7 @@ impl Counter {
             unit: advert.unit,
             capacity: 0.0,
             is_stated: false,
-            left: f64::INFINITY,
+            left: 0.0,
             most: 0.0,
             per_second: 0.0,
             refills_from: 0,

@@ -171,3 +171,48 @@ fn spent_quota_holds_the_whole_key_unless_its_rule_says_only_the_scope() {
         assert_eq!(is_send(call("flash").poll(at(0))), other_goes, "{rule}");
     }
 }
+
+#[test]
+fn a_labelled_key_is_kept_until_its_budget_is_full() {
+    let retrier = retrier(r#"{"extends": "http", "retry_budget": {"refill_ms": 600000}}"#);
+    drop(answered(&retrier.key("tenant"), Failure::NotSent.into(), at(0)));
+    assert_eq!([300_000, 600_000].map(|time| retrier.usage(at(time)).keys), [1, 0]);
+}
+
+#[test]
+fn limits_that_were_set_reach_the_keys_of_later_keys() {
+    let retrier = retrier("{}");
+    retrier.set_limits(&Policy::from_json(ONE_A_SECOND).unwrap(), at(0));
+    assert_eq!(retrier.key("tenant").key("user").usage(at(0)).room, Some(1));
+}
+
+#[test]
+fn what_a_bucket_spent_is_saved_after_it_has_become_a_window() {
+    let retrier = retrier(r#"{"rate_limit": {"requests": 60, "burst": 60}}"#);
+    (0..50).for_each(|_| drop(in_flight(&retrier, at(0))));
+    retrier.set_limits(&Policy::expand(), at(0));
+    let restored = Retrier::restore(Policy::expand(), 1, retrier.save(at(0)), at(0)).unwrap();
+    assert_eq!(restored.usage(at(0)).room, Some(10));
+}
+
+#[test]
+fn a_reply_with_an_old_time_does_not_rest_a_call_past_its_deadline() {
+    let retrier = retrier(crate::HTTP);
+    let mut call = retrier.call(CallOptions::new().deadline(ms(10_000)), at(0));
+    assert!(is_send(call.poll(at(0))));
+    retrier.usage(at(8_000));
+    call.handle_reply(1, Reply::response(429, &[("Retry-After", "5")], b""), at(1_000)).unwrap();
+    assert_eq!(delay(call.poll(at(8_000))), ms(2_000));
+}
+
+#[test]
+fn a_write_that_is_redirected_is_no_failure_of_the_server() {
+    let retrier = retrier(r#"{"extends": "http", "breaker": {"failures": 1, "open_ms": 1000}}"#);
+    let post = redial::Request::new("POST", "https://api.example.test/forms");
+    for _ in 0..2 {
+        let mut call = retrier.call(CallOptions::new().describe(retrier.policy(), &post), at(0));
+        assert!(is_send(call.poll(at(0))));
+        call.handle_reply(1, Reply::status(302), at(0)).unwrap();
+        assert_eq!(stop(call.poll(at(0))).reason(), StopReason::OutcomeUnknown);
+    }
+}

@@ -189,3 +189,29 @@ fn a_backlog_on_a_failing_server_costs_each_call_a_few_polls() {
     let polls: u32 = world.callers.iter().map(|caller| caller.polls).sum();
     assert!(polls < 15 * 10_000, "{polls} polls");
 }
+
+#[test]
+fn a_hold_for_a_long_hint_runs_on_while_the_system_sleeps() {
+    let mut world = World::new(retrier(r#"{"extends": "http", "probe_ms": null}"#), None);
+    (0..20).for_each(|index| _ = world.start(get(&format!("/items/{index}")), Habit::Wakeable));
+    for index in 0..20 {
+        world.answer(index, Reply::response(429, &[("Retry-After", "3000")], b""));
+    }
+    let step = |now| world.retrier.call(get("/items/99"), now).poll(now);
+    assert_eq!(stop(step(world.now())).reason(), StopReason::WaitTooLong);
+    let woken = redial::Now::from_nanos(200_000_000_000, crate::NOON + 7_200_000_000_000);
+    assert!(matches!(step(woken), Step::Send { .. }));
+}
+
+#[test]
+fn saved_state_keeps_a_routes_pace_beside_its_scopes() {
+    let saved = |world: World| -> serde_json::Value {
+        serde_json::from_str(&world.retrier.save(world.now())).unwrap()
+    };
+    let mut both = saved(refused_wave(HTTP, |index| get(&format!("/items/{index}"))));
+    let mut wide = both["scopes"][0].clone();
+    assert!(wide.as_object_mut().unwrap().remove("covers").is_some());
+    both["scopes"].as_array_mut().unwrap().push(wide);
+    let restored = Retrier::restore(Policy::http(), 1, both.to_string(), crate::at(15_000));
+    assert_eq!(saved(World::new(restored.unwrap(), None))["scopes"].as_array().unwrap().len(), 2);
+}
