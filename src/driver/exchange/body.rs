@@ -1,6 +1,5 @@
 //! A response's body, which redial can look into without taking anything from the caller.
 
-use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -8,7 +7,8 @@ use std::{fmt, io, mem};
 
 use bytes::{Bytes, BytesMut};
 use http_body::{Body, Frame, SizeHint};
-use tokio::time::{Instant, Sleep};
+use http_body_util::BodyExt;
+use tokio::time::{Instant, Sleep, timeout};
 
 use super::error::BoxError;
 use crate::base::stop::Spoken;
@@ -98,22 +98,8 @@ impl<B: Body> ResponseBody<B> {
 impl<B: Body<Data = Bytes>> ResponseBody<B> {
     /// Takes one frame, if it comes within `wait`.
     pub(super) async fn peek(&mut self, wait: Duration) {
-        let mut wait = Some(wait);
-        poll_fn(|cx| {
-            if self.poll_peek(cx).is_ready() {
-                return Poll::Ready(());
-            }
-            if let Some(wait) = wait.take() {
-                self.timer.as_mut().reset(Instant::now() + wait);
-            }
-            self.timer.as_mut().poll(cx)
-        })
-        .await;
-    }
-
-    fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let Some(rest) = &mut self.rest else { return Poll::Ready(()) };
-        let frame = ready!(rest.as_mut().poll_frame(cx));
+        let Some(rest) = &mut self.rest else { return };
+        let Ok(frame) = timeout(wait, rest.frame()).await else { return };
         match frame.map(|frame| frame.map(Frame::into_data)) {
             Some(Ok(Ok(mut data))) => {
                 let room = MAX_BODY - self.peeked.len();
@@ -125,7 +111,6 @@ impl<B: Body<Data = Bytes>> ResponseBody<B> {
             Some(Err(error)) => (self.held, self.rest) = (Some(Err(error).into()), None),
             None => self.rest = None,
         }
-        Poll::Ready(())
     }
 }
 

@@ -101,7 +101,7 @@ pub(super) async fn run<T: Transport>(
 
         // Closes the discarded response before its successor needs a connection.
         call.last = None;
-        // One timer serves for the head, the look at the body and each silence in it.
+        // One timer serves for the head, and then for each silence in the body.
         let mut timer = Box::pin(tokio::time::sleep(timeout));
         let outcome = match call.leave_queue(transport, &mut timer).await {
             Ok(()) => {
@@ -136,7 +136,7 @@ impl<B: Body> Running<'_, B> {
         poll_fn(|cx| {
             let ready = transport.poll_ready(cx);
             was_queued |= ready.is_pending();
-            if was_queued && !self.restart(timer, |now| now) {
+            if was_queued && !self.restart(timer, tokio_now()) {
                 return Poll::Ready(Err("the service was not ready by the deadline".into()));
             }
             if ready.is_pending() && timer.as_mut().poll(cx).is_ready() {
@@ -158,7 +158,7 @@ impl<B: Body> Running<'_, B> {
         poll_fn(move |cx| {
             let sent = send.as_mut().poll(cx);
             let mut has_moved = |timer: &mut _| {
-                upload.is_some_and(|(it, start)| self.restart(timer, |now| it.moved(start, now)))
+                upload.is_some_and(|(it, start)| self.restart(timer, it.moved(start)))
             };
             if sent.is_ready() {
                 has_moved(timer); // What follows a long upload has its time too.
@@ -174,9 +174,8 @@ impl<B: Body> Running<'_, B> {
     }
 
     /// Counts the attempt's timeout from its last progress. False if no time is left.
-    fn restart(&mut self, timer: &mut Pin<Box<Sleep>>, moved: impl Fn(Now) -> Now) -> bool {
-        let now = tokio_now();
-        let left = self.exchange.progress(moved(now), now);
+    fn restart(&mut self, timer: &mut Pin<Box<Sleep>>, moved: Now) -> bool {
+        let left = self.exchange.progress(moved, tokio_now());
         timer.as_mut().reset(Instant::now() + left);
         !left.is_zero()
     }

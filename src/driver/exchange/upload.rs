@@ -32,11 +32,10 @@ impl Upload {
         length.is_none_or(|length| length > PIECE).then(upload)
     }
 
-    /// When the body of a send that began at `start` last moved.
-    pub(super) fn moved(&self, start: Now, now: Now) -> Now {
+    /// When the body of a send that began at `start` last moved, or is taken to stop moving.
+    pub(super) fn moved(&self, start: Now) -> Now {
         let allowance = Duration::from_secs_f64(self.length as f64 / BYTES_PER_SECOND);
-        let moved = self.lock().unwrap_or(start + allowance);
-        if moved.tick < now.tick { moved } else { now }
+        self.lock().unwrap_or(start + allowance)
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<Now>> {
