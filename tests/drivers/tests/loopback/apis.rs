@@ -31,9 +31,14 @@ async fn crowd(policy: Policy, path: &str, settings: Value, models: &[&str]) -> 
 }
 
 #[tokio::test]
-async fn a_mixed_crowd_finishes_under_each_vendors_buckets() {
+async fn a_mixed_crowd_finishes_under_openais_buckets() {
     let settings = json!({"minute_ms": 6000, "work_ms": 50});
-    crowd(Policy::openai(), "/v1/chat/completions", settings.clone(), &["m"]).await;
+    crowd(Policy::openai(), "/v1/chat/completions", settings, &["m"]).await;
+}
+
+#[tokio::test]
+async fn a_mixed_crowd_finishes_under_anthropics_buckets() {
+    let settings = json!({"minute_ms": 6000, "work_ms": 50});
     crowd(Policy::anthropic(), "/v1/messages", settings, &["m"]).await;
 }
 

@@ -10,6 +10,8 @@ use redial::driver::Driver;
 use redial::driver::tower::find_cause;
 use redial::{CallOptions, Policy, Stop};
 use redial_mock::Mock;
+use tokio::runtime::Handle;
+use tokio::task::spawn_blocking;
 
 use crate::stacks::{self, Answer, Client, Setup};
 
@@ -42,8 +44,10 @@ async fn play_all(name: &str, stack: Stack, key_in_middleware: bool) {
         if key_in_middleware && !orders.contains("\nclient_header ") {
             return Ok(()); // It would be played just as in the other test.
         }
-        let setup = Setup { key_in_middleware, ..Setup::default() };
-        play(&orders, stack, setup, &bare).await.map_err(|verdict| format!("{case}: {verdict}"))
+        let (setup, bare) = (Setup { key_in_middleware, ..Setup::default() }, bare.clone());
+        // On a thread of its own, so that a crowd doesn't hold up a case with a short timeout.
+        let alone = move || Handle::current().block_on(play(&orders, stack, setup, &bare));
+        spawn_blocking(alone).await.unwrap().map_err(|verdict| format!("{case}: {verdict}"))
     };
     let verdicts = stream::iter(cases.lines()).map(play).buffer_unordered(16);
     let failures: Vec<_> = verdicts.filter_map(async |verdict| verdict.err()).collect().await;

@@ -47,12 +47,10 @@ fn check_arrivals(stage: &Stage, record: &Record, faults: &mut Faults) {
         nginx.arrivals()
     });
     let as_expected = match &case.arrivals {
-        Some(Arrivals::Exactly(labels)) => {
-            labels.iter().cloned().eq(visits.iter().map(Visit::label))
-        }
-        Some(Arrivals::Count(expected)) => count == *expected,
-        Some(Arrivals::Between { least, most }) => (*least..=*most).contains(&count),
-        None => false,
+        Arrivals::Exactly(labels) => labels.iter().cloned().eq(visits.iter().map(Visit::label)),
+        Arrivals::Count(expected) => count == *expected,
+        Arrivals::Between { least, most } => (*least..=*most).contains(&count),
+        Arrivals::Unstated => false,
     };
     if !as_expected {
         faults.insert(format!("{count} arrived; expected {:?}", case.arrivals));

@@ -25,8 +25,7 @@ pub(super) struct Case {
     pub replies: BTreeMap<String, Vec<Step>>,
     pub limit: Option<Window>,
     pub expect: Map<String, Value>,
-    /// A case that leaves it out fails.
-    pub arrivals: Option<Arrivals>,
+    pub arrivals: Arrivals,
     pub second_has: BTreeMap<String, String>,
     pub gap_ms: Option<(u64, u64)>,
     pub hangs_up: bool,
@@ -53,12 +52,18 @@ pub(super) struct Call {
     pub cancel: bool,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(untagged)]
 pub(super) enum Arrivals {
+    #[default]
+    #[serde(skip)]
+    Unstated,
     Exactly(Vec<String>),
     Count(usize),
-    Between { least: usize, most: usize },
+    Between {
+        least: usize,
+        most: usize,
+    },
 }
 
 #[derive(Deserialize)]
