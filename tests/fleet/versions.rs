@@ -42,7 +42,7 @@ fn load(server: &Server, entries: &str) {
 
 #[test]
 fn versions_2_and_3_open_whole() {
-    for entries in [VERSION_2, include_str!("../fixtures/fleet-v3-log.txt")] {
+    for entries in [VERSION_2, include_str!("../fixtures/fleet-v3.txt")] {
         let server = Server::start();
         load(&server, entries);
         assert_opens_whole_and_runs_on(&server);
