@@ -1,5 +1,6 @@
 //! What a call tells its driver to do next.
 
+use std::fmt;
 use std::time::Duration;
 
 use crate::base::stop::Stop;
@@ -72,6 +73,12 @@ pub enum WaitReason {
     Outage,
     /// For its turn among the processes that share the key.
     Fleet,
+}
+
+impl fmt::Display for WaitReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
 }
 
 impl WaitReason {

@@ -50,6 +50,12 @@ impl StopReason {
     }
 }
 
+impl fmt::Display for StopReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
 /// The end of a call that was not done. It prints as one sentence that a person can act on.
 ///
 /// ```

@@ -146,7 +146,8 @@ impl Judge<'_> {
         let reason = meaning.hint.map_or(WaitReason::Backoff, |_| WaitReason::Hint);
         match self.longest_wait(least) {
             Ok(longest) => Next::Retry { least, most: most.min(longest), reason },
-            Err(StopReason::Deadline) => {
+            // Past the deadline, the wait is not what stopped it.
+            Err(StopReason::Deadline) if self.now.tick < self.options.deadline => {
                 Next::Stop(StopReason::Deadline.retry_in(least).held_by(reason))
             }
             Err(stop) => Next::Stop(stop.retry_in(least)),
