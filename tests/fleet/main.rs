@@ -53,6 +53,11 @@ impl Member {
         self.driver.run(options, send).map(drop).map_err(|stopped| stopped.stop)
     }
 
+    /// A refusal is reported after its call returns, and `usage` waits for that.
+    fn tell_the_store(&self) {
+        self.driver.usage();
+    }
+
     fn succeed(&self) -> Result<(), Stop> {
         self.call(CallOptions::new(), OK)
     }

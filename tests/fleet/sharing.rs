@@ -161,6 +161,7 @@ fn a_scope_s_pause_holds_that_scope_alone_in_every_member() {
     let [one, two] = [(); 2].map(|()| Member::new(&server.url(), r#"{"extends": "http"}"#));
     let scope = |label| CallOptions::new().scope(label);
     one.call(scope("search"), Ok((429, "110"))).unwrap_err();
+    one.tell_the_store();
     let stop = two.call(scope("search"), OK).unwrap_err();
     assert_eq!((stop.attempts(), stop.held_by()), (0, Some(WaitReason::Pause)));
     std::thread::scope(|threads| {
@@ -181,6 +182,7 @@ fn a_path_s_pause_holds_that_path_alone_in_every_member() {
     let [one, two] = [(); 2].map(|()| Member::new(&server.url(), r#"{"extends": "http"}"#));
     let get = |url| CallOptions::new().describe(&Policy::http(), &Request::new("GET", url));
     one.call(get("https://a.test/export"), WAIT_A_DAY).unwrap_err();
+    one.tell_the_store();
     let stop = two.call(get("https://a.test/export"), OK).unwrap_err();
     assert_eq!((stop.reason(), stop.attempts()), (StopReason::WaitTooLong, 0));
     two.call(get("https://a.test/items"), OK).unwrap();
