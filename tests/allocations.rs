@@ -1,44 +1,14 @@
 //! What calls cost in memory, by a counting allocator.
 
-// An allocator can't be written without it.
-#![allow(unsafe_code)]
-
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::time::Duration;
 
 use redial::driver::{Driver, Failed};
 use redial::{CallOptions, Headers, MAX_BODY, Now, Policy, Reply, Retrier, Step};
 
-struct Counting;
-
-thread_local! {
-    /// Bytes allocated, and bytes freed.
-    static BYTES: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
-}
-
-// SAFETY: every request is passed to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        BYTES.set((BYTES.get().0 + layout.size(), BYTES.get().1));
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        BYTES.set((BYTES.get().0, BYTES.get().1 + layout.size()));
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
 /// The bytes that `work` allocates, and how many of them it leaves behind.
 fn measure(work: impl FnOnce()) -> (usize, usize) {
-    BYTES.set((0, 0));
-    work();
-    let (allocated, freed) = BYTES.get();
-    (allocated, allocated.saturating_sub(freed))
+    let counted = allocation_counter::measure(work);
+    (counted.bytes_total as usize, counted.bytes_current.max(0) as usize)
 }
 
 fn second(n: u64) -> Now {

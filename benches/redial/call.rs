@@ -4,7 +4,6 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use criterion::Criterion;
 use redial::driver::{self, Driver, Failed};
 use redial::{CallOptions, Now, Policy, Reply, Retrier, Step};
 
@@ -68,22 +67,14 @@ fn contestants() -> [(&'static str, [Timer; 3]); 3] {
     })
 }
 
-pub fn run(criterion: &mut Criterion) {
-    for (work, timers) in contestants() {
-        let mut group = criterion.benchmark_group(work);
-        for (name, mut timer) in ["redial", "redial-clocked", "peer"].into_iter().zip(timers) {
-            group.bench_function(name, |bench| bench.iter_custom(&mut timer));
-        }
-    }
-
+/// Two threads make successful calls on one key.
+pub fn print_contention() {
     let (driver, peer) = (Driver::new(unhindered()), Peer::new());
-    let mut group = criterion.benchmark_group("two-threads");
-    group.bench_function("redial-clocked", |bench| {
-        bench.iter_custom(|calls| on_two_threads(calls, || driver_call(&driver)))
-    });
-    group.bench_function("peer", |bench| {
-        bench.iter_custom(|calls| on_two_threads(calls, || peer_call(&peer, SUCCESS)))
-    });
+    let turn = |_| {
+        let redial = on_two_threads(100_000, || driver_call(&driver));
+        redial.div_duration_f64(on_two_threads(100_000, || peer_call(&peer, SUCCESS)))
+    };
+    println!("ratio two-threads-clocked {:.2}", median((0..15).map(turn).collect()));
 }
 
 /// The contestants take short turns, so that a busy spell slows them alike.

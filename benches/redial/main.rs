@@ -1,13 +1,8 @@
-//! Benchmarks of each part and of a whole call. `docs/performance.md` has the figures.
+//! Benchmarks of the queue and of a whole call. `docs/performance.md` has the figures.
 
 mod call;
-mod parts;
 mod peer;
 mod queue;
-
-use std::time::Duration;
-
-use criterion::Criterion;
 
 const HEADERS: [(&str, &str); 8] = [
     ("date", "Sun, 15 Mar 2026 12:00:00 GMT"),
@@ -23,13 +18,8 @@ const BODY: &[u8; 78] =
     br#"{"_tag":"FetchCapacityTimeout","url":"https://example.com","timeoutMs":150000}"#;
 
 fn main() {
-    let mut criterion = Criterion::default()
-        .warm_up_time(Duration::from_millis(500))
-        .measurement_time(Duration::from_secs(2))
-        .configure_from_args();
-    parts::run(&mut criterion);
-    call::run(&mut criterion);
     queue::print_growth();
+    call::print_contention();
     call::print_ratios();
 }
 
