@@ -6,10 +6,10 @@ use std::task::Waker;
 use std::time::Duration;
 
 use super::basics::{redial_bytes, redial_now};
-use super::boundary::{bytes, exclusive, fill, free, guard, output, reset, shared, text};
+use super::boundary::{bytes, exclusive, fill, free, guard, output, reset, shared};
 use super::codes::*;
 use super::options::redial_options;
-use super::request::{HeaderLines, lossy};
+use super::request::{HeaderLines, with_request};
 use super::retrier::redial_retrier;
 use super::step::{hop_flags, redial_step};
 use super::stop::{give_stop, redial_stop};
@@ -149,16 +149,15 @@ pub unsafe extern "C" fn redial_call_start(
 ) -> redial_result {
     guard(|| {
         let out = reset(out)?;
-        let (method, url) = (text(method, method_len)?, lossy(url, url_len)?);
-        let headers = HeaderLines(bytes(headers, headers_len)?);
-        let request = Request::new(method, &url).headers(&headers);
-        let request = request.body(bytes(body.cast(), body_len)?);
-        let request = (method_len > 0 || url_len > 0).then_some(&request);
-        fill(step, || {
-            let mut call = redial_call::new(retrier, options, request, now)?;
-            let first = call.poll(now);
-            *out = Box::into_raw(call);
-            Ok(first)
+        let (method, url) = ((method, method_len), (url, url_len));
+        with_request(method, url, (headers, headers_len), (body, body_len), |request| {
+            let request = (method_len > 0 || url_len > 0).then_some(request);
+            fill(step, || {
+                let mut call = redial_call::new(retrier, options, request, now)?;
+                let first = call.poll(now);
+                *out = Box::into_raw(call);
+                Ok(first)
+            })
         })
     })
 }

@@ -6,7 +6,7 @@ use super::basics::{explain, redial_bytes, redial_text};
 use super::boundary::{answer, bytes, free, give, guard, output, reset, shared, text, utf8};
 use super::codes::{REDIAL_ERR_POLICY, REDIAL_ERR_UTF8, http_status, redial_result};
 use super::options::redial_options;
-use super::request::{HeaderLines, lossy};
+use super::request::{HeaderLines, lossy, with_request};
 use crate::{Policy, Request};
 
 /// What replies mean and how long to wait. It never changes, so threads may share it.
@@ -112,11 +112,11 @@ pub unsafe extern "C" fn redial_options_describe(
     body_len: usize,
 ) -> redial_result {
     guard(|| {
-        let (method, url) = (text(method, method_len)?, lossy(url, url_len)?);
-        let headers = HeaderLines(bytes(headers, headers_len)?);
-        let request = Request::new(method, &url).headers(&headers);
-        let (request, policy) = (request.body(bytes(body.cast(), body_len)?), &shared(policy)?.0);
-        redial_options::change(options, |options| options.describe(policy, &request))
+        let (method, url) = ((method, method_len), (url, url_len));
+        with_request(method, url, (headers, headers_len), (body, body_len), |request| {
+            let policy = &shared(policy)?.0;
+            redial_options::change(options, |options| options.describe(policy, request))
+        })
     })
 }
 

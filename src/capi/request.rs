@@ -1,13 +1,26 @@
-//! URLs and headers, as C passes them.
+//! Requests, URLs and headers, as C passes them.
 
 use std::borrow::Cow;
-use std::ffi::c_char;
+use std::ffi::{c_char, c_void};
 
 use memchr::memchr_iter;
 
-use super::boundary::bytes;
+use super::boundary::{bytes, text};
 use super::codes::Checked;
-use crate::Headers;
+use crate::{Headers, Request};
+
+/// Checks a request's parts, each a pointer and a length, and lends the request to `visit`.
+pub unsafe fn with_request<T>(
+    method: (*const c_char, usize),
+    url: (*const c_char, usize),
+    headers: (*const c_char, usize),
+    body: (*const c_void, usize),
+    visit: impl FnOnce(&Request<'_>) -> Checked<T>,
+) -> Checked<T> {
+    let (method, url) = (text(method.0, method.1)?, lossy(url.0, url.1)?);
+    let headers = HeaderLines(bytes(headers.0, headers.1)?);
+    visit(&Request::new(method, &url).headers(&headers).body(bytes(body.0.cast(), body.1)?))
+}
 
 /// For a URL, which HTTP clients send whatever its bytes.
 pub unsafe fn lossy<'a>(data: *const c_char, len: usize) -> Checked<Cow<'a, str>> {
