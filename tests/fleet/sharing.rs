@@ -196,17 +196,20 @@ fn a_newcomer_starts_from_what_another_has_learned_until_that_ages_out() {
         Member::named(&server.url(), &forget_ms.to_string(), &policy)
     };
     let refusal = r#"{"_tag": "FetchConcurrencyLimitExceeded", "maxConcurrency": 2}"#;
-    let reply = |attempt: redial::driver::Attempt| {
-        let (status, body) = if attempt.number == 1 { (429, refusal) } else { (200, "") };
-        Ok::<_, Failed<()>>((status, [("Retry-After", "0")], body))
-    };
     let newcomer_s_cap = |forget_ms| {
         let newcomer = member(forget_ms);
         newcomer.succeed().unwrap();
         newcomer.driver.usage().learned_in_flight
     };
     for forget_ms in [600_000, 2_000] {
-        member(forget_ms).driver.run(CallOptions::new(), reply).unwrap();
+        let learner = member(forget_ms);
+        let reply = |attempt: redial::driver::Attempt| {
+            // As with any real request, the store hears of the send before its reply comes.
+            learner.tell_the_store();
+            let (status, body) = if attempt.number == 1 { (429, refusal) } else { (200, "") };
+            Ok::<_, Failed<()>>((status, [("Retry-After", "0")], body))
+        };
+        learner.driver.run(CallOptions::new(), reply).unwrap();
     }
     wait_until(|| newcomer_s_cap(2_000).is_none());
     assert_eq!(newcomer_s_cap(600_000), Some(2));

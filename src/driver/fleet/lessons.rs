@@ -14,9 +14,10 @@ const SHARE_EVERY: Nanos = SECOND;
 
 #[derive(Default)]
 pub(super) struct Lessons {
-    /// The scopes in which calls wait for a grant, and those that have had replies.
+    /// The scopes in which calls wait for a grant.
     pub waiting: BTreeSet<u64>,
-    pub answered: BTreeSet<u64>,
+    /// Those that have had sends. A hold sets its limits as it sends, and every send is posted.
+    pub sending: BTreeSet<u64>,
     last_shared: Tick,
 }
 
@@ -32,8 +33,7 @@ impl Lessons {
             let left_ns = policy.learn?.forget.checked_sub(now.saturating_sub(at))?;
             Some(Lesson { scope, covers, rate, in_flight, left_ns })
         };
-        let lessons: Vec<_> =
-            mem::take(&mut self.answered).into_iter().filter_map(lesson).collect();
+        let lessons: Vec<_> = mem::take(&mut self.sending).into_iter().filter_map(lesson).collect();
         if !lessons.is_empty() {
             self.last_shared = now;
         }

@@ -297,8 +297,12 @@ impl Member {
         let granted = self.grant.take(Load::one(demand.cost), now.tick);
         let news = self.outbox.news(now);
         (news.sent, news.counted) = (news.sent + granted, news.counted + 1);
+        if self.is_down() {
+            return;
+        }
+        self.lessons.sending.insert(demand.scope);
         for id in pause_ids(demand) {
-            if !self.is_down() && self.pause(id, now.tick).is_some() {
+            if self.pause(id, now.tick).is_some() {
                 self.probes.insert(id, now.tick);
                 self.outbox.news(now).probes.push((id, None));
             }
@@ -316,9 +320,6 @@ impl Member {
                 let success = (feedback.action == Action::Done).then_some((id, Some(1)));
                 self.outbox.news(now).probes.extend(success);
             }
-        }
-        if !self.is_down() {
-            self.lessons.answered.insert(demand.scope);
         }
     }
 
