@@ -95,11 +95,12 @@ fn a_process_that_is_killed_loses_its_turn() {
 }
 
 #[test]
-fn a_signal_neither_ends_the_sharing_nor_counts_a_send_twice() {
+fn signals_neither_end_the_sharing_nor_count_a_send_twice() {
     let server = Server::start();
     let url = distant(&server, Duration::from_millis(40));
     let mut process = Process::start("child_makes_40_calls_on_threads", &url, TEN_IN_200_MS);
-    let script = format!("kill -STOP {0}; sleep 0.01; kill -CONT {0}; sleep 0.2", process.0.id());
+    let signal = format!("kill -STOP {0}; sleep 0.01; kill -CONT {0}; sleep 0.01;", process.0.id());
+    let script = signal.repeat(5) + "sleep 0.3";
     while process.0.try_wait().unwrap().is_none() {
         assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
     }

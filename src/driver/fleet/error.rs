@@ -1,5 +1,9 @@
 //! Why a driver can't join a fleet, and what can go wrong with the store afterwards.
 
+use std::error::Error;
+use std::io;
+use std::sync::Arc;
+
 use redis::RedisError;
 
 use crate::base::text::Printable;
@@ -49,6 +53,8 @@ pub(super) enum Fault {
     TooSlow,
     #[error("the store can't be reached: {0}")]
     Disconnected(String),
+    #[error("signals keep interrupting the store's answer")]
+    Interrupted,
     #[error("the store is busy: {}", Printable(.0))]
     Busy(String),
     #[error("the store refused: {}", Printable(.0))]
@@ -73,7 +79,11 @@ impl Fault {
 
 impl From<RedisError> for Fault {
     fn from(error: RedisError) -> Self {
+        let source =
+            error.source().and_then(|it| it.downcast_ref::<Arc<dyn Error + Send + Sync>>());
+        let kind = source.and_then(|it| it.downcast_ref()).map(io::Error::kind);
         match error.code() {
+            _ if kind == Some(io::ErrorKind::Interrupted) => Self::Interrupted,
             _ if error.is_timeout() => Self::TooSlow,
             _ if error.is_io_error() => Self::Disconnected(error.to_string()),
             _ if error.to_string().contains("max number of clients") => {

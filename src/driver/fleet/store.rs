@@ -54,11 +54,16 @@ impl Store {
         {
             return Err(fault.clone());
         }
-        let replies = match self.query_once(commands) {
-            // A store that is well may have closed an idle connection, and any signal ends a read.
-            Err(Fault::Disconnected(_)) => self.query_once(commands),
-            replies => replies,
-        };
+        let mut replies = self.query_once(commands);
+        // A store that is well may have closed an idle connection.
+        if let Err(Fault::Disconnected(_)) = replies {
+            replies = self.query_once(commands);
+        }
+        // Any signal ends a read, and the redis crate can't resume one.
+        let interrupted = Instant::now();
+        while matches!(replies, Err(Fault::Interrupted)) && interrupted.elapsed() < self.timeout {
+            replies = self.query_once(commands);
+        }
         replies.inspect_err(|fault| self.last_failure = Some((Instant::now(), fault.clone())))
     }
 
