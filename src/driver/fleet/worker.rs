@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::{Duration, Instant};
-use std::{process, thread};
+use std::{mem, process, thread};
 
 use redis::Pipeline;
 
@@ -159,6 +159,15 @@ impl Worker {
             return Err(Fault::Forked);
         }
         self.inbox.send(message).map_err(|_| Fault::Disconnected("its thread has ended".into()))
+    }
+}
+
+/// Closing the inbox takes a lock that the thread may have held at a fork.
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if self.process != process::id() {
+            mem::forget(mem::replace(&mut self.inbox, mpsc::channel().0));
+        }
     }
 }
 
