@@ -24,7 +24,7 @@ fn a_store_that_comes_back_empty_is_told_unasked_of_what_it_lost_and_missed() {
     let (port, member) = (server.port, Member::new(&server.url(), "{}"));
     Member::new(&server.url(), "{}").driver.set_month_count(500);
     member.succeed().unwrap();
-    drop(server);
+    let _held = server.kill();
     member.call(CallOptions::new(), WAIT_A_DAY).unwrap_err();
     assert!(member.said()[0].contains("can't be reached"));
 
@@ -68,7 +68,6 @@ fn each_send_counts_once_however_often_connections_break() {
 
 #[test]
 fn a_damaged_or_newer_entry_is_reported_and_left_alone() {
-    let server = Server::start();
     for (verb, key, rest, cause) in [
         ("XADD", LOG, "* version 4 other {}", "newer version 4"),
         ("XADD", LOG, r#"* version 2 start {"lim"#, "damaged"),
@@ -80,7 +79,7 @@ fn a_damaged_or_newer_entry_is_reported_and_left_alone() {
         ("SET", SENDS, "no-list", "wrong type"),
         ("RPUSH", SENDS, "noon", "not a time"),
     ] {
-        server.run::<()>("FLUSHALL");
+        let server = Server::start();
         server.run::<()>(&format!("{verb} {key} {rest}"));
         let dump = || [STATE, SENDS, LOG].map(|key| server.run::<Vec<u8>>(&format!("DUMP {key}")));
         let before = dump();
@@ -118,7 +117,7 @@ fn a_store_that_restarts_from_an_older_snapshot_gets_the_month_back() {
     (0..60).for_each(|_| veteran.succeed().unwrap());
     assert_eq!(veteran.driver.usage().month_count, 150);
 
-    drop(server);
+    let _held = server.kill();
     let server = Server::start_on(port, &options).unwrap();
     wait_until(|| server.connect().exists(LOG).unwrap_or(false));
     std::fs::remove_file(folder.join(&file)).unwrap();
@@ -139,7 +138,7 @@ fn the_last_known_count_is_enforced_while_the_store_is_down() {
     let member = Member::new(&server.url(), POLICY);
     member.succeed().unwrap();
     assert_eq!(member.driver.usage().month_count, 98);
-    drop(server);
+    let _held = server.kill();
     assert_eq!(member.count_successes(CallOptions::new()), 2);
 }
 

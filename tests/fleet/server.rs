@@ -48,6 +48,11 @@ impl Server {
         info.is_ok_and(|info| info.contains(&format!("process_id:{}\r", self.process.id())))
     }
 
+    /// Returns a connection that was open to it, which keeps other servers from being given its port.
+    pub fn kill(self) -> redis::Connection {
+        self.connect()
+    }
+
     pub fn url(&self) -> String {
         url(self.port)
     }
