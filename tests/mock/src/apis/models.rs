@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::num::NonZeroU64;
 use std::time::{Duration, SystemTime};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::request::Request;
@@ -67,15 +67,12 @@ pub(crate) struct Models {
 struct Model {
     requests: Bucket,
     tokens: Bucket,
-    first_arrival: Duration,
     tally: Tally,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize)]
 struct Tally {
     accepted: u64,
-    accepted_tokens: u64,
-    last_accepted: Duration,
     refused: u64,
     refused_late: u64,
 }
@@ -105,13 +102,12 @@ impl Api for Models {
         };
         self.opening.take_if(|seen| !seen.insert(request.body.clone()));
         let model = (self.models.entry(prompt.model.clone()))
-            .or_insert_with(|| Model::new(&self.settings, &prompt.model, now));
+            .or_insert_with(|| Model::new(&self.settings, &prompt.model));
         model.requests.refill(now);
         model.tokens.refill(now);
 
         let mut step = vendor(&prompt, model);
         if step.status() == Some(200) {
-            model.tally.last_accepted = now;
             step.delay_ms = self.settings.work_ms;
         } else {
             model.tally.refused += 1;
@@ -121,32 +117,17 @@ impl Api for Models {
     }
 
     fn report(&self) -> Option<Value> {
-        let with_work = |time: Duration| time.as_millis() as u64 + self.settings.work_ms;
-        let reports = self.models.iter().map(|(name, model)| {
-            let tally = &model.tally;
-            let ideal = (model.requests.least_time(tally.accepted))
-                .max(model.tokens.least_time(tally.accepted_tokens));
-            let report = json!({
-                "accepted": tally.accepted,
-                "refused": tally.refused,
-                "refused_late": tally.refused_late,
-                "ms": with_work(tally.last_accepted.saturating_sub(model.first_arrival)),
-                "ideal_ms": with_work(ideal),
-            });
-            (name.clone(), report)
-        });
-        Some(Value::Object(reports.collect()))
+        Some(self.models.iter().map(|(name, model)| (name, json!(model.tally))).collect())
     }
 }
 
 impl Model {
-    fn new(settings: &Settings, name: &str, now: Duration) -> Self {
+    fn new(settings: &Settings, name: &str) -> Self {
         let limit = settings.models.get(name).unwrap_or(&settings.limit);
         let minute = Duration::from_millis(settings.minute_ms.get());
         Self {
             requests: Bucket::new(limit.requests.get(), minute),
             tokens: Bucket::new(limit.tokens.get(), minute),
-            first_arrival: now,
             tally: Tally::default(),
         }
     }
@@ -163,7 +144,6 @@ impl Model {
         self.requests.take(1);
         self.tokens.take(tokens);
         self.tally.accepted += 1;
-        self.tally.accepted_tokens += tokens;
         Ok(())
     }
 }
@@ -201,11 +181,6 @@ impl Bucket {
         let spent =
             (self.until_full.as_nanos() * u128::from(self.size)).div_ceil(self.minute.as_nanos());
         self.size.saturating_sub(spent as u64)
-    }
-
-    /// The least time in which `total` can be taken from it, starting full.
-    fn least_time(&self, total: u64) -> Duration {
-        self.time_for(total).saturating_sub(self.minute)
     }
 
     fn time_for(&self, amount: u64) -> Duration {
