@@ -13,11 +13,11 @@ use redial_mock::{API_KEY, Mock};
 use serde_json::json;
 
 use crate::servers::closed_port;
-use crate::{HOUR, SECOND, driver, quick};
+use crate::{HOUR, SECOND, TIMEOUT, driver, quick};
 
 #[track_caller]
 fn stop_of(url: &str) -> Stop {
-    let (agent, options) = (agent(), CallOptions::new().attempt_timeout(SECOND * 2));
+    let (agent, options) = (agent(), CallOptions::new().attempt_timeout(TIMEOUT));
     let send = |attempt| post(&agent, url, API_KEY, "{}", attempt);
     driver(quick()).run(options, send).unwrap_err().stop
 }

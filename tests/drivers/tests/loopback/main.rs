@@ -20,6 +20,8 @@ use redial::{Action, Policy, PolicyBuilder, RuleBuilder};
 use reqwest_middleware::ClientWithMiddleware;
 
 const SECOND: Duration = Duration::from_secs(1);
+/// For a real timeout that is to run out, but not before a busy machine has got that far.
+const TIMEOUT: Duration = Duration::from_secs(4);
 const HOUR: Duration = Duration::from_secs(3600);
 
 /// `http`, with the patience for any wait.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use http::Extensions;
 use redial::driver::reqwest::{Redial, client_parts, client_with, no_response};
 use redial::{CallOptions, Failure, Stop, StopReason};
@@ -11,7 +12,7 @@ use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, Error, Middleware,
 use serde_json::{Value, json};
 
 use crate::servers::{closed_port, tls_before};
-use crate::{SECOND, driver, quick};
+use crate::{SECOND, TIMEOUT, driver, quick};
 
 fn client(
     configure: impl FnOnce(reqwest::ClientBuilder) -> reqwest::ClientBuilder,
@@ -73,7 +74,7 @@ async fn a_timeouts_error_says_whose_it_is() {
 async fn a_requests_timeout_is_for_each_attempt() {
     let mock = Mock::start();
     let url = mock.script("x", json!([{"delay_ms": 60_000, "status": 400}, {}]));
-    let response = client(|it| it).get(url).timeout(SECOND * 2).send().await.unwrap();
+    let response = client(|it| it).get(url).timeout(TIMEOUT).send().await.unwrap();
     assert_eq!((response.status().as_u16(), mock.arrivals("x").len()), (200, 2));
 }
 
@@ -173,13 +174,15 @@ async fn another_origin_is_trusted_by_the_clients_roots_but_https_never_leads_to
 
 #[tokio::test]
 async fn the_callers_timeout_covers_a_steady_body_and_runs_on_through_redirects() {
-    let (mock, other, timeout) = (Mock::start(), Mock::start(), Duration::from_micros(2_500_100));
+    let (mock, other, timeout) =
+        (Mock::start(), Mock::start(), TIMEOUT + Duration::from_micros(500_100));
     let steady = json!([{"fill_to": 100_000, "drip": {"bytes": 10, "every_ms": 100}}]);
     let target = other.script("y", steady);
     let url = mock.script("x", json!([moved(303, &target)]));
     let (plain, timed) = (client(|it| it), client(|it| it.timeout(timeout)));
-    for request in [timed.post(target), timed.post(&url), plain.post(&url).timeout(timeout)] {
-        let error = request.send().await.unwrap().bytes().await.unwrap_err();
+    let requests = [timed.post(target), timed.post(&url), plain.post(&url).timeout(timeout)];
+    for response in join_all(requests.map(|request| request.send())).await {
+        let error = response.unwrap().bytes().await.unwrap_err();
         assert!(error.is_timeout() && !format!("{error:?}").contains("redial's"), "{error:?}");
     }
 }

@@ -10,31 +10,30 @@ use redial::driver::Driver;
 use redial::driver::tower::find_cause;
 use redial::{CallOptions, Policy, Stop};
 use redial_mock::Mock;
-use tokio::runtime::Handle;
+use tokio::runtime::Builder;
 use tokio::task::spawn_blocking;
 
 use crate::stacks::{self, Answer, Client, Setup};
 
 type Stack = fn(Driver, Setup) -> Client;
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn reqwest_with_its_key_in_default_headers() {
     play_all("reqwest", stacks::reqwest, false).await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn reqwest_with_its_key_in_later_middleware() {
     play_all("reqwest-middleware", stacks::reqwest, true).await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn tower() {
     play_all("tower", stacks::tower, false).await;
 }
 
 async fn play_all(name: &str, stack: Stack, key_in_middleware: bool) {
-    let mock = Mock::start();
-    let bare = reqwest::Client::builder().no_proxy().build().unwrap();
+    let (mock, bare) = (Mock::start(), bare_client());
     let table = format!("{}/wire/{name}", mock.url());
     let cases = text(bare.get(&table)).await.unwrap();
     assert!(cases.lines().count() > 0);
@@ -44,14 +43,20 @@ async fn play_all(name: &str, stack: Stack, key_in_middleware: bool) {
         if key_in_middleware && !orders.contains("\nclient_header ") {
             return Ok(()); // It would be played just as in the other test.
         }
-        let (setup, bare) = (Setup { key_in_middleware, ..Setup::default() }, bare.clone());
-        // On a thread of its own, so that a crowd doesn't hold up a case with a short timeout.
-        let alone = move || Handle::current().block_on(play(&orders, stack, setup, &bare));
+        let setup = Setup { key_in_middleware, ..Setup::default() };
+        // On a runtime of its own no crowd holds it up, and hyper's task has put a warm connection
+        // back in the pool by the time that the warm-up is reported.
+        let runtime = || Builder::new_current_thread().enable_all().build().unwrap();
+        let alone = move || runtime().block_on(play(&orders, stack, setup, &bare_client()));
         spawn_blocking(alone).await.unwrap().map_err(|verdict| format!("{case}: {verdict}"))
     };
     let verdicts = stream::iter(cases.lines()).map(play).buffer_unordered(16);
     let failures: Vec<_> = verdicts.filter_map(async |verdict| verdict.err()).collect().await;
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+}
+
+fn bare_client() -> reqwest::Client {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
 }
 
 /// The mock's answer, as an error unless it is a success.

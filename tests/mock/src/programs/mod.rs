@@ -15,7 +15,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// Runs `$1` until standard input closes, which it does even if the mock is killed.
 const KEEPER: &str = r#"
 PATH=$PATH:/usr/sbin
-{ sh -c "$1" >output 2>&1 & echo $! >started; wait $!; touch ended; } 2>/dev/null &
+{ sh -c "echo \$\$ >started; $1" >output 2>&1; touch ended; } 2>/dev/null &
 read -r _
 [ -e ended ] || kill "$(cat started)"
 wait

@@ -61,13 +61,19 @@ fn check_arrivals(stage: &Stage, record: &Record, faults: &mut Faults) {
             faults.insert(format!("the second came after {gap} ms; expected {least} to {most}"));
         }
     }
+    if let Some((most, ms)) = case.at_first
+        && visits.get(most).is_some_and(|visit| visit.arrival.at_ms < ms)
+    {
+        faults.insert(format!("more than {most} arrived within {ms} ms"));
+    }
     for (name, value) in &case.second_has {
         if visits.get(1).is_none_or(|second| second.arrival.header(name) != Some(value)) {
             faults.insert(format!("the second arrival lacked {name}: {value}"));
         }
     }
-    let is_cold = |visit: &Visit| !record.warm_connections.contains(&visit.arrival.connection);
-    if case.warm > 0 && visits.first().is_some_and(is_cold) {
+    // Among several, a connection that opens late may join the client's pool unused.
+    let is_cold = |visit: &Visit| visit.arrival.connection != record.warm_connection;
+    if case.warm == 1 && visits.first().is_some_and(is_cold) {
         faults.insert("the call did not take a warm connection".into());
     }
 }

@@ -34,7 +34,7 @@ pub(super) struct Stage {
 #[derive(Default)]
 pub(super) struct Record {
     scripts: HashMap<String, Script>,
-    pub warm_connections: Vec<u64>,
+    pub warm_connection: u64,
     pub visits: Vec<Visit>,
     pub reports: Vec<Report>,
 }
@@ -86,8 +86,7 @@ impl Stage {
         let case: Case = serde_json::from_str(&text)?;
 
         for (path, steps) in &case.replies {
-            let (steps, window) = (steps.clone(), case.limit.clone());
-            let script = Script { steps, window, ..Script::default() };
+            let script = Script { steps: steps.clone(), ..Script::default() };
             record.lock().unwrap().scripts.insert(path.clone(), script);
         }
         let _others = (other, closed, untrusted);
@@ -109,7 +108,7 @@ impl Stage {
 impl Record {
     fn answer(&mut self, request: &Request, is_foreign: bool, now: Duration) -> Step {
         if request.path() == WARM {
-            self.warm_connections.push(request.connection);
+            self.warm_connection = request.connection;
             let mut step = Step::text(200, "warm");
             step.delay_ms = WARM_MS;
             return step;

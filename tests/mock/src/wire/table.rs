@@ -9,7 +9,6 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::step::Step;
-use crate::window::Window;
 
 /// `tests/wire/README.md` says what each key means.
 #[derive(Default, Deserialize)]
@@ -23,11 +22,11 @@ pub(super) struct Case {
     pub first: Option<String>,
     pub call: Call,
     pub replies: BTreeMap<String, Vec<Step>>,
-    pub limit: Option<Window>,
     pub expect: Map<String, Value>,
     pub arrivals: Arrivals,
     pub second_has: BTreeMap<String, String>,
     pub gap_ms: Option<(u64, u64)>,
+    pub at_first: Option<(usize, u64)>,
     pub hangs_up: bool,
     pub may_lose_bytes: bool,
 }
