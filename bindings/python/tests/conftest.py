@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -119,6 +120,7 @@ def store(tmp_path):
     path = tmp_path / "s"
     command = [program, "--port", "0", "--unixsocket", path, "--save", ""]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=tmp_path) as server:
-        eventually(path.exists)
+        with socket.socket(socket.AF_UNIX) as probe:
+            eventually(lambda: probe.connect_ex(str(path)) == 0)
         yield f"redis+unix://{path}?timeout_ms=30000"
         server.kill()

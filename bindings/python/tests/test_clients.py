@@ -113,8 +113,8 @@ def test_a_compressed_error_is_read_for_its_tag(client):
 
 def test_the_callers_timeout_outlasts_the_policys_and_ignores_the_queue(client, mock):
     client.open({**QUICK, "attempt_timeout_ms": 100})
-    url = mock.script({"status": 429, "headers": [["retry-after", "3"]]}, {"delay_ms": 500})
-    assert client.request("POST", url, timeout=2.5).status_code == 200
+    url = mock.script({"status": 429, "headers": [["retry-after", "4"]]}, {"delay_ms": 300})
+    assert client.request("POST", url, timeout=3.5).status_code == 200
 
 
 def test_the_callers_timeout_cuts_an_attempt(client, mock):

@@ -35,10 +35,8 @@ def succeed(_attempt):
 
 
 def test_four_processes_keep_one_limit(mock, store):
-    # The server's window is shorter than the policy's, which leaves room for a busy machine.
-    policy = {**QUICK, "rate_limit": {"requests": 20, "per_ms": 3000}}
+    policy = {**QUICK, "rate_limit": {"requests": 20, "per_ms": 2000}}
     url = mock.script({})
-    mock.put("/limit/a", {"requests": 20, "per_ms": 1000})
     retrier = redial.Retrier(policy, fleet=(store, "four"))
     client = httpx.Client(transport=redial.Transport(retrier))
     client.get(url)
@@ -50,7 +48,8 @@ def test_four_processes_keep_one_limit(mock, store):
 
     in_children(4, work)
     arrivals = mock.arrivals()
-    assert [arrival["status"] for arrival in arrivals] == [200] * 61
+    # Times count from the mock's start, so a request that is slow to arrive can't fail this.
+    assert [it["at_ms"] >= n // 20 * 2000 for n, it in enumerate(arrivals)] == [True] * 61
     assert arrivals[0]["connection"] not in [arrival["connection"] for arrival in arrivals[1:]]
     assert retrier.usage().month_count == 61
 

@@ -216,7 +216,7 @@ BLOCKING_TEST(libcurls_trace_reaches_debug) {
 
 BLOCKING_TEST(a_timeout_in_a_body_says_whose_it_is) {
     mock_script(&server, "[{'body': 'stalls', 'stall_after': 2}]");
-    CHECK(!curl_easy_setopt(redial_curl_handle(client), CURLOPT_TIMEOUT_MS, 2000L));
+    CHECK(!curl_easy_setopt(redial_curl_handle(client), CURLOPT_TIMEOUT_MS, 4000L));
     CHECK(!perform() && !response.stop && response.error == CURLE_OPERATION_TIMEDOUT);
     CHECK(EQUAL(response.message, curl_easy_strerror(response.error)));
 

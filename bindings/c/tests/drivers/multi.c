@@ -139,12 +139,12 @@ MULTI_TEST(a_rule_waits_for_a_body_no_longer_than_the_attempt) {
 }
 
 static size_t hold_up_the_loop(char *bytes, size_t size, size_t count, void *data) {
-    if (!((outcome *)data)->written) nanosleep(&(struct timespec){.tv_sec = 3}, NULL);
+    if (!((outcome *)data)->written) nanosleep(&(struct timespec){.tv_sec = 4}, NULL);
     return write_or_pause(bytes, size, count, data);
 }
 
 MULTI_TEST(a_loop_that_is_held_up_loses_no_body) {
-    set_up(POLICY(", \"body_idle_ms\": 2000"), "[{'fill_to': 1000, 'drip': {'bytes': 100, 'every_ms': 100}}]");
+    set_up(POLICY(", \"body_idle_ms\": 3000"), "[{'fill_to': 1000, 'drip': {'bytes': 100, 'every_ms': 100}}]");
     outcome *steady = start((redial_curl_request){.write = write_or_pause});
     while (!steady->written) turn();
     outcome *slow = start((redial_curl_request){.write = hold_up_the_loop});

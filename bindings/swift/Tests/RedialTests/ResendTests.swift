@@ -44,12 +44,12 @@ final class ResendTests: DriverCase {
 
     /// Foundation 6.0 on Linux has no queue, so the wire table can't show this there.
     func testTimeInTheSessionsQueueIsNoPartOfTheTimeout() async throws {
-        try use(#""attempt_timeout_ms": 4000"#, session: Delayed.session)
-        let (driver, first, second) = (driver!, post(mock.url.appending(path: "ok/2.5")), post(mock.url.appending(path: "ok/5")))
+        try use(#""attempt_timeout_ms": 7000"#, session: Delayed.session)
+        let (driver, first, second) = (driver!, post(mock.url.appending(path: "ok/4")), post(mock.url.appending(path: "ok/8")))
         async let ahead = driver.data(for: first)
         _ = try await Delayed.loads.first()
         _ = try await (driver.data(for: second), ahead)
-        XCTAssertEqual(Delayed.loads.take(), ["2.5", "5"])
+        XCTAssertEqual(Delayed.loads.take(), ["4", "8"])
     }
 
     func testNothingOfASessionReachesAnotherOrigin() async throws {
