@@ -15,17 +15,17 @@ pub enum Failure {
 }
 
 impl Failure {
-    pub(crate) const ALL: [Self; 4] =
-        [Self::NotSent, Self::Permanent, Self::TimedOut, Self::Interrupted];
+    /// In the order of their declaration.
+    pub(crate) const NAMES: [(&str, Self); 4] = [
+        ("not_sent", Self::NotSent),
+        ("permanent", Self::Permanent),
+        ("timed_out", Self::TimedOut),
+        ("interrupted", Self::Interrupted),
+    ];
 
     /// The name in policies and scenarios, such as `not_sent`.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::NotSent => "not_sent",
-            Self::Permanent => "permanent",
-            Self::TimedOut => "timed_out",
-            Self::Interrupted => "interrupted",
-        }
+        Self::NAMES[self as usize].0
     }
 
     /// Whether the server may still be at work on the request.

@@ -13,9 +13,9 @@ use super::request::{HeaderLines, with_request};
 use super::retrier::redial_retrier;
 use super::step::{hop_flags, redial_step};
 use super::stop::{give_stop, redial_stop};
-use super::wakes::Woken;
 use crate::attempt::{Exchange, Next};
 use crate::base::time::nanos;
+use crate::base::woken::Woken;
 use crate::{BodySlot, Charge, Failure, Reply, Request, Step, Stop};
 
 /// One request's state machine. It may move between threads, but only one may use it at a time.

@@ -21,7 +21,6 @@ mod step;
 mod stop;
 mod timeline;
 mod usage;
-mod wakes;
 /// cbindgen:ignore
 #[cfg(target_family = "wasm")]
 mod wasm;

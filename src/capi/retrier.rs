@@ -8,7 +8,7 @@ use super::boundary::{answer, bytes, free, give, guard, output, reset, shared};
 use super::codes::*;
 use super::policy::{give_policy, redial_policy};
 use super::step::redial_charge;
-use super::wakes::Woken;
+use crate::base::woken::Woken;
 use crate::{Charge, RestoreError, Retrier};
 
 /// What all calls on one API key share: its queue, its limits and what has been learned.
@@ -155,7 +155,12 @@ pub unsafe extern "C" fn redial_retrier_take_woken(
 ) -> usize {
     answer(|| {
         let capacity = if tokens.is_null() { 0 } else { capacity };
-        Ok(shared(retrier)?.woken.take(capacity, |index, token| tokens.add(index).write(token)))
+        let woken = &shared(retrier)?.woken;
+        for taken in 0..capacity {
+            let Some(token) = woken.pop() else { return Ok(taken) };
+            tokens.add(taken).write(token);
+        }
+        Ok(capacity)
     })
 }
 

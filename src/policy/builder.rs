@@ -6,8 +6,7 @@ use std::time::Duration;
 use serde_json::{Map, Value, json};
 
 use super::document;
-use super::error::PolicyError;
-use super::load::Policy;
+use super::load::{Policy, PolicyError};
 use super::rule::Action;
 use crate::reply::Failure;
 

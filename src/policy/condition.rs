@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use super::error::Result;
-use super::node::Node;
+use crate::base::node::{Node, Result};
 use crate::reply::body::{FieldId, Fields, Scalar};
 use crate::reply::hint::after;
 use crate::reply::{HeaderPart, Headers};

@@ -5,12 +5,11 @@
 
 use std::sync::Arc;
 
-use super::error::Result;
-use super::node::{MILLION, Node};
 use super::sources::pointer;
+use crate::base::node::{MILLION, Node, Result};
+use crate::base::strings::JsonString;
 use crate::reply::body::{FieldId, Fields, Pointers, Scalar};
 use crate::reply::sieve::Sieve;
-use crate::reply::strings::JsonString;
 
 #[derive(Debug)]
 pub(super) struct Cost {

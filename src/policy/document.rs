@@ -1,35 +1,13 @@
-//! A policy as JSON: parsing it, and merging it over what it extends.
+//! Merges a policy's JSON over what it extends.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use serde::de::Error;
 use serde_json::{Map, Value};
-
-use super::error::PolicyError;
-use super::node::Node;
-use crate::base::text::{Printable, json_text};
-use crate::reply::strings::strings;
 
 pub(super) type Keys = Map<String, Value>;
 
-pub(super) const MAX_JSON: usize = 1 << 20;
-
 /// What a rate limit may count.
 const UNITS: [&str; 2] = ["requests", "cost"];
-
-pub(super) fn parse(file: &[u8]) -> Result<Value, PolicyError> {
-    if file.len() > MAX_JSON {
-        return Err(PolicyError::new("", "the policy is over the limit of 1 MiB"));
-    }
-    let json = json_text(file).map_err(|cause| PolicyError::new("", cause))?;
-    let document: Value = serde_json::from_slice(json)
-        .and_then(|document| refuse_repeated_keys(json).map(|()| document))
-        .map_err(|error| PolicyError::new("", &format!("the policy is not valid JSON: {error}")))?;
-    if !document.is_object() {
-        return Err(Node::root(&document).expected("a policy, which is a JSON object"));
-    }
-    Ok(document)
-}
 
 /// Puts a document's `own` keys over those that it inherits.
 pub(super) fn inherit(mut keys: Keys, own: &Value) -> Keys {
@@ -74,22 +52,4 @@ pub(super) fn merge(base: &mut Keys, key: &str, over: Value) {
         }
         (slot, over) => *slot = over,
     }
-}
-
-/// Of a repeated key in this valid JSON, [`Value`] keeps the last, and would silently lose a user's rules.
-fn refuse_repeated_keys(json: &[u8]) -> serde_json::Result<()> {
-    let mut keys_by_depth = BTreeMap::<usize, BTreeSet<String>>::new();
-    for key in strings(json).filter(|string| string.value.is_some()) {
-        let opening_quote = key.raw.as_ptr().addr() - json.as_ptr().addr() - 1;
-        let (before, rest) = json.split_at(opening_quote);
-        let keys = keys_by_depth.entry(key.depth).or_default();
-        if before.trim_ascii_end().ends_with(b"{") {
-            keys.clear();
-        }
-        if let Some(name) = keys.replace(serde_json::from_slice(&rest[..key.raw.len() + 2])?) {
-            let (name, line) = (Printable(&name), before.split(|&byte| byte == b'\n').count());
-            return Err(Error::custom(format_args!("`{name}` is given twice at line {line}")));
-        }
-    }
-    Ok(())
 }

@@ -6,10 +6,9 @@ use std::sync::{Arc, OnceLock};
 use serde_json::Value;
 
 use super::document::{self, Keys};
-use super::error::PolicyError;
-use super::node::Node;
 use super::settings::Settings;
-use crate::base::text::Printable;
+use crate::base::node::{self, Invalid, Node};
+use crate::base::text::{Printable, json_text};
 use crate::reply::Request;
 
 const BUILTINS: [(&str, &str); 7] = [
@@ -47,9 +46,25 @@ struct Loaded {
     parent: Option<Policy>,
 }
 
+/// Why a policy was refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(transparent)]
+pub struct PolicyError(#[from] Box<Invalid>);
+
+impl PolicyError {
+    fn new(key: &str, problem: &str) -> Self {
+        Self(Box::new(Invalid { key: key.into(), problem: problem.into() }))
+    }
+
+    /// The key at fault, such as `rules[2].status`, unless the fault is in the document as a whole.
+    pub fn key(&self) -> Option<&str> {
+        Some(self.0.key.as_str()).filter(|key| !key.is_empty())
+    }
+}
+
 impl Policy {
     /// The size of the largest document that [`from_json`](Self::from_json) reads: 1 MiB.
-    pub const MAX_JSON: usize = document::MAX_JSON;
+    pub const MAX_JSON: usize = 1 << 20;
 
     /// Reads a policy document.
     ///
@@ -62,7 +77,7 @@ impl Policy {
     /// assert_eq!(error.to_string(), "backoff.jitter: expected a number from 0 to 1, found 2");
     /// ```
     pub fn from_json(json: impl AsRef<[u8]>) -> Result<Self, PolicyError> {
-        Self::from_document(document::parse(json.as_ref())?)
+        Self::from_document(parse(json.as_ref())?)
     }
 
     /// As [`from_json`](Self::from_json), but where `extends` names no built-in policy, `find` is
@@ -86,7 +101,7 @@ impl Policy {
         json: impl AsRef<[u8]>,
         find: impl FnOnce(&str) -> Result<Self, String>,
     ) -> Result<Self, PolicyError> {
-        let own = document::parse(json.as_ref())?;
+        let own = parse(json.as_ref())?;
         match own["extends"].as_str() {
             Some(name) if Self::builtin_names().all(|builtin| builtin != name) => {
                 let parent = find(name).map_err(|problem| PolicyError::new("extends", &problem))?;
@@ -192,8 +207,11 @@ impl Policy {
         &self.0.own
     }
 
-    pub(super) fn from_document(own: Value) -> Result<Self, PolicyError> {
+    pub(crate) fn from_document(own: Value) -> Result<Self, PolicyError> {
         let root = Node::root(&own);
+        if !own.is_object() {
+            return Err(root.expected("a policy, which is a JSON object").into());
+        }
         let name = root.get("extends");
         let named = |it: &Node<'_>| {
             it.value().as_str().and_then(Self::find).ok_or_else(|| it.expected(&any_builtin()))
@@ -223,6 +241,14 @@ impl Policy {
     fn known(name: &str) -> Self {
         Self::find(name).expect("each constructor names a built-in policy")
     }
+}
+
+fn parse(file: &[u8]) -> Result<Value, PolicyError> {
+    if file.len() > Policy::MAX_JSON {
+        return Err(PolicyError::new("", "the policy is over the limit of 1 MiB"));
+    }
+    node::parse(json_text(file).map_err(|cause| PolicyError::new("", cause))?)
+        .map_err(|error| PolicyError::new("", &format!("the policy is not valid JSON: {error}")))
 }
 
 fn any_builtin() -> String {

@@ -7,13 +7,12 @@ use smallvec::SmallVec;
 
 use super::condition::Condition;
 use super::cost::{Cost, Estimate};
-use super::error::Result;
-use super::node::Node;
 use super::route::{Pattern, Routes, SIDE_EFFECTS, any_fits};
 use super::sources::{field, pointer};
+use crate::base::node::{Node, Result};
+use crate::base::strings::strings;
 use crate::reply::Request;
 use crate::reply::body::{FieldId, Fields, Pointers, Scalar};
-use crate::reply::strings::strings;
 
 /// The keys of a policy that are about requests.
 #[derive(Debug)]

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use super::error::Result;
-use super::node::Node;
+use crate::base::node::{Node, Result};
 use crate::reply::Request;
 
 /// What is true of a request: [`SIDE_EFFECTS`], and then a bit for each [`Route`] that it fits.

@@ -7,10 +7,9 @@ use memchr::memmem::Finder;
 use serde_json::Value;
 
 use super::condition::Condition;
-use super::error::Result;
-use super::node::Node;
 use super::route::{Route, Routes};
 use super::sources::{field, header, hint_source};
+use crate::base::node::{Node, Result};
 use crate::base::time::Nanos;
 use crate::reply::body::{FieldId, Pointers};
 use crate::reply::hint::HintSource;
@@ -131,11 +130,10 @@ impl Rule {
         keys.get("why").optional(Node::text)?;
         let action = keys.get("action").word(&Action::NAMES)?;
         let is_in_doubt = matches!(action, Action::Unsure | Action::Unknown);
-        let failures = Failure::ALL.map(|it| (it.as_str(), it));
         let mut required_key = None;
         let mut rule = Self {
             statuses: keys.get("status").one_or_list(statuses)?,
-            failures: keys.get("failure").one_or_list(|it| it.word(&failures))?,
+            failures: keys.get("failure").one_or_list(|it| it.word(&Failure::NAMES))?,
             route: Route::read(keys, routes)?,
             idempotent: keys.get("idempotent").flag()?,
             earlier_may_have_run: keys.get("earlier_may_have_run").flag()?,
@@ -175,7 +173,7 @@ impl Rule {
         if rule.statuses.is_empty() && rule.failures.is_empty() {
             rule.statuses.push(400..=u16::MAX);
             if !needs_response {
-                rule.failures.extend(Failure::ALL);
+                rule.failures.extend(Failure::NAMES.map(|(_, failure)| failure));
             }
         }
         Ok(rule)

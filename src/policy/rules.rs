@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use super::error::Result;
-use super::node::Node;
 use super::route::{Route, Routes, route_bit};
 use super::rule::Rule;
 use super::sources::{hint_source, limit_sources, pointer};
+use crate::base::node::{Node, Result};
 use crate::reply::Request;
 use crate::reply::advertised::LimitSources;
 use crate::reply::body::{FieldId, Pointers};

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::error::Result;
-use super::node::{MILLION, Node};
 use super::request::{Digest, RequestReader};
 use super::rules::Rules;
+use crate::base::node::{MILLION, Node, Result};
 use crate::base::time::{MILLISECOND, Nanos, scale};
 use crate::reply::Request;
 use crate::reply::advertised::Unit;

@@ -5,8 +5,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use super::error::Result;
-use super::node::Node;
+use crate::base::node::{Node, Result};
 use crate::base::time::MILLISECOND;
 use crate::reply::HeaderPart;
 use crate::reply::advertised::{LimitSource, LimitSources, Refill, Role, Unit};

@@ -7,7 +7,6 @@ pub(crate) mod hint;
 mod list;
 mod request;
 pub(crate) mod sieve;
-pub(crate) mod strings;
 pub(crate) mod success;
 pub(crate) mod url;
 

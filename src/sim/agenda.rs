@@ -1,9 +1,7 @@
-//! The virtual clock, the events that are to come on it, and the calls that are woken.
+//! The virtual clock, and the events that are to come on it.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::sync::{Arc, mpsc};
-use std::task::{Wake, Waker};
 use std::time::Duration;
 
 const MAX_STEPS: u64 = 50_000_000;
@@ -38,32 +36,5 @@ impl<E: Ord> Agenda<E> {
             Some(Reverse((at, _))) if at > MAX_TIME => Err(Overrun("200 years")),
             next => Ok(next.map(|Reverse(event)| event)),
         }
-    }
-}
-
-/// Hands out a waker for each call's number, and tells which have been woken.
-pub(super) struct Wakers(mpsc::Sender<usize>, mpsc::Receiver<usize>);
-
-struct CallWaker(usize, mpsc::Sender<usize>);
-
-impl Wakers {
-    pub(super) fn new() -> Self {
-        let (sender, woken) = mpsc::channel();
-        Self(sender, woken)
-    }
-
-    pub(super) fn waker(&self, call: usize) -> Waker {
-        Arc::new(CallWaker(call, self.0.clone())).into()
-    }
-
-    pub(super) fn woken(&self) -> impl Iterator<Item = usize> {
-        self.1.try_iter()
-    }
-}
-
-impl Wake for CallWaker {
-    fn wake(self: Arc<Self>) {
-        // Nobody listens once the run is over.
-        let _ = self.1.send(self.0);
     }
 }

@@ -40,7 +40,7 @@ fn an_unmet_expectation_is_named_and_the_rest_still_play() {
 #[test]
 fn an_invalid_scenario_is_refused_with_its_line_before_any_plays() {
     for (line, cause) in [
-        (r#"{"name": "x", "call": []}"#, "line 3: call: unknown field `call`, expected one of"),
+        (r#"{"name": "x", "call": []}"#, "line 3: call: unknown key; the keys are name, why"),
         (
             r#"{"name": "x", "calls": [{"replies": [{}]}]}"#,
             "line 3: calls[0].replies[0]: expected either",
@@ -48,6 +48,13 @@ fn an_invalid_scenario_is_refused_with_its_line_before_any_plays() {
         (
             r#"{"name": "x", "policy": {"max_attempts": 0}, "calls": []}"#,
             "line 3: policy: max_attempts: ",
+        ),
+        (r#"{"name": "x"}"#, "line 3: calls: expected a list"),
+        (r#"{"name": "x", "name": "y", "calls": []}"#, "line 3: `name` is given twice"),
+        (r#"{"name": "x", "policy": "http", "calls": []}"#, "line 3: policy: expected a policy"),
+        (
+            r#"{"name": "x", "calls": [], "expect": {"sends": [1]}}"#,
+            "line 3: expect.sends: expected a number, or [low, high]",
         ),
         ("{", "must fit on one line"),
     ] {

@@ -24,7 +24,7 @@ fn a_bad_workload_names_the_key_and_what_is_allowed() {
     let change = json!({"at_ms": 5, "amount": 1});
     let streak = json!([{"kind": "reset", "streak": {"calls": 3, "in_each": 2}}]);
     for (json, expected) in [
-        (limit(r#""kind": "leaky""#), "limits[0].kind: unknown variant `leaky`, expected one of"),
+        (limit(r#""kind": "leaky""#), "limits[0].kind: expected one of sliding, fixed"),
         (limit(r#""kind": "fixed""#), "server.limits[0].per_ms: expected milliseconds above 0"),
         (limit(r#""kind": "cap", "per_ms": 5"#), "per_ms: a cap has none"),
         (limit(r#""kind": "cap", "burst": 5"#), "burst: only a bucket has one"),
@@ -36,7 +36,10 @@ fn a_bad_workload_names_the_key_and_what_is_allowed() {
         (bucket(&format!(r#""changes": [{change}, {change}]"#)), "changes: expected each to be"),
         (limits(vec![openai.clone(); 2]), "limits[1].advertise: an earlier limit has the same"),
         (limits(vec![openai; 17]), "server.limits: expected at most 16"),
-        (with(&format!(r#""incidents": {streak}"#)), "streak.calls: expected at most in_each"),
+        (
+            with(&format!(r#""incidents": {streak}"#)),
+            "streak.calls: expected a whole number from 1 to 2",
+        ),
         (bucket(r#""only": "/a""#), r#"only: no request of the traffic contains "/a""#),
         (with(r#""incidents": [{}]"#), "incidents[0].kind: expected either kind or status"),
         (with(r#""incidents": [{"kind": "reset", "retry_after": 1}]"#), "retry_after: only a"),
@@ -47,7 +50,7 @@ fn a_bad_workload_names_the_key_and_what_is_allowed() {
             "cost: expected a whole number or",
         ),
         (r#"{"traffic": [{"calls": 1, "priority": 0.5}]}"#.into(), "priority: expected a whole"),
-        ("{}".into(), "missing field `traffic`"),
+        ("{}".into(), "traffic: expected 1 to 1000000 calls in all"),
         ("".into(), "the workload is not valid JSON"),
         (with("\"processes\": 1") + "{}", "the workload is not valid JSON"),
         (" ".repeat(Workload::MAX_JSON + 1), "over the limit of 16 MiB"),
@@ -56,12 +59,15 @@ fn a_bad_workload_names_the_key_and_what_is_allowed() {
         (r#"{"traffic": [{"calls": 1.5}]}"#.into(), "traffic[0].calls: expected a whole number"),
         (r#"{"traffic": [{"calls": 1, "at_ms": "5s"}]}"#.into(), "at_ms: expected milliseconds"),
         (with(r#""processes": 0"#), "processes: expected a whole number from 1 to 1000, found 0"),
-        (with(r#""traffic": []"#), "duplicate field `traffic`"),
+        (with(r#""traffic": []"#), "`traffic` is given twice"),
         (with(r#""network_ms": [3, 2]"#), "network_ms: expected milliseconds or [least, most]"),
         (with(r#""network_ms": -1"#), "network_ms: expected milliseconds from 0 to"),
         (with(&format!(r#""network_ms": {}"#, "[".repeat(100_000))), "recursion limit"),
-        (with(r#""server": {"worker": 1}"#), "expected one of `rate_limit`, `workers`"),
-        (with(r#""incidents": [{"kind": "\u001b"}]"#), r"`\u{1b}`, expected one of `refused`"),
+        (
+            with(r#""server": {"worker": 1}"#),
+            "server.worker: unknown key; the keys are rate_limit, workers",
+        ),
+        (with(r#""incidents": [{"kind": "\u001b"}]"#), r#"reset, throttled, found "\u001b""#),
         (with(r#""incidents": [{"kind": "reset", "share": 5}]"#), "share: expected a number from"),
         (with(&format!(r#""incidents": {incidents}"#)), "incidents: expected at most 1000"),
     ] {

@@ -2,109 +2,97 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Number, Value, json};
+use serde::Serialize;
+use serde_json::{Value, json};
 
-use super::record::CallRecord;
+use super::record::{CallRecord, Millis};
 use crate::Printable;
-use crate::sim::json::{Millis, present};
+use crate::base::node::{Node, Result};
 
 /// A microsecond.
 const TOLERANCE: f64 = 0.001;
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct CallExpectation {
-    end: Option<String>,
-    #[serde(deserialize_with = "present")]
-    status: Option<Option<Bounds>>,
-    #[serde(deserialize_with = "present")]
-    tag: Option<Option<String>>,
-    may_have_run: Option<bool>,
-    sends: Option<Bounds>,
-    first_send_ms: Option<Bounds>,
-    end_ms: Option<Bounds>,
-    #[serde(deserialize_with = "present")]
-    retry_in_ms: Option<Option<Bounds>>,
-    timeouts_ms: Option<Vec<Bounds>>,
-    waits_ms: Option<Vec<Bounds>>,
-}
+pub(super) const OF_A_CALL: &str =
+    "end status tag may_have_run sends first_send_ms end_ms retry_in_ms timeouts_ms waits_ms";
+pub(super) const OF_A_SCENARIO: &str = "sends done last_end_ms most_sends_in";
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct ScenarioExpectation {
-    sends: Option<Bounds>,
-    done: Option<Bounds>,
-    last_end_ms: Option<Bounds>,
-    most_sends_in: Option<FullestSpan>,
-}
+/// An `expect` object, as it was written.
+#[derive(Debug)]
+pub(super) struct Expect(Value);
 
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct FullestSpan {
-    ms: Millis,
-    sends: Bounds,
-}
+impl Expect {
+    pub(super) fn read(keys: &Node<'_>, allowed: &str) -> Result<Self> {
+        keys.optional(|it| it.allow_keys(allowed))?;
+        keys.entries(|key, value| match key {
+            _ if value.value().is_null() => Ok(()),
+            "end" | "tag" => value.text().map(drop),
+            "may_have_run" => value.flag().map(drop),
+            "timeouts_ms" | "waits_ms" => value.list(check_bounds).map(drop),
+            "most_sends_in" => {
+                value.allow_keys("ms sends")?;
+                value.get("ms").duration()?;
+                check_bounds(&value.get("sends"))
+            }
+            _ => check_bounds(value),
+        })?;
+        Ok(Self(keys.value().clone()))
+    }
 
-#[derive(Debug, Deserialize, Serialize)]
-#[serde(untagged, expecting = "expected a number, or [low, high]")]
-enum Bounds {
-    Exactly(Number),
-    Between(Number, Number),
-}
-
-impl CallExpectation {
-    pub(super) fn unmet(&self, start: Duration, call: &CallRecord) -> impl Iterator<Item = String> {
+    pub(super) fn unmet_by_call(&self, start: Duration, call: &CallRecord) -> Vec<String> {
         let timeouts = call.sends.iter().map(|send| Millis(send.timeout));
         let waits = call.sends.windows(2).map(|pair| Millis(pair[1].at - pair[0].answered));
         let checks = [
-            check("end", &self.end, call.end),
-            check("tag", &self.tag, &call.tag),
-            check("may_have_run", &self.may_have_run, call.may_have_run),
-            check("status", &self.status, call.status),
-            check("retry_in_ms", &self.retry_in_ms, call.retry_in.map(Millis)),
-            check(
-                "first_send_ms",
-                &self.first_send_ms,
-                call.sends.first().map(|it| Millis(it.at - start)),
-            ),
-            check("sends", &self.sends, call.sends.len()),
-            check("end_ms", &self.end_ms, Millis(call.ended - start)),
-            check("timeouts_ms", &self.timeouts_ms, Vec::from_iter(timeouts)),
-            check("waits_ms", &self.waits_ms, Vec::from_iter(waits)),
+            self.check("end", call.end),
+            self.check("tag", &call.tag),
+            self.check("may_have_run", call.may_have_run),
+            self.check("status", call.status),
+            self.check("retry_in_ms", call.retry_in.map(Millis)),
+            self.check("first_send_ms", call.sends.first().map(|it| Millis(it.at - start))),
+            self.check("sends", call.sends.len()),
+            self.check("end_ms", Millis(call.ended - start)),
+            self.check("timeouts_ms", Vec::from_iter(timeouts)),
+            self.check("waits_ms", Vec::from_iter(waits)),
         ];
-        checks.into_iter().flatten()
+        checks.into_iter().flatten().collect()
     }
-}
 
-impl ScenarioExpectation {
-    pub(super) fn unmet(&self, calls: &[CallRecord]) -> impl Iterator<Item = String> {
+    pub(super) fn unmet_by_all(&self, calls: &[CallRecord]) -> Vec<String> {
         let mut sends: Vec<_> = calls.iter().flat_map(|call| &call.sends).map(|it| it.at).collect();
-        let fullest = self.most_sends_in.as_ref().and_then(|FullestSpan { ms, sends: most }| {
+        let most = &self.0["most_sends_in"];
+        let fullest = Node::root(&most["ms"]).duration().ok().and_then(|span| {
             sends.sort_unstable();
-            let from = |first| sends[first..].partition_point(|&at| at < sends[first] + ms.0);
-            check("most_sends_in", &Some(most), (0..sends.len()).map(from).max().unwrap_or(0))
+            let from = |first| sends[first..].partition_point(|&at| at < sends[first] + span);
+            compare("most_sends_in", &most["sends"], (0..sends.len()).map(from).max().unwrap_or(0))
         });
         let checks = [
-            check("sends", &self.sends, sends.len()),
-            check("done", &self.done, calls.iter().filter(|call| call.end == "done").count()),
-            check(
-                "last_end_ms",
-                &self.last_end_ms,
-                calls.iter().map(|it| it.ended).max().map(Millis),
-            ),
+            self.check("sends", sends.len()),
+            self.check("done", calls.iter().filter(|call| call.end == "done").count()),
+            self.check("last_end_ms", calls.iter().map(|it| it.ended).max().map(Millis)),
             fullest,
         ];
-        checks.into_iter().flatten()
+        checks.into_iter().flatten().collect()
+    }
+
+    /// `null` expects no status, tag or advice. Under any other key it expects nothing.
+    fn check(&self, key: &str, found: impl Serialize) -> Option<String> {
+        let may_be_null = matches!(key, "status" | "tag" | "retry_in_ms");
+        compare(key, self.0.get(key).filter(|it| may_be_null || !it.is_null())?, found)
     }
 }
 
-/// A printable line, if something was expected and not found.
-fn check(key: &str, expected: &Option<impl Serialize>, found: impl Serialize) -> Option<String> {
-    let (expected, found) = (json!(expected.as_ref()?), json!(found));
-    let show = |value: &Value| Printable(&value.to_string()).to_string();
-    (!holds(&expected, &found))
-        .then(|| format!("{key}: expected {}, found {}", show(&expected), show(&found)))
+fn check_bounds(bounds: &Node<'_>) -> Result<()> {
+    match bounds.value() {
+        Value::Number(_) => Ok(()),
+        Value::Array(ends) if ends.len() == 2 && ends.iter().all(Value::is_number) => Ok(()),
+        _ => Err(bounds.expected("a number, or [low, high]")),
+    }
+}
+
+/// A printable line, unless what was found is as expected.
+fn compare(key: &str, expected: &Value, found: impl Serialize) -> Option<String> {
+    let (found, show) = (json!(found), |it: &Value| Printable(&it.to_string()).to_string());
+    (!holds(expected, &found))
+        .then(|| format!("{key}: expected {}, found {}", show(expected), show(&found)))
 }
 
 fn holds(expected: &Value, found: &Value) -> bool {

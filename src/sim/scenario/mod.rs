@@ -8,8 +8,12 @@ mod script;
 pub use play::Moment;
 pub use record::{CallRecord, Replay, SendRecord};
 
-use crate::base::text::json_text;
-use crate::{Policy, Printable};
+use serde_json::Value;
+
+use self::script::Script;
+use crate::Policy;
+use crate::base::node::{self, Node};
+use crate::base::text::{json_text, without_bom};
 
 /// A set of calls on one API key, with the replies that each gets.
 ///
@@ -24,7 +28,9 @@ use crate::{Policy, Printable};
 #[derive(Debug)]
 pub struct Scenario {
     line: usize,
-    script: script::Script,
+    /// Read afresh for each play, since a file may hold many thousands.
+    policy: Value,
+    script: Script,
 }
 
 /// Why a scenario file was refused.
@@ -53,11 +59,7 @@ impl Scenario {
             .zip(json_text(file.as_ref()).map_err(refuse)?.split(|&byte| byte == b'\n'))
             .filter(|(_, text)| !text.trim_ascii().is_empty())
             .map(|(line, text)| {
-                let invalid = |problem| ScenarioError { line, problem };
-                let script = script::read(text)
-                    .map_err(|problem| invalid(Printable(&problem).to_string()))?;
-                let scenario = Self { line, script };
-                scenario.policy().map(|_| scenario)
+                Self::read(line, text).map_err(|problem| ScenarioError { line, problem })
             })
             .collect::<Result<Vec<_>, _>>()?;
         if scenarios.is_empty() {
@@ -66,11 +68,17 @@ impl Scenario {
         Ok(scenarios)
     }
 
-    /// Read afresh for each play, since a file may hold many thousands.
-    fn policy(&self) -> Result<Policy, ScenarioError> {
-        let Some(json) = &self.script.policy else { return Ok(Policy::default()) };
-        Policy::from_json(json.get())
-            .map_err(|error| ScenarioError { line: self.line, problem: format!("policy: {error}") })
+    fn read(line: usize, text: &[u8]) -> Result<Self, String> {
+        // Files that were joined end to end have a byte-order mark on later lines too.
+        let json = node::parse(without_bom(text)).map_err(|error| {
+            let hint = if error.is_eof() { "; a scenario must fit on one line" } else { "" };
+            format!("{error}{hint}")
+                .replace(" line 1 column ", " column ")
+                .replace(" at line 1", "")
+        })?;
+        let policy = json["policy"].clone();
+        let script = Script::read(&Node::root(&json), &read_policy(&policy)?);
+        Ok(Self { line, policy, script: script.map_err(|error| error.to_string())? })
     }
 
     /// The scenario's name.
@@ -85,7 +93,7 @@ impl Scenario {
 
     /// Replaces its seed. Expectations hold for every seed.
     pub fn set_seed(&mut self, seed: u64) {
-        self.script.seed = Some(seed);
+        self.script.seed = seed;
     }
 
     /// Plays it, and checks its expectations.
@@ -101,14 +109,23 @@ impl Scenario {
         &self,
         mut observe: impl FnMut(Moment<'_>),
     ) -> Result<Replay, ScenarioError> {
-        let calls = play::play(&self.script, &self.policy()?, &mut observe).map_err(|overrun| {
-            ScenarioError { line: self.line, problem: format!("the scenario {overrun}") }
-        })?;
+        let refuse = |problem| ScenarioError { line: self.line, problem };
+        let policy = read_policy(&self.policy).map_err(refuse)?;
+        let calls = play::play(&self.script, policy, &mut observe)
+            .map_err(|overrun| refuse(format!("the scenario {overrun}")))?;
         let mut unmet = Vec::new();
         for (((call, start), record), number) in self.script.starts().zip(&calls).zip(1..) {
-            unmet.extend(call.expect.unmet(start, record).map(|it| format!("call {number}: {it}")));
+            let own = call.expect.unmet_by_call(start, record);
+            unmet.extend(own.iter().map(|it| format!("call {number}: {it}")));
         }
-        unmet.extend(self.script.expect.unmet(&calls));
+        unmet.extend(self.script.expect.unmet_by_all(&calls));
         Ok(Replay { name: self.name().into(), calls, unmet })
     }
+}
+
+fn read_policy(json: &Value) -> Result<Policy, String> {
+    if json.is_null() {
+        return Ok(Policy::default());
+    }
+    Policy::from_document(json.clone()).map_err(|error| format!("policy: {error}"))
 }

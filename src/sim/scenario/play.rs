@@ -1,14 +1,15 @@
 //! The event loop that plays a scenario.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::record::{CallRecord, SendRecord};
 use super::script::{CallScript, Script};
 use crate::base::stop::Spoken;
 use crate::base::time::nanos;
-use crate::sim::agenda::{Agenda, DEFAULT_START, Overrun, Wakers};
-use crate::sim::json::Millis;
+use crate::base::woken::Woken;
+use crate::sim::agenda::{Agenda, Overrun};
 use crate::{Call, Now, Policy, Printable, Reply, Retrier, Step};
 
 /// Something that happened to one call. It prints as a line of a timeline.
@@ -45,21 +46,21 @@ struct Player<'s> {
 
 pub(super) fn play(
     script: &Script,
-    policy: &Policy,
+    policy: Policy,
     observe: &mut dyn FnMut(Moment<'_>),
 ) -> Result<Vec<CallRecord>, Overrun> {
-    let retrier = Retrier::new(policy.clone(), script.seed.unwrap_or(1));
-    let epoch = Now::from_nanos(0, script.start.unwrap_or(DEFAULT_START));
+    let retrier = Retrier::new(policy, script.seed);
+    let epoch = Now::from_nanos(0, script.start);
     let (mut players, mut agenda) = (Vec::new(), Agenda::new());
     for (index, (script, start)) in script.starts().enumerate() {
         agenda.add(start, (Event::Poll, start, index));
-        if let Some(Millis(after)) = script.cancel_after_ms {
+        if let Some(after) = script.cancel_after {
             agenda.add(start + after, (Event::Cancel, start, index));
         }
         let record = CallRecord::default();
         players.push(Player { script, start, call: None, poll_at: Some(start), record });
     }
-    let wakers = Wakers::new();
+    let woken = Arc::<Woken>::default();
     while let Some((at, (event, _, index))) = agenda.next()? {
         let (player, now) = (&mut players[index], epoch + at);
         if event == Event::Poll && player.poll_at.take_if(|due| *due == at).is_none() {
@@ -68,11 +69,11 @@ pub(super) fn play(
         let next =
             player.take(event, &retrier, at, now, &mut |what| observe(Moment { at, index, what }));
         if let (Some(call), Some((_, Event::Poll))) = (&mut player.call, next) {
-            call.wake_with(&wakers.waker(index));
+            call.wake_with(&woken.waker(index as u64));
         }
         let own = next.map(|(after, event)| (index, at + after, event));
-        let woken = wakers.woken().map(|index| (index, at, Event::Poll));
-        for (index, at, event) in own.into_iter().chain(woken) {
+        let others = std::iter::from_fn(|| Some((woken.pop()? as usize, at, Event::Poll)));
+        for (index, at, event) in own.into_iter().chain(others) {
             let player = &mut players[index];
             if event == Event::Poll {
                 player.poll_at = Some(at);
@@ -94,7 +95,7 @@ impl Player<'_> {
         observe: &mut dyn FnMut(What<'_>),
     ) -> Option<(Duration, Event)> {
         if self.call.is_none() && self.record.end.is_empty() && at == self.start {
-            self.call = Some(Box::new(retrier.call(self.script.options(retrier.policy()), now)));
+            self.call = Some(Box::new(retrier.call(self.script.options, now)));
         }
         let call = self.call.as_mut()?;
         match event {
@@ -116,7 +117,7 @@ impl Player<'_> {
         let record = &mut self.record;
         match step {
             Step::Send { attempt, timeout, .. } => {
-                let Millis(after) = self.script.reply_to(attempt).after_ms;
+                let after = self.script.reply_to(attempt).after;
                 record.sends.push(SendRecord { at, timeout, answered: at + after.min(timeout) });
                 let event = if after <= timeout { Event::Reply } else { Event::Poll };
                 return Some((after.min(timeout), event));

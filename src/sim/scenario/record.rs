@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
-
-use crate::sim::json::millis;
+use serde::{Serialize, Serializer};
 
 /// How a scenario went. It serializes as a line of `redial replay --json`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -54,4 +52,23 @@ pub struct SendRecord {
     /// When its reply came or its timeout ran out.
     #[serde(skip)]
     pub(super) answered: Duration,
+}
+
+/// Writes a length of time in milliseconds that may have a fraction.
+pub(super) struct Millis(pub Duration);
+
+impl Serialize for Millis {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match self.0.subsec_nanos() % 1_000_000 {
+            0 => out.serialize_u64(self.0.as_millis() as u64),
+            _ => out.serialize_f64(self.0.as_nanos() as f64 / 1e6),
+        }
+    }
+}
+
+fn millis<S: Serializer>(
+    time: &(impl Copy + Into<Option<Duration>>),
+    out: S,
+) -> Result<S::Ok, S::Error> {
+    (*time).into().map(Millis).serialize(out)
 }

@@ -1,125 +1,92 @@
 //! One line of a scenario file.
 
-use std::num::NonZeroU32;
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, Error};
-use serde_json::value::RawValue;
 
-use super::expect::{CallExpectation, ScenarioExpectation};
-use crate::base::text::without_bom;
-use crate::sim::json::Millis;
+use super::expect::{Expect, OF_A_CALL, OF_A_SCENARIO};
+use crate::base::node::{MILLION, Node, Result};
+use crate::sim::agenda::DEFAULT_START;
 use crate::{CallOptions, Failure, Policy, Reply, Request};
 
-const MAX_CALLS: u64 = 1_000_000;
+const CALL_KEYS: &str = "at_ms repeat every_ms idempotent priority cost key scope method path \
+    request_body deadline_ms max_queue_ms max_attempts attempt_timeout_ms cancel_after_ms replies expect";
 
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a scenario: an object with name and calls, on one line")]
+#[derive(Debug)]
 pub(super) struct Script {
     pub name: String,
     pub why: Option<String>,
-    pub policy: Option<Box<RawValue>>,
-    pub seed: Option<u64>,
+    pub seed: u64,
     /// In Unix nanoseconds.
-    #[serde(default, deserialize_with = "timestamp")]
-    pub start: Option<i64>,
-    pub calls: Vec<CallScript>,
-    #[serde(default)]
-    pub expect: ScenarioExpectation,
+    pub start: i64,
+    calls: Vec<CallScript>,
+    pub expect: Expect,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a call: an object with replies")]
+#[derive(Debug)]
 pub(super) struct CallScript {
-    at_ms: Millis,
-    repeat: Option<NonZeroU32>,
-    every_ms: Millis,
-    idempotent: Option<bool>,
-    priority: i32,
-    cost: Option<u64>,
-    key: Option<String>,
-    scope: Option<String>,
-    method: Option<String>,
-    path: Option<String>,
-    request_body: String,
-    deadline_ms: Option<Millis>,
-    max_queue_ms: Option<Millis>,
-    max_attempts: Option<NonZeroU32>,
-    attempt_timeout_ms: Option<Millis>,
-    pub cancel_after_ms: Option<Millis>,
+    at: Duration,
+    repeat: u32,
+    every: Duration,
+    pub options: CallOptions,
+    pub cancel_after: Option<Duration>,
     replies: Vec<ReplyScript>,
-    pub expect: CallExpectation,
+    pub expect: Expect,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a reply: an object with status or failure")]
+#[derive(Debug)]
 pub(super) struct ReplyScript {
-    pub after_ms: Millis,
-    status: Option<u16>,
+    pub after: Duration,
+    status: std::result::Result<u16, Failure>,
     headers: Vec<(String, String)>,
-    body: String,
-    #[serde(with = "hex")]
-    body_hex: Vec<u8>,
-    failure: Option<Failure>,
+    body: Vec<u8>,
     pub redirected: Option<u16>,
 }
 
-pub(super) fn read(line: &[u8]) -> Result<Script, String> {
-    // Files that were joined end to end have a byte-order mark on later lines too.
-    let mut json = serde_json::Deserializer::from_slice(without_bom(line));
-    let in_columns = |error: String| error.replace(" at line 1 column ", " at column ");
-    let script: Script = serde_path_to_error::deserialize(&mut json).map_err(|error| {
-        let hint = if error.inner().is_eof() { "; a scenario must fit on one line" } else { "" };
-        in_columns(format!("{error}{hint}"))
-    })?;
-    json.end().map_err(|error| in_columns(error.to_string()))?;
-
-    if script.calls.iter().map(|call| u64::from(call.repeats())).sum::<u64>() > MAX_CALLS {
-        return Err(format!("calls: expected at most {MAX_CALLS}, repeats included"));
-    }
-    for (index, call) in script.calls.iter().enumerate() {
-        if call.replies.is_empty() {
-            return Err(format!("calls[{index}].replies: expected at least one reply"));
-        }
-        for (number, reply) in call.replies.iter().enumerate() {
-            let name = |problem| format!("calls[{index}].replies[{number}]: {problem}");
-            reply.check().map_err(name)?;
-        }
-    }
-    Ok(script)
-}
-
 impl Script {
+    /// `policy` is the scenario's own, which describes its requests.
+    pub(super) fn read(keys: &Node<'_>, policy: &Policy) -> Result<Self> {
+        keys.allow_keys("name why policy seed start calls expect")?;
+        let calls = keys.get("calls");
+        let script = Self {
+            name: keys.get("name").text()?.into(),
+            why: keys.get("why").optional(Node::text)?.map(String::from),
+            seed: keys.get("seed").optional(any_count)?.unwrap_or(1),
+            start: keys.get("start").optional(timestamp)?.unwrap_or(DEFAULT_START),
+            calls: calls.list(|call| CallScript::read(call, policy))?,
+            expect: Expect::read(&keys.get("expect"), OF_A_SCENARIO)?,
+        };
+        let count: u64 = script.calls.iter().map(|call| u64::from(call.repeat)).sum();
+        if calls.value().is_null() || count > MILLION.into() {
+            return Err(calls.error("expected a list of at most 1000000, repeats included"));
+        }
+        Ok(script)
+    }
+
     /// Each call with its start, repeats spelled out.
     pub(super) fn starts(&self) -> impl Iterator<Item = (&CallScript, Duration)> {
-        self.calls.iter().flat_map(|call| {
-            (0..call.repeats()).map(move |n| (call, call.at_ms.0 + call.every_ms.0 * n))
-        })
+        self.calls
+            .iter()
+            .flat_map(|call| (0..call.repeat).map(move |n| (call, call.at + call.every * n)))
     }
 }
 
 impl CallScript {
-    fn repeats(&self) -> u32 {
-        self.repeat.map_or(1, NonZeroU32::get)
-    }
-
-    pub(super) fn options(&self, policy: &Policy) -> CallOptions {
-        let mut options = CallOptions::new().priority(self.priority);
-        options = self.idempotent.map_or(options, |idempotent| options.idempotent(idempotent));
-        options = self.cost.map_or(options, |cost| options.cost(cost));
-        options = self.key.as_ref().map_or(options, |label| options.key(label));
-        options = self.scope.as_ref().map_or(options, |label| options.scope(label));
-        options = self.deadline_ms.map_or(options, |it| options.deadline(it.0));
-        options = self.max_queue_ms.map_or(options, |it| options.max_queue(it.0));
-        options = self.max_attempts.map_or(options, |it| options.max_attempts(it.get()));
-        options = self.attempt_timeout_ms.map_or(options, |it| options.attempt_timeout(it.0));
-        if self.method.is_none() && self.path.is_none() {
-            return options;
+    fn read(keys: &Node<'_>, policy: &Policy) -> Result<Self> {
+        keys.allow_keys(CALL_KEYS)?;
+        let replies = keys.get("replies").list(ReplyScript::read)?;
+        if replies.is_empty() {
+            return Err(keys.get("replies").expected("at least one reply"));
         }
-        let (method, path) = (self.method.as_deref(), self.path.as_deref());
-        let request = Request::new(method.unwrap_or_default(), path.unwrap_or_default());
-        options.describe(policy, &request.body(self.request_body.as_bytes()))
+        Ok(Self {
+            at: keys.get("at_ms").duration_or_zero()?,
+            repeat: keys.get("repeat").count_or_one(MILLION)?,
+            every: keys.get("every_ms").duration_or_zero()?,
+            options: options(keys, policy)?,
+            cancel_after: keys.get("cancel_after_ms").optional(Node::duration)?,
+            replies,
+            expect: Expect::read(&keys.get("expect"), OF_A_CALL)?,
+        })
     }
 
     /// The last reply repeats.
@@ -128,33 +95,67 @@ impl CallScript {
     }
 }
 
+fn options(call: &Node<'_>, policy: &Policy) -> Result<CallOptions> {
+    let text = |key| call.get(key).optional(|it| it.text().map(String::from));
+    let time = |key| call.get(key).optional(Node::duration);
+    let max_attempts = call.get("max_attempts").optional(|it| it.count(1, u32::MAX))?;
+    let mut options = CallOptions::new().priority(call.get("priority").priority()?);
+    options.idempotent = call.get("idempotent").flag()?;
+    options.cost = call.get("cost").optional(any_count)?;
+    options = text("key")?.map_or(options, |label| options.key(label));
+    options = text("scope")?.map_or(options, |label| options.scope(label));
+    options = time("deadline_ms")?.map_or(options, |it| options.deadline(it));
+    options = time("max_queue_ms")?.map_or(options, |it| options.max_queue(it));
+    options = time("attempt_timeout_ms")?.map_or(options, |it| options.attempt_timeout(it));
+    options = max_attempts.map_or(options, |it| options.max_attempts(it));
+    let (method, path, body) = (text("method")?, text("path")?, text("request_body")?);
+    if method.is_none() && path.is_none() {
+        return Ok(options);
+    }
+    let [method, path, body] = [method, path, body].map(Option::unwrap_or_default);
+    Ok(options.describe(policy, &Request::new(&method, &path).body(body.as_bytes())))
+}
+
 impl ReplyScript {
-    fn check(&self) -> Result<(), &'static str> {
-        let has_content =
-            !(self.headers.is_empty() && self.body.is_empty() && self.body_hex.is_empty());
-        match (self.status, self.failure) {
-            (Some(_), Some(_)) | (None, None) => Err("expected either status or failure"),
-            (Some(..200 | 1000..), _) => Err("expected a status from 200 to 999"),
-            (None, _) if has_content => Err("a failure has no headers or body"),
-            _ if !self.body.is_empty() && !self.body_hex.is_empty() => {
-                Err("expected either body or body_hex")
+    fn read(keys: &Node<'_>) -> Result<Self> {
+        keys.allow_keys("after_ms status headers body body_hex failure redirected")?;
+        let status = keys.get("status").optional(|it| it.count(200, 999))?;
+        let failure = keys.get("failure").optional(|it| it.word(&Failure::NAMES))?;
+        let headers = keys.get("headers").list(|it| {
+            Deserialize::deserialize(it.value()).map_err(|_| it.expected("[name, value]"))
+        })?;
+        let text = keys.get("body").optional(Node::text)?.unwrap_or_default();
+        let bytes = (keys.get("body_hex")).optional(|it| {
+            hex::decode(it.text()?).map_err(|_| it.expected("pairs of hex digits"))
+        })?;
+        let body = match bytes.filter(|bytes| !bytes.is_empty()) {
+            Some(_) if !text.is_empty() => {
+                return Err(keys.error("expected either body or body_hex"));
             }
-            _ => Ok(()),
-        }
+            bytes => bytes.unwrap_or(text.into()),
+        };
+        let status = match (status, failure) {
+            (Some(status), None) => Ok(status as u16),
+            (None, Some(failure)) if headers.is_empty() && body.is_empty() => Err(failure),
+            (None, Some(_)) => return Err(keys.error("a failure has no headers or body")),
+            _ => return Err(keys.error("expected either status or failure")),
+        };
+        let after = keys.get("after_ms").duration_or_zero()?;
+        let redirected = keys.get("redirected").optional(|it| Ok(it.count(0, 65_535)? as u16))?;
+        Ok(Self { after, status, headers, body, redirected })
     }
 
     pub(super) fn reply(&self) -> Reply<'_> {
-        let body = if self.body.is_empty() { &self.body_hex } else { self.body.as_bytes() };
-        match self.failure {
-            Some(failure) => failure.into(),
-            None => Reply::response(self.status.unwrap_or_default(), &self.headers, body),
-        }
+        self.status.map_or_else(Reply::from, |it| Reply::response(it, &self.headers, &self.body))
     }
 }
 
-fn timestamp<'a, D: Deserializer<'a>>(json: D) -> Result<Option<i64>, D::Error> {
-    let time = String::deserialize(json)?.parse::<jiff::Timestamp>().ok();
-    time.and_then(|time| time.as_nanosecond().try_into().ok()).map(Some).ok_or_else(|| {
-        Error::custom("expected a time such as 2026-03-15T12:00:00Z, from 1678 to 2261")
-    })
+fn any_count(count: &Node<'_>) -> Result<u64> {
+    count.value().as_u64().ok_or_else(|| count.expected("a whole number, at least 0"))
+}
+
+fn timestamp(time: &Node<'_>) -> Result<i64> {
+    let parsed = time.text()?.parse::<jiff::Timestamp>().ok();
+    let nanos = parsed.and_then(|time| time.as_nanosecond().try_into().ok());
+    nanos.ok_or_else(|| time.expected("a time such as 2026-03-15T12:00:00Z, from 1678 to 2261"))
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::dice::{Dice, Purpose};
-use super::plan::{Plan, Span, Traffic};
+use super::plan::{Plan, Traffic};
 
 pub(super) struct Caller<'a> {
     pub traffic: &'a Traffic,
@@ -27,19 +27,19 @@ pub(super) fn callers(plan: &Plan, seed: u64) -> Vec<Caller<'_>> {
     let mut callers = Vec::with_capacity(plan.calls() as usize);
     for (entry, traffic) in plan.traffic.iter().enumerate() {
         let first = callers.len() as u32;
-        for nth in 0..traffic.calls.0 {
-            let group = nth / traffic.together.0;
+        for nth in 0..traffic.calls {
+            let group = nth / traffic.together;
             let late = Dice::new(seed, Purpose::Start, first + group, 0)
-                .within(Span(Duration::ZERO, traffic.spread_ms.0));
+                .within((Duration::ZERO, traffic.spread));
             let dice = |purpose| Dice::new(seed, purpose, first + nth, 0);
-            let (routes, (least, most)) = (&traffic.request, traffic.cost);
+            let (routes, (least, most)) = (&traffic.routes, traffic.cost);
             let route = routes.get(dice(Purpose::Route).below(routes.len() as u64) as usize);
             callers.push(Caller {
                 traffic,
                 entry,
                 route: route.map_or("", String::as_str),
-                start: traffic.at_ms.0 + traffic.every_ms.0 * group + late,
-                give_up_after: traffic.give_up_ms.map(|span| dice(Purpose::GiveUp).within(span)),
+                start: traffic.at + traffic.every * group + late,
+                give_up_after: traffic.give_up.map(|span| dice(Purpose::GiveUp).within(span)),
                 cost: least + dice(Purpose::Cost).below((most - least + 1).into()) as u32,
                 is_troubled: traffic.troubled,
                 sends: 0,

@@ -5,7 +5,8 @@
 
 use std::time::Duration;
 
-use super::plan::Span;
+/// The least and the most of a uniform draw of time.
+pub(super) type Span = (Duration, Duration);
 
 #[derive(Clone, Copy)]
 pub(super) enum Purpose {
@@ -45,7 +46,7 @@ impl Dice {
         ((u128::from(self.any()) * u128::from(count)) >> 64) as u64
     }
 
-    pub(super) fn within(&mut self, Span(least, most): Span) -> Duration {
+    pub(super) fn within(&mut self, (least, most): Span) -> Duration {
         least + Duration::from_nanos(self.below((most - least).as_nanos() as u64 + 1))
     }
 

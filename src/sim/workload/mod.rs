@@ -19,6 +19,8 @@ pub use client::retriers::{Trace, TraceEvent};
 pub use report::{Counts, Limits, Report, Tally};
 
 use self::client::{Client, ideal::Ideal, plain::PlainLoop, retriers::Retriers};
+use self::plan::{Kind, Limit, Plan};
+use crate::base::node::{self, Node};
 use crate::base::text::json_text;
 use crate::{Policy, Printable};
 
@@ -44,7 +46,7 @@ static BUILTIN: LazyLock<BTreeMap<&str, &RawValue>> = LazyLock::new(|| {
 /// # Ok::<(), redial::sim::WorkloadError>(())
 /// ```
 #[derive(Debug)]
-pub struct Workload(plan::Plan);
+pub struct Workload(Plan);
 
 /// Why a workload was refused, or could not be run to its end.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -65,7 +67,9 @@ impl Workload {
             return Err(WorkloadError("the workload is over the limit of 16 MiB".into()));
         }
         let json = json_text(json.as_ref()).map_err(|cause| WorkloadError(cause.into()))?;
-        plan::read(json).map(Self).map_err(WorkloadError)
+        let json = node::parse(json)
+            .map_err(|error| WorkloadError(format!("the workload is not valid JSON: {error}")))?;
+        Plan::read(&Node::root(&json)).map(Self).map_err(|error| WorkloadError(error.to_string()))
     }
 
     /// The names of the built-in workloads.
@@ -85,12 +89,24 @@ impl Workload {
 
     /// The name of the built-in policy that it is meant for: `expand`, unless it says.
     pub fn policy(&self) -> &str {
-        self.0.policy.as_deref().unwrap_or("expand")
+        self.0.policy
     }
 
     /// The tightest of its server's limits at a time, to set beside [`Report::learned`].
     pub fn limits_at(&self, at: Duration) -> Limits {
-        self.0.limits_at(at)
+        let plan = &self.0;
+        let (caps, rates): (Vec<_>, Vec<_>) =
+            plan.limits.iter().partition(|it| it.kind == Kind::Cap);
+        let amount = |limit: &Limit| limit.amount(at) * u64::from(plan.replicas);
+        let rates = rates.iter().map(|limit| {
+            let each = if limit.counts_cost { plan.mean_cost() } else { 1.0 };
+            amount(limit) as f64 / limit.per.as_secs_f64() / each
+        });
+        let workers = plan.workers.map(|workers| workers as usize);
+        Limits {
+            rate: rates.filter(|rate| rate.is_finite()).min_by(f64::total_cmp),
+            in_flight: caps.iter().map(|cap| amount(cap) as usize).chain(workers).min(),
+        }
     }
 
     /// How many calls it makes.

@@ -60,10 +60,9 @@ impl<'a> World<'a> {
     pub(super) fn new(plan: &'a Plan, seed: u64, observe: &'a mut dyn FnMut(&Counts)) -> Self {
         let (callers, mut agenda) = (callers(plan, seed), Agenda::new());
         agenda.add(callers[0].start, Event::Due(0));
-        let pools = (plan.traffic.iter())
-            .map(|it| Pool { idle: it.pool.unwrap_or(it.calls).0, due: VecDeque::new() })
-            .collect();
-        let (report, has_had_reply) = (Report::default(), vec![false; plan.processes.0 as usize]);
+        let pools =
+            (plan.traffic.iter()).map(|it| Pool { idle: it.pool, due: VecDeque::new() }).collect();
+        let (report, has_had_reply) = (Report::default(), vec![false; plan.processes as usize]);
         let at = Duration::ZERO;
         Self { plan, seed, at, agenda, callers, report, has_had_reply, pools, observe }
     }
@@ -74,7 +73,7 @@ impl<'a> World<'a> {
 
     /// Calls are dealt out to the processes in turn.
     pub(super) fn process(&self, call: u32) -> usize {
-        (call % self.plan.processes.0) as usize
+        (call % self.plan.processes) as usize
     }
 
     pub(super) fn is_over(&self) -> bool {
@@ -133,6 +132,6 @@ impl<'a> World<'a> {
 
     /// The time that a request or its answer takes to cross the network.
     pub(super) fn delay(&self, way: Purpose, request: Request) -> Duration {
-        self.dice(way, request).within(self.plan.network_ms)
+        self.dice(way, request).within(self.plan.network)
     }
 }

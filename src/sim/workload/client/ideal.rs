@@ -10,7 +10,7 @@ use super::Client;
 use crate::StopReason;
 use crate::sim::workload::answer::Answer;
 use crate::sim::workload::dice::Purpose;
-use crate::sim::workload::plan::Incident;
+use crate::sim::workload::plan::Fault;
 use crate::sim::workload::server::{Room, Server};
 use crate::sim::workload::world::{Event, Request, World};
 
@@ -68,9 +68,9 @@ impl Client for Ideal {
 
 fn may_go_again(request: Request, world: &World<'_>) -> bool {
     let is_idempotent = world.caller(request.call).is_idempotent();
-    request.attempt < MAX_ATTEMPTS
-        && Server::incident(request, world)
-            .is_some_and(|it| it.share < 1.0 && (is_idempotent || !it.kind.does_the_work()))
+    let Some(incident) = Server::incident(request, world) else { return false };
+    let has_run = !matches!(incident.fault, Fault::Refused | Fault::Response(..));
+    request.attempt < MAX_ATTEMPTS && incident.share < 1.0 && (is_idempotent || !has_run)
 }
 
 /// Whether the caller would still be there for the answer.
@@ -87,11 +87,11 @@ fn is_in_time(request: Request, server: &Server<'_>, world: &World<'_>) -> bool 
 fn turn(request: Request, server: &mut Server<'_>, world: &World<'_>) -> Option<Duration> {
     let (plan, at, route) = (world.plan, world.at, world.caller(request.call).route);
     let outages = plan.incidents.iter().filter(|it| it.is_outage(route) && it.is_on(at));
-    if let Some(end) = outages.map(Incident::end).max_by_key(|end| end.unwrap_or(Duration::MAX)) {
+    if let Some(end) = outages.map(|it| it.end).max_by_key(|end| end.unwrap_or(Duration::MAX)) {
         // Nothing is gained by waiting for an outage that never ends.
         return end.or(Some(at));
     }
-    let change = plan.server.limits().iter().filter_map(|limit| limit.next_change(at)).min();
+    let change = plan.limits.iter().filter_map(|limit| limit.next_change(at)).min();
     match server.room(request, world) {
         Room::Never => Some(at),
         Room::Now if server.has_idle_worker() => Some(at),

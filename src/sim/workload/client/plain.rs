@@ -6,7 +6,6 @@ use super::Client;
 use crate::StopReason;
 use crate::sim::workload::answer::Answer;
 use crate::sim::workload::dice::Purpose;
-use crate::sim::workload::plan::Span;
 use crate::sim::workload::world::{Event, Request, World};
 
 const MAX_ATTEMPTS: u32 = 3;
@@ -31,7 +30,7 @@ impl Client for PlainLoop {
                 let wait =
                     response.and_then(|response| response.retry_after).unwrap_or_else(|| {
                         let backoff = FIRST_BACKOFF * 2_u32.pow(attempt - 1);
-                        world.dice(Purpose::Jitter, request).within(Span(backoff * 3 / 4, backoff))
+                        world.dice(Purpose::Jitter, request).within((backoff * 3 / 4, backoff))
                     });
                 world.agenda.add(world.at + wait, Event::Poll(call));
             }

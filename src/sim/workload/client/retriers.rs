@@ -1,9 +1,10 @@
 //! The client under test: a real retrier for each process, driven as an event loop would.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Client;
-use crate::sim::agenda::Wakers;
+use crate::base::woken::Woken;
 use crate::sim::workload::answer::Answer;
 use crate::sim::workload::dice::{Dice, Purpose};
 use crate::sim::workload::plan::Plan;
@@ -47,7 +48,7 @@ pub struct Retriers<'a> {
     processes: Vec<Retrier>,
     /// Each call, from its start until its end.
     calls: Vec<Option<Box<Running>>>,
-    wakers: Wakers,
+    woken: Arc<Woken>,
     tracer: Option<Tracer<'a>>,
 }
 
@@ -59,10 +60,10 @@ struct Running {
 
 impl<'a> Retriers<'a> {
     pub fn new(plan: &Plan, policy: &Policy, seed: u64, tracer: Option<Tracer<'a>>) -> Self {
-        let seeds = (0..plan.processes.0).map(|it| Dice::new(seed, Purpose::Jitter, it, 0).any());
+        let seeds = (0..plan.processes).map(|it| Dice::new(seed, Purpose::Jitter, it, 0).any());
         let processes = seeds.map(|seed| Retrier::new(policy.clone(), seed)).collect();
         let calls = (0..plan.calls()).map(|_| None).collect();
-        Self { processes, calls, wakers: Wakers::new(), tracer }
+        Self { processes, calls, woken: Arc::default(), tracer }
     }
 
     /// Polls a call, and does as it says.
@@ -71,7 +72,7 @@ impl<'a> Retriers<'a> {
         let step = running.call.poll(now(world.at));
         running.next_poll = None;
         if let Step::Wait { .. } = step {
-            running.call.wake_with(&self.wakers.waker(call as usize));
+            running.call.wake_with(&self.woken.waker(call.into()));
         }
         self.trace(call, TraceEvent::Step(&step), world);
         match step {
@@ -80,7 +81,7 @@ impl<'a> Retriers<'a> {
                 world.agenda.add(world.at + timeout, Event::Reply(request, Answer::TimedOut));
             }
             Step::Wait { delay, .. } | Step::InFlight { delay, .. } => {
-                poll_by(&mut self.calls, call, world.at + delay, world);
+                self.poll_by(call, world.at + delay, world);
             }
             Step::Done => world.end(call, Ok(())),
             Step::Stop(stop) => world.end(call, Err(stop.reason())),
@@ -97,14 +98,14 @@ impl<'a> Retriers<'a> {
             tracer(&Trace { at, call, request, attempts: running.call.attempts(), event, usage });
         }
     }
-}
 
-fn poll_by(calls: &mut [Option<Box<Running>>], call: u32, at: Duration, world: &mut World<'_>) {
-    if let Some(running) = &mut calls[call as usize]
-        && running.next_poll.is_none_or(|next| at < next)
-    {
-        running.next_poll = Some(at);
-        world.agenda.add(at, Event::Poll(call));
+    fn poll_by(&mut self, call: u32, at: Duration, world: &mut World<'_>) {
+        if let Some(running) = &mut self.calls[call as usize]
+            && running.next_poll.is_none_or(|next| at < next)
+        {
+            running.next_poll = Some(at);
+            world.agenda.add(at, Event::Poll(call));
+        }
     }
 }
 
@@ -114,7 +115,7 @@ impl Client for Retriers<'_> {
         let mut options = (CallOptions::new().idempotent(caller.is_idempotent()))
             .priority(caller.traffic.priority)
             .cost(caller.cost.into());
-        if world.plan.described.unwrap_or(true)
+        if world.plan.described
             && let Some((method, url)) = caller.request(number).split_once(' ')
         {
             options = options.describe(retrier.policy(), &crate::Request::new(method, url));
@@ -150,8 +151,8 @@ impl Client for Retriers<'_> {
     }
 
     fn after_event(&mut self, _: &mut Server<'_>, world: &mut World<'_>) {
-        for call in self.wakers.woken() {
-            poll_by(&mut self.calls, call as u32, world.at, world);
+        while let Some(call) = self.woken.pop() {
+            self.poll_by(call as u32, world.at, world);
         }
     }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::limiter::{Gauge, Limiter, Room};
 use crate::sim::agenda::DEFAULT_START;
 use crate::sim::workload::answer::{HeaderList, Response, whole_seconds};
-use crate::sim::workload::plan::{Dialect, Kind, Limit, RetryAfter, Unit};
+use crate::sim::workload::plan::{Dialect, Kind, Limit, RetryAfter};
 
 /// A cap can't tell when a request will end.
 const HINT_OF_A_CAP: Duration = Duration::from_secs(1);
@@ -32,10 +32,10 @@ pub fn advertise<'a>(limiters: impl Iterator<Item = &'a Limiter<'a>>, at: Durati
                 add("x-ratelimit", "", remaining, whole_seconds(unix(at + until_more)).to_string());
             }
             Dialect::Openai => {
-                let suffix = if limit.unit == Unit::Cost { "-tokens" } else { "-requests" };
+                let suffix = if limit.counts_cost { "-tokens" } else { "-requests" };
                 add("x-ratelimit", suffix, remaining, go_duration(until_full));
             }
-            Dialect::Anthropic if limit.unit == Unit::Cost => {
+            Dialect::Anthropic if limit.counts_cost => {
                 let rounded = (remaining + 500) / 1_000 * 1_000;
                 add("anthropic-ratelimit-input-tokens", "", rounded, rfc3339(at + until_full));
             }
@@ -55,11 +55,10 @@ pub fn refusal(limit: &Limit, room: Room, at: Duration) -> Response {
         (RetryAfter::Always(wait), _) | (RetryAfter::UntilRoom, Room::In(wait)) => Some(wait),
         (RetryAfter::UntilRoom, Room::WhenOneEnds) => Some(HINT_OF_A_CAP),
     };
-    let status = limit.status.map_or(429, |status| status.0 as u16);
     let body = match limit.advertise {
-        _ if status != 429 => String::new(),
+        _ if limit.status != 429 => String::new(),
         Some(Dialect::Openai) => {
-            let unit = if limit.unit == Unit::Cost { "tokens" } else { "requests" };
+            let unit = if limit.counts_cost { "tokens" } else { "requests" };
             let message = match room {
                 Room::Never => "Request too large. The input or output tokens must be reduced.",
                 _ => "Rate limit reached.",
@@ -78,7 +77,7 @@ pub fn refusal(limit: &Limit, room: Room, at: Duration) -> Response {
         }
         _ => r#"{"_tag":"TooManyRequests"}"#.into(),
     };
-    Response::new(status, hint, body)
+    Response::new(limit.status, hint, body)
 }
 
 /// The `Date` of a response that leaves `at`.
@@ -99,8 +98,8 @@ fn ietf(
         policy += r#";qu="concurrent-requests""#;
     } else {
         state += &format!(";t={}", whole_seconds(until_more));
-        if limit.per_ms.0.subsec_nanos() == 0 {
-            policy += &format!(";w={}", limit.per_ms.0.as_secs());
+        if limit.per.subsec_nanos() == 0 {
+            policy += &format!(";w={}", limit.per.as_secs());
         }
     }
     [("ratelimit-policy".into(), policy), ("ratelimit".into(), state)]

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::sim::workload::dice::Dice;
-use crate::sim::workload::plan::{Kind, Limit, Span, Unit};
+use crate::sim::workload::plan::{Kind, Limit};
 
 pub struct Limiter<'a> {
     pub limit: &'a Limit,
@@ -51,10 +51,10 @@ pub struct Gauge {
 
 impl<'a> Limiter<'a> {
     pub fn new(limit: &'a Limit, mut phase: Dice) -> Self {
-        let (at, per) = (Duration::ZERO, limit.per_ms.0);
+        let (at, per) = (Duration::ZERO, limit.per);
         let state = match limit.kind {
             Kind::Sliding => State::Sliding { arrivals: VecDeque::new(), total: 0, departed: 0 },
-            Kind::Fixed => State::Fixed { end: phase.within(Span(at, per)), used: 0 },
+            Kind::Fixed => State::Fixed { end: phase.within((at, per)), used: 0 },
             Kind::Bucket => State::Bucket { drops: drops_in(limit, limit.size(at)) },
             Kind::Cap => State::Cap { in_flight: 0 },
         };
@@ -71,8 +71,8 @@ impl<'a> Limiter<'a> {
                 }
             }
             State::Fixed { end, used } if *end <= to => {
-                let elapsed = duration((to - *end).as_nanos() % limit.per_ms.0.as_nanos());
-                (*end, *used) = (to - elapsed + limit.per_ms.0, 0);
+                let elapsed = duration((to - *end).as_nanos() % limit.per.as_nanos());
+                (*end, *used) = (to - elapsed + limit.per, 0);
             }
             State::Fixed { .. } | State::Cap { .. } => {}
             State::Bucket { drops } => {
@@ -98,7 +98,7 @@ impl<'a> Limiter<'a> {
         match &mut self.state {
             State::Sliding { arrivals, total, .. } => {
                 *total += units;
-                arrivals.push_back((self.at + self.limit.per_ms.0, *total));
+                arrivals.push_back((self.at + self.limit.per, *total));
             }
             State::Fixed { used, .. } | State::Cap { in_flight: used } => *used += units,
             State::Bucket { drops } => *drops = drops.saturating_sub(drops_in(self.limit, units)),
@@ -123,7 +123,7 @@ impl<'a> Limiter<'a> {
     }
 
     fn units(&self, cost: u32) -> u64 {
-        if self.limit.unit == Unit::Cost { cost.into() } else { 1 }
+        if self.limit.counts_cost { cost.into() } else { 1 }
     }
 
     fn remaining(&self) -> u64 {
@@ -157,7 +157,7 @@ impl<'a> Limiter<'a> {
 }
 
 fn drops_in(limit: &Limit, units: u64) -> u128 {
-    u128::from(units) * limit.per_ms.0.as_nanos()
+    u128::from(units) * limit.per.as_nanos()
 }
 
 fn duration(nanos: u128) -> Duration {

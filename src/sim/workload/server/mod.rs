@@ -37,9 +37,9 @@ pub(super) struct Server<'a> {
 
 impl<'a> Server<'a> {
     pub(super) fn new(plan: &'a Plan, seed: u64) -> Self {
-        let replicas = (0..plan.server.replicas.0).map(|replica| {
+        let replicas = (0..plan.replicas).map(|replica| {
             let phase = |index| Dice::new(seed, Purpose::Phase, index, replica);
-            let limits = plan.server.limits().iter().zip(0..);
+            let limits = plan.limits.iter().zip(0..);
             limits.map(|(limit, index)| Limiter::new(limit, phase(index))).collect()
         });
         Self {
@@ -54,7 +54,7 @@ impl<'a> Server<'a> {
 
     pub(super) fn receive(&mut self, request: Request, world: &mut World<'_>) {
         let (at, incident) = (world.at, Self::incident(request, world));
-        let fault = incident.map(|incident| incident.kind);
+        let fault = incident.map(|incident| incident.fault);
         if fault == Some(Fault::Refused) {
             return answer(request, Answer::Refused, HeaderList::new(), at, world);
         }
@@ -64,7 +64,8 @@ impl<'a> Server<'a> {
             world.report.counts.rate_limited += 1;
             world.report.counts.rate_limited_after_opening += u64::from(!request.is_opening);
             answer(request, refusal.into(), advertised, at, world);
-        } else if let Some(response) = incident.and_then(instant_response) {
+        } else if let Some(Fault::Response(status, body)) = fault {
+            let response = Response::new(status, incident.and_then(|it| it.retry_after), body);
             self.limiters(request, world).for_each(Limiter::release);
             answer(request, response.into(), advertised, at, world);
         } else {
@@ -120,13 +121,13 @@ impl<'a> Server<'a> {
     }
 
     pub(super) fn has_idle_worker(&self) -> bool {
-        self.plan.server.workers.is_none_or(|workers| self.busy_workers < workers.0)
+        self.plan.workers.is_none_or(|workers| self.busy_workers < workers)
     }
 
     /// The time that a call's next capture needs.
     pub(super) fn work_time(&self, call: u32, world: &World<'_>) -> Duration {
         Dice::new(world.seed, Purpose::Work, call, self.captures[call as usize])
-            .within(self.plan.server.fetch_ms)
+            .within(self.plan.fetch)
     }
 
     /// Those of the request's replica that cover its route.
@@ -137,7 +138,7 @@ impl<'a> Server<'a> {
     ) -> impl Iterator<Item = &mut Limiter<'a>> {
         let replica = world.dice(Purpose::Replica, request).below(self.replicas.len() as u64);
         let route = world.caller(request.call).route;
-        self.replicas[replica as usize].iter_mut().filter(|it| it.limit.only.covers(route))
+        self.replicas[replica as usize].iter_mut().filter(|it| route.contains(&it.limit.only))
     }
 
     /// Counts a request against every limit, or else the limit with the longest wait refuses it.
@@ -186,16 +187,6 @@ impl<'a> Server<'a> {
         world.agenda.add(ends, Event::WorkEnds(job.request));
         answer(job.request, outcome, job.advertised, ends, world);
     }
-}
-
-/// The response of an incident that does none of the work.
-fn instant_response(incident: &Incident) -> Option<Response> {
-    let (status, body) = match incident.kind {
-        Fault::Unavailable => (503, r#"{"_tag":"ServiceUnavailable"}"#),
-        Fault::Throttled => (429, ""),
-        _ => (incident.status?.0 as u16, ""),
-    };
-    Some(Response::new(status, incident.retry_after.map(|wait| wait.0), body))
 }
 
 fn answer(

@@ -1,4 +1,4 @@
-//! The strings in a request's JSON.
+//! The strings in a JSON text.
 //!
 //! A parser would copy every prompt to undo its escapes, where counting them is enough.
 

@@ -1,19 +1,52 @@
-//! A place in a policy document, and the reading of the value there.
+//! Reads the JSON that people write: policies, scenarios and workloads.
 //!
 //! Serde's derived readers can't say which key is at fault or what it allows, and they make the C
 //! library much larger.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::de::Error;
 use serde_json::Value;
 
-use super::error::{PolicyError, Result};
-use crate::base::text::Printable;
-use crate::base::time::{MILLISECOND, Nanos};
+use super::strings::strings;
+use super::text::Printable;
+use super::time::{MILLISECOND, Nanos};
 
-pub(super) const MILLION: u32 = 1_000_000;
+pub(crate) const MILLION: u32 = 1_000_000;
 /// About 31 years.
 const MAX_MILLIS: f64 = 1e12;
 
-pub(super) struct Node<'a> {
+/// The key at fault, which is empty for the document as a whole, and what is allowed there.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}{}{problem}", Printable(key), if key.is_empty() { "" } else { ": " })]
+pub(crate) struct Invalid {
+    pub key: String,
+    pub problem: String,
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Box<Invalid>>;
+
+/// Refuses a repeated key, of which [`Value`] would silently keep only the last.
+pub(crate) fn parse(json: &[u8]) -> serde_json::Result<Value> {
+    let document = serde_json::from_slice(json)?;
+    let mut keys_by_depth = BTreeMap::<usize, BTreeSet<String>>::new();
+    for key in strings(json).filter(|string| string.value.is_some()) {
+        let opening_quote = key.raw.as_ptr().addr() - json.as_ptr().addr() - 1;
+        let (before, rest) = json.split_at(opening_quote);
+        let keys = keys_by_depth.entry(key.depth).or_default();
+        if before.trim_ascii_end().ends_with(b"{") {
+            keys.clear();
+        }
+        if let Some(name) = keys.replace(serde_json::from_slice(&rest[..key.raw.len() + 2])?) {
+            let (name, line) = (Printable(&name), before.split(|&byte| byte == b'\n').count());
+            return Err(Error::custom(format_args!("`{name}` is given twice at line {line}")));
+        }
+    }
+    Ok(document)
+}
+
+/// A place in a document, and the value there.
+pub(crate) struct Node<'a> {
     /// `None` if its key is missing.
     found: Option<&'a Value>,
     parent: Option<(&'a Node<'a>, Step<'a>)>,
@@ -25,19 +58,19 @@ enum Step<'a> {
 }
 
 impl<'a> Node<'a> {
-    pub(super) fn root(document: &'a Value) -> Self {
+    pub(crate) fn root(document: &'a Value) -> Self {
         Self { found: Some(document), parent: None }
     }
 
-    pub(super) fn get<'b>(&'b self, key: &'b str) -> Node<'b> {
+    pub(crate) fn get<'b>(&'b self, key: &'b str) -> Node<'b> {
         Node { found: self.value().get(key), parent: Some((self, Step::Key(key))) }
     }
 
-    pub(super) fn value(&self) -> &'a Value {
+    pub(crate) fn value(&self) -> &'a Value {
         self.found.unwrap_or(&Value::Null)
     }
 
-    pub(super) fn is_missing(&self) -> bool {
+    pub(crate) fn is_missing(&self) -> bool {
         self.found.is_none()
     }
 
@@ -50,11 +83,11 @@ impl<'a> Node<'a> {
         }
     }
 
-    pub(super) fn error(&self, problem: &str) -> PolicyError {
-        PolicyError::new(&self.path(), problem)
+    pub(crate) fn error(&self, problem: &str) -> Box<Invalid> {
+        Box::new(Invalid { key: self.path(), problem: problem.into() })
     }
 
-    pub(super) fn expected(&self, allowed: &str) -> PolicyError {
+    pub(crate) fn expected(&self, allowed: &str) -> Box<Invalid> {
         self.error(&match self.found {
             Some(value) => format!("expected {allowed}, found {}", Printable(&value.to_string())),
             None => format!("missing; expected {allowed}"),
@@ -62,7 +95,7 @@ impl<'a> Node<'a> {
     }
 
     /// Checks that this is an object with none but these keys, which blanks separate.
-    pub(super) fn allow_keys(&self, keys: &str) -> Result<()> {
+    pub(crate) fn allow_keys(&self, keys: &str) -> Result<()> {
         let listed = || keys.replace(' ', ", ");
         let Some(object) = self.value().as_object() else {
             return Err(self.expected(&format!("an object with {}", listed())));
@@ -76,12 +109,12 @@ impl<'a> Node<'a> {
     }
 
     /// `None` if the value is null or missing.
-    pub(super) fn optional<T>(&self, read: impl FnOnce(&Self) -> Result<T>) -> Result<Option<T>> {
+    pub(crate) fn optional<T>(&self, read: impl FnOnce(&Self) -> Result<T>) -> Result<Option<T>> {
         if self.value().is_null() { Ok(None) } else { read(self).map(Some) }
     }
 
     /// Null or missing is an empty list.
-    pub(super) fn list<T>(&self, mut read: impl FnMut(&Node<'_>) -> Result<T>) -> Result<Vec<T>> {
+    pub(crate) fn list<T>(&self, mut read: impl FnMut(&Node<'_>) -> Result<T>) -> Result<Vec<T>> {
         let items = match self.value() {
             Value::Null => &[][..],
             Value::Array(items) => items,
@@ -95,7 +128,7 @@ impl<'a> Node<'a> {
     }
 
     /// One value, or a list of at least one. Null or missing is none.
-    pub(super) fn one_or_list<T>(
+    pub(crate) fn one_or_list<T>(
         &self,
         mut read: impl FnMut(&Node<'_>) -> Result<T>,
     ) -> Result<Vec<T>> {
@@ -104,7 +137,7 @@ impl<'a> Node<'a> {
     }
 
     /// An object whose keys are the user's to choose. Null or missing has none.
-    pub(super) fn entries<T>(
+    pub(crate) fn entries<T>(
         &self,
         mut read: impl FnMut(&str, &Node<'_>) -> Result<T>,
     ) -> Result<Vec<T>> {
@@ -117,27 +150,27 @@ impl<'a> Node<'a> {
         Ok(all)
     }
 
-    pub(super) fn flag(&self) -> Result<Option<bool>> {
+    pub(crate) fn flag(&self) -> Result<Option<bool>> {
         self.optional(|it| it.value().as_bool().ok_or_else(|| it.expected("true or false")))
     }
 
     /// A flag that is false unless it is set.
-    pub(super) fn is_set(&self) -> Result<bool> {
+    pub(crate) fn is_set(&self) -> Result<bool> {
         Ok(self.flag()? == Some(true))
     }
 
-    pub(super) fn text(&self) -> Result<&'a str> {
+    pub(crate) fn text(&self) -> Result<&'a str> {
         self.value().as_str().ok_or_else(|| self.expected("a string"))
     }
 
     /// Text that is not empty.
-    pub(super) fn phrase(&self) -> Result<String> {
+    pub(crate) fn phrase(&self) -> Result<String> {
         let text = self.value().as_str().filter(|text| !text.is_empty());
         text.map(String::from).ok_or_else(|| self.expected("some text"))
     }
 
     /// What the value stands for, among these words.
-    pub(super) fn word<T: Copy>(&self, words: &[(&str, T)]) -> Result<T> {
+    pub(crate) fn word<T: Copy>(&self, words: &[(&str, T)]) -> Result<T> {
         let found = words.iter().find(|(word, _)| self.value() == word);
         found.map(|(_, meaning)| *meaning).ok_or_else(|| {
             let names: Vec<_> = words.iter().map(|(word, _)| *word).collect();
@@ -145,22 +178,25 @@ impl<'a> Node<'a> {
         })
     }
 
-    pub(super) fn number(&self, min: u32, max: u32) -> Result<f64> {
-        self.within("a number", min, max.into(), |_| true)
+    pub(crate) fn number(&self, min: u32, max: u32) -> Result<f64> {
+        self.within("a number", min.into(), max.into(), |_| true)
     }
 
-    pub(super) fn count(&self, min: u32, max: u32) -> Result<u32> {
-        Ok(self.within("a whole number", min, max.into(), |number| number.fract() == 0.0)? as u32)
+    pub(crate) fn whole(&self, min: f64, max: f64) -> Result<f64> {
+        self.within("a whole number", min, max, |number| number.fract() == 0.0)
     }
 
-    pub(super) fn millis(&self, min: u32) -> Result<Nanos> {
-        let millis = self.within("milliseconds", min, MAX_MILLIS, |_| true)?;
-        Ok((millis * MILLISECOND as f64).round() as Nanos)
+    pub(crate) fn count(&self, min: u32, max: u32) -> Result<u32> {
+        Ok(self.whole(min.into(), max.into())? as u32)
     }
 
-    fn within(&self, kind: &str, min: u32, max: f64, fits: fn(f64) -> bool) -> Result<f64> {
-        let number =
-            self.value().as_f64().filter(|&it| (min.into()..=max).contains(&it) && fits(it));
+    pub(crate) fn millis(&self, min: u32) -> Result<Nanos> {
+        let millis = self.within("milliseconds", min.into(), MAX_MILLIS, |_| true)?;
+        Ok(millis as Nanos * MILLISECOND + (millis.fract() * 1e6).round() as Nanos)
+    }
+
+    fn within(&self, kind: &str, min: f64, max: f64, fits: fn(f64) -> bool) -> Result<f64> {
+        let number = self.value().as_f64().filter(|&it| (min..=max).contains(&it) && fits(it));
         number.ok_or_else(|| self.expected(&format!("{kind} from {min} to {max}")))
     }
 }

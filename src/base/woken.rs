@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Wake, Waker};
 
-/// The woken tokens of a retrier and all its keys, oldest first.
+/// The woken tokens, oldest first.
 #[derive(Default)]
 pub struct Woken {
     tokens: Mutex<VecDeque<u64>>,
@@ -35,16 +35,10 @@ impl Woken {
         self.is_pending.load(Ordering::Acquire)
     }
 
-    /// Hands over at most `capacity` tokens, each with its index, and says how many.
-    pub fn take(&self, capacity: usize, mut put: impl FnMut(usize, u64)) -> usize {
-        if !self.is_pending() {
-            return 0;
-        }
-        let mut tokens = self.lock();
-        let count = capacity.min(tokens.len());
-        tokens.drain(..count).enumerate().for_each(|(index, token)| put(index, token));
-        self.is_pending.store(!tokens.is_empty(), Ordering::Release);
-        count
+    pub fn pop(&self) -> Option<u64> {
+        let mut tokens = self.is_pending().then(|| self.lock())?;
+        self.is_pending.store(tokens.len() > 1, Ordering::Release);
+        tokens.pop_front()
     }
 
     fn lock(&self) -> MutexGuard<'_, VecDeque<u64>> {
