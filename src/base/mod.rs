@@ -11,5 +11,6 @@ pub(crate) mod strings;
 pub(crate) mod table;
 pub(crate) mod text;
 pub(crate) mod time;
+mod wait;
 #[cfg(any(feature = "capi", feature = "sim"))]
 pub(crate) mod woken;

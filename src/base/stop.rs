@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use crate::base::failure::Failure;
 use crate::base::history::History;
-use crate::base::step::WaitReason;
 use crate::base::time::{MILLISECOND, Nanos, SECOND};
+use crate::base::wait::WaitReason;
 
 /// Why a call stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -188,56 +188,51 @@ impl std::error::Error for Stop {}
 
 impl fmt::Display for Stop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        use StopReason::*;
+
         let limit = self.held_by().map(WaitReason::spoken);
-        if let (StopReason::Rejected, Some(limit)) = (self.reason(), limit) {
+        if let (Rejected, Some(limit)) = (self.reason(), limit) {
             return write!(f, "the request costs more than {limit} ever allows; make it smaller");
         }
         match self.reason() {
-            StopReason::Rejected => f.write_str("the request would fail again"),
-            StopReason::OutcomeUnknown => f.write_str("the request may have run"),
-            StopReason::AttemptsExhausted if self.attempts() == 1 => {
-                f.write_str("the only attempt failed")
-            }
-            StopReason::AttemptsExhausted => write!(f, "all {} attempts failed", self.attempts()),
-            StopReason::Deadline => f.write_str("the deadline leaves no time for an attempt"),
-            StopReason::WaitTooLong => {
+            Rejected => f.write_str("the request would fail again"),
+            OutcomeUnknown => f.write_str("the request may have run"),
+            AttemptsExhausted if self.attempts() == 1 => f.write_str("the only attempt failed"),
+            AttemptsExhausted => write!(f, "all {} attempts failed", self.attempts()),
+            Deadline => f.write_str("the deadline leaves no time for an attempt"),
+            WaitTooLong => {
                 f.write_str("the wait is longer than max_wait_ms or max_queue_ms allows")
             }
-            StopReason::BudgetExhausted => {
+            BudgetExhausted => {
                 f.write_str("so many calls are failing that the retry budget is spent")
             }
-            StopReason::QuotaExhausted => f.write_str("the quota is spent"),
-            StopReason::CircuitOpen => f.write_str("the breaker is open after failures in a row"),
-            StopReason::Cancelled => f.write_str("the call was cancelled"),
+            QuotaExhausted => f.write_str("the quota is spent"),
+            CircuitOpen => f.write_str("the breaker is open after failures in a row"),
+            Cancelled => f.write_str("the call was cancelled"),
         }?;
         match (self.attempts(), limit) {
             (0, None) => f.write_str(" (it was never sent)"),
             (0, Some(limit)) => write!(f, " (it was never sent: {limit} held it)"),
-            (_, None) => self.0.history.write_last_reply(f),
-            (_, Some(limit)) => {
-                self.0.history.write_last_reply(f)?;
-                write!(f, ", while {limit} held it")
-            }
+            _ => self.0.history.write_last_reply(f),
         }?;
-        f.write_str(match (self.reason(), self.retry_in()) {
-            (StopReason::Rejected | StopReason::OutcomeUnknown | StopReason::Cancelled, _) => "",
-            (StopReason::QuotaExhausted, None) => "; check the account's plan and billing",
-            (StopReason::Deadline, None) => "; allow it more time",
-            _ => "; try again",
-        })?;
-        let retry_in = self.0.cause.retry_in.filter(|&wait| wait > 0).map(Spoken);
-        match (self.reason(), retry_in) {
-            (StopReason::OutcomeUnknown, None) => f.write_str("; send it again only on purpose"),
-            (StopReason::OutcomeUnknown, Some(wait)) => {
-                write!(f, "; send it again only on purpose, after {wait}")
+        if let (1.., Some(limit)) = (self.attempts(), limit) {
+            write!(f, ", while {limit} held it")?;
+        }
+        match (self.reason(), self.0.cause.retry_in) {
+            (OutcomeUnknown, Some(wait @ 1..)) => {
+                write!(f, "; send it again only on purpose, after {}", Spoken(wait))
             }
-            (StopReason::Cancelled, Some(wait)) => {
-                write!(f, "; the server may be at work for {wait} more")
+            (OutcomeUnknown, _) => f.write_str("; send it again only on purpose"),
+            (Cancelled, Some(wait @ 1..)) => {
+                write!(f, "; the server may be at work for {} more", Spoken(wait))
             }
-            (_, Some(wait)) => write!(f, " in {wait}"),
-            (_, None) => Ok(()),
+            (Rejected | Cancelled, _) => Ok(()),
+            (QuotaExhausted, None) => f.write_str("; check the account's plan and billing"),
+            (Deadline, None) => f.write_str("; allow it more time"),
+            (_, Some(wait @ 1..)) => write!(f, "; try again in {}", Spoken(wait)),
+            _ => f.write_str("; try again"),
         }?;
-        if self.may_have_run() && self.reason() != StopReason::OutcomeUnknown {
+        if self.may_have_run() && self.reason() != OutcomeUnknown {
             f.write_str(", and mind that an attempt may have run")?;
         }
         Ok(())

@@ -3,7 +3,6 @@
 use std::ffi::c_char;
 use std::mem::offset_of;
 use std::num::NonZeroU64;
-use std::time::Duration;
 
 use super::boundary::{Growable, answer, bytes, fill, guard, read, text};
 use super::codes::{Checked, REDIAL_ERR_ARGUMENT, redial_result};
@@ -116,32 +115,22 @@ impl redial_options {
     pub fn parse(&self) -> Checked<CallOptions> {
         let mut options = CallOptions::new().priority(self.priority);
         let has = |flag| self.flags & flag != 0;
-        let is_set = |flag, value| match (has(flag), value) {
+        let given = |flag, value| match (has(flag), value) {
             (false, 1_u64..) => Err(REDIAL_ERR_ARGUMENT),
-            (is_set, _) => Ok(is_set),
+            (is_set, _) => Ok(is_set.then_some(value)),
         };
-        match (has(REDIAL_OPTION_IDEMPOTENT), has(REDIAL_OPTION_NOT_IDEMPOTENT), has(UNKNOWN_FLAGS))
-        {
-            (true, true, _) | (_, _, true) => return Err(REDIAL_ERR_ARGUMENT),
-            (false, false, _) => {}
-            (idempotent, ..) => options = options.idempotent(idempotent),
+        let (yes, no) = (has(REDIAL_OPTION_IDEMPOTENT), has(REDIAL_OPTION_NOT_IDEMPOTENT));
+        if (yes && no) || has(UNKNOWN_FLAGS) {
+            return Err(REDIAL_ERR_ARGUMENT);
         }
-        if is_set(REDIAL_OPTION_MAX_ATTEMPTS, self.max_attempts.into())? {
-            options = options.max_attempts(self.max_attempts);
-        }
-        if is_set(REDIAL_OPTION_DEADLINE, self.deadline_ns)? {
-            options = options.deadline(Duration::from_nanos(self.deadline_ns));
-        }
-        if is_set(REDIAL_OPTION_ATTEMPT_TIMEOUT, self.attempt_timeout_ns)? {
-            options = options.attempt_timeout(Duration::from_nanos(self.attempt_timeout_ns));
-        }
-        if is_set(REDIAL_OPTION_MIN_ATTEMPT, self.min_attempt_ns)? {
-            options = options.min_attempt(Duration::from_nanos(self.min_attempt_ns));
-        }
-        if is_set(REDIAL_OPTION_MAX_QUEUE, self.max_queue_ns)? {
-            options = options.max_queue(Duration::from_nanos(self.max_queue_ns));
-        }
-        options.cost = is_set(REDIAL_OPTION_COST, self.cost)?.then_some(self.cost);
+        options.idempotent = (yes || no).then_some(yes);
+        options.max_attempts =
+            given(REDIAL_OPTION_MAX_ATTEMPTS, self.max_attempts.into())?.map(|it| it as u32);
+        options.deadline = given(REDIAL_OPTION_DEADLINE, self.deadline_ns)?;
+        options.attempt_timeout = given(REDIAL_OPTION_ATTEMPT_TIMEOUT, self.attempt_timeout_ns)?;
+        options.min_attempt = given(REDIAL_OPTION_MIN_ATTEMPT, self.min_attempt_ns)?;
+        options.max_queue = given(REDIAL_OPTION_MAX_QUEUE, self.max_queue_ns)?;
+        options.cost = given(REDIAL_OPTION_COST, self.cost)?;
         (options.key, options.scope) = (NonZeroU64::new(self.key), NonZeroU64::new(self.scope));
         (options.routes, options.is_write) = (self.routes.into(), has(REDIAL_OPTION_WRITE));
         self.described.apply(&mut options);

@@ -21,11 +21,11 @@ use crate::reply::{Headers, Request};
 #[must_use]
 pub struct CallOptions {
     pub(crate) idempotent: Option<bool>,
-    deadline: Option<Nanos>,
-    max_queue: Option<Nanos>,
-    max_attempts: Option<u32>,
-    attempt_timeout: Option<Nanos>,
-    min_attempt: Option<Nanos>,
+    pub(crate) deadline: Option<Nanos>,
+    pub(crate) max_queue: Option<Nanos>,
+    pub(crate) max_attempts: Option<u32>,
+    pub(crate) attempt_timeout: Option<Nanos>,
+    pub(crate) min_attempt: Option<Nanos>,
     priority: i32,
     pub(crate) cost: Option<u64>,
     pub(crate) key: Option<NonZeroU64>,
@@ -146,7 +146,7 @@ impl CallOptions {
     /// ```
     pub fn describe(mut self, policy: &Policy, request: &Request<'_>) -> Self {
         let digest = policy.settings().digest(request);
-        self.idempotent.get_or_insert_with(|| policy.settings().is_idempotent(request));
+        self.idempotent.get_or_insert_with(|| policy.settings().requests.is_idempotent(request));
         self.routes = digest.routes;
         self.is_write = !matches!(request.method, "GET" | "HEAD");
         self.origin = origin_of(request);

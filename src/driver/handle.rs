@@ -96,17 +96,13 @@ impl Driver {
     #[inline]
     pub(super) fn report_step<R: Borrow<Retrier>>(&self, call: &Machine<R>, step: &Step) {
         if let Some(event) = Event::of_machine(call, step) {
-            self.report(&event);
+            #[cfg(feature = "fleet")]
+            self.report_fleet_changes();
+            self.emit(&event);
         }
     }
 
-    pub(super) fn report(&self, event: &Event<'_>) {
-        #[cfg(feature = "fleet")]
-        self.report_fleet_changes();
-        self.emit(event);
-    }
-
-    pub(super) fn emit(&self, event: &Event<'_>) {
+    fn emit(&self, event: &Event<'_>) {
         #[cfg(feature = "tracing")]
         event.trace();
         if let Some(hook) = &self.hook {

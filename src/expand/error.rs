@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
+use super::kind::ErrorKind;
 use super::object::{self, Object};
-use super::{ErrorKind, POLICY};
-use crate::{Printable, Reply, Stop};
+use crate::{Policy, Printable, Reply, Stop};
 
 /// The most issues of a 400 that a message lists.
 const MAX_ISSUES_SHOWN: usize = 3;
@@ -44,7 +44,7 @@ impl ApiError {
     pub fn new(status: u16, body: &[u8]) -> Self {
         // The policy's own reading of an error, so that an error and its stop can't disagree.
         let as_error = Reply::response(status.max(400), &(), body);
-        let tag = POLICY.settings().interpret(as_error, Default::default()).tag;
+        let tag = Policy::expand().settings().interpret(as_error, Default::default()).tag;
         let tag = tag.filter(|tag| status >= 400 || &**tag == "FetchOriginError");
         let text = object::text(body);
         let name = tag.as_deref().unwrap_or(if status == 429 { "TooManyRequests" } else { "" });

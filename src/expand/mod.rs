@@ -2,7 +2,7 @@
 //!
 //! [`ApiError`] reads an error response, or the [`Stop`](crate::Stop) that it led to. [`Timeline`]
 //! is the server's side of a fetch's deadline. Retry decisions depend on neither: they come from
-//! [`Policy::expand`].
+//! [`Policy::expand`](crate::Policy::expand).
 
 mod details;
 mod error;
@@ -10,14 +10,7 @@ mod kind;
 pub(crate) mod object;
 mod timeline;
 
-use std::sync::LazyLock;
-
 pub use details::{AuthReason, Issue};
 pub use error::ApiError;
 pub use kind::ErrorKind;
 pub use timeline::{CaptureEvent, CaptureState, CaptureTimeout, CaptureTimes, Timeline};
-
-use crate::Policy;
-
-/// The API's times and the place of its tag are written once, in the built-in policy.
-static POLICY: LazyLock<Policy> = LazyLock::new(Policy::expand);

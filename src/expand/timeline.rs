@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::POLICY;
+use crate::Policy;
 use crate::base::time::{MILLISECOND, Nanos, Now, Tick, nanos};
 
 const CAPACITY_RETRY_AFTER: Duration = Duration::from_secs(5);
 
-/// How long a capture may take. The default is that of [`Policy::expand`](crate::Policy::expand).
+/// How long a capture may take. The default is that of [`Policy::expand`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CaptureTimes {
     /// From the epoch to expiry: 150 s by default.
@@ -18,7 +18,8 @@ pub struct CaptureTimes {
 
 impl Default for CaptureTimes {
     fn default() -> Self {
-        let ends = POLICY.settings().server_deadline.expect("the expand policy has a deadline");
+        let ends =
+            Policy::expand().settings().server_deadline.expect("the expand policy has a deadline");
         Self {
             work: Duration::from_nanos(ends.work_ends),
             classification: Duration::from_nanos(ends.classification_ends - ends.work_ends),

@@ -141,7 +141,7 @@ impl Gate {
 /// How long a gate stays shut. A server that has never taken such a call gets as long as one
 /// call's own retries would give it.
 fn patience(refusal: &Refusal, is_limit: bool, has_worked: bool, policy: &Settings) -> Nanos {
-    let longest = if is_limit { policy.max_wait } else { policy.outage.map_or(0, |it| it.hold) };
+    let longest = if is_limit { policy.max_wait } else { policy.outage.unwrap_or(0) };
     let sum =
         |wait: &dyn Fn(u32) -> Nanos| (1..policy.max_attempts.min(9)).map(wait).sum::<Nanos>();
     let hints = sum(&|_| refusal.hint.unwrap_or(0).min(policy.max_wait)).min(policy.max_wait);

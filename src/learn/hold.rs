@@ -114,7 +114,7 @@ impl Hold {
     pub(crate) fn advance(&mut self, policy: &Settings, now: Tick) -> bool {
         self.gate.advance(now);
         let is_proven = self.limits.pace.is_some_and(|pace| pace.basis == Basis::Proven);
-        let forget = policy.learn.map_or(60 * LINGER, |learn| learn.forget);
+        let forget = policy.learn.unwrap_or(60 * LINGER);
         let (since, memory) = match self.gate.state {
             State::Shut { until } | State::Probing { until } => (until, forget),
             State::Open if !is_proven && self.cap().is_none() => (self.used, LINGER.min(forget)),

@@ -37,16 +37,6 @@ pub(crate) struct Meaning<'a> {
     pub advertised: Adverts,
 }
 
-/// What could be read of a response's body.
-struct Content<'c, 'a> {
-    /// `None` for a success whose body is unread, or too long. No condition on it then holds.
-    text: Option<&'a [u8]>,
-    /// False for a success whose JSON is not whole, since the answer may be in the part that is lost.
-    has_fields: bool,
-    fields: &'c Fields<'a>,
-    tag: Option<&'c Scalar<'a>>,
-}
-
 impl Rule {
     fn fits_call(&self, context: &Context) -> bool {
         self.fits_routes(context.routes)
@@ -54,12 +44,16 @@ impl Rule {
             && self.earlier_may_have_run.is_none_or(|wanted| wanted == context.may_have_run)
     }
 
-    fn fits_content(&self, content: &Content<'_, '_>) -> bool {
-        (content.has_fields || !self.reads_json())
-            && self.body.iter().all(|(id, wanted)| wanted.passes_field(content.fields, *id))
-            && self.tag.as_ref().is_none_or(|wanted| wanted.passes(content.tag))
-            && (self.text.as_ref())
-                .is_none_or(|wanted| content.text.is_some_and(|it| wanted.passes_text(it)))
+    /// `text` is `None` for a success whose body is unread, or too long. No condition on it then holds.
+    fn fits_body(
+        &self,
+        text: Option<&[u8]>,
+        fields: &Fields<'_>,
+        tag: Option<&Scalar<'_>>,
+    ) -> bool {
+        self.body.iter().all(|(id, wanted)| wanted.passes_field(fields, *id))
+            && self.tag.as_ref().is_none_or(|wanted| wanted.passes(tag))
+            && self.text.as_ref().is_none_or(|wanted| text.is_some_and(|it| wanted.passes_text(it)))
     }
 
     fn blame(&self) -> Blame {
@@ -204,9 +198,13 @@ impl Settings {
         let is_whole = text.is_some_and(|text| rules.pointers.read(text, &mut fields));
         let mut tags = rules.tag.iter().filter_map(|&id| fields.get(id));
         let tag = tags.find(|tag| matches!(tag, Scalar::Text(_)));
-        let content = Content { text, has_fields: is_whole || status >= 400, fields: &fields, tag };
+        // Where a success's JSON is not whole, the answer may be in the part that is lost.
+        let has_fields = is_whole || status >= 400;
         let rule = rules.for_status(status).find(|rule| {
-            rule.fits_call(context) && rule.fits_content(&content) && rule.fits_headers(headers)
+            rule.fits_call(context)
+                && (has_fields || !rule.reads_json())
+                && rule.fits_body(text, &fields, tag)
+                && rule.fits_headers(headers)
         });
 
         let mut meaning = Meaning::new(rule, Reply::status(status), context.routes);

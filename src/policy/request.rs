@@ -16,7 +16,7 @@ use crate::reply::body::{FieldId, Fields, Pointers, Scalar};
 
 /// The keys of a policy that are about requests.
 #[derive(Debug)]
-pub(super) struct RequestReader {
+pub(crate) struct RequestReader {
     scope_origin: bool,
     scope_paths: Vec<Pattern>,
     scope_fields: Vec<FieldId>,
@@ -75,7 +75,7 @@ impl RequestReader {
             && self.body_paths.as_ref().is_none_or(|paths| any_fits(paths, request))
     }
 
-    pub(super) fn is_idempotent(&self, request: &Request<'_>) -> bool {
+    pub(crate) fn is_idempotent(&self, request: &Request<'_>) -> bool {
         request.has_idempotent_method()
             || any_fits(&self.idempotent_paths, request)
             || (self.idempotency_key_paths.as_ref().is_none_or(|paths| any_fits(paths, request))

@@ -37,12 +37,14 @@ pub(crate) struct Settings {
     pub rate_limits: Vec<RateLimit>,
     pub max_in_flight: Option<u32>,
     pub body_idle: Option<Nanos>,
-    pub learn: Option<LearnSettings>,
-    pub outage: Option<OutageSettings>,
+    /// How long an idle key keeps what it has learned. With none, it learns nothing.
+    pub learn: Option<Nanos>,
+    /// How long one outage holds calls.
+    pub outage: Option<Nanos>,
     pub quota: Option<Quota>,
     pub budget: Option<BudgetSettings>,
     pub breaker: Option<BreakerSettings>,
-    pub(super) requests: Arc<RequestReader>,
+    pub requests: Arc<RequestReader>,
     pub(super) rules: Rules,
 }
 
@@ -73,16 +75,6 @@ pub(crate) struct RateLimit {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct LearnSettings {
-    pub forget: Nanos,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct OutageSettings {
-    pub hold: Nanos,
-}
-
-#[derive(Clone, Copy, Debug)]
 pub(crate) struct Quota {
     pub per_month: u64,
     pub enforce: bool,
@@ -105,10 +97,6 @@ impl Settings {
     /// The most that a wait for `hint` is stretched to, so that waiters don't all return at once.
     pub(crate) fn spread(&self, hint: Nanos) -> Nanos {
         hint.saturating_add(scale(hint, self.hint_spread))
-    }
-
-    pub(crate) fn is_idempotent(&self, request: &Request<'_>) -> bool {
-        self.requests.is_idempotent(request)
     }
 
     pub(crate) fn digest(&self, request: &Request<'_>) -> Digest {
@@ -157,11 +145,11 @@ impl Settings {
             body_idle: keys.get("body_idle_ms").optional(|it| it.millis(1))?,
             learn: keys.get("learn").optional(|it| {
                 it.allow_keys("forget_ms")?;
-                Ok(LearnSettings { forget: it.get("forget_ms").millis(1)? })
+                it.get("forget_ms").millis(1)
             })?,
             outage: keys.get("outage").optional(|it| {
                 it.allow_keys("hold_ms")?;
-                Ok(OutageSettings { hold: it.get("hold_ms").millis(0)? })
+                it.get("hold_ms").millis(0)
             })?,
             quota: keys.get("quota").optional(|it| {
                 it.allow_keys("per_month enforce")?;

@@ -57,11 +57,8 @@ impl Pointers {
         self.known.iter().find(|(known, _)| known == pointer).map(|(_, id)| *id)
     }
 
-    /// Adds an RFC 6901 pointer. `None` if it is malformed or past a limit.
+    /// Adds a new RFC 6901 pointer. `None` if it is malformed or past a limit.
     pub(crate) fn add(&mut self, pointer: &str) -> Option<FieldId> {
-        if let known @ Some(_) = self.find(pointer) {
-            return known;
-        }
         let keys = pointer.strip_prefix('/')?.split('/').take(Self::MAX_DEPTH + 1);
         let keys: Vec<_> = keys.map(|key| key.replace("~1", "/").replace("~0", "~")).collect();
         (keys.len() <= Self::MAX_DEPTH && self.known.len() < Self::MAX_SEGMENTS).then_some(())?;

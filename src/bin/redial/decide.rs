@@ -8,7 +8,8 @@ use std::time::Duration;
 use redial::{CallOptions, Decision, Failure, Policy, Reply, Request, Situation, driver};
 use serde::Serialize;
 
-use crate::{Result, curl, input, output};
+use crate::output::{self, Result};
+use crate::{curl, input};
 
 /// `EX_TEMPFAIL` in `sysexits.h`.
 const RETRY: u8 = 75;

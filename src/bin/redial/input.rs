@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use redial::{Policy, Printable};
 
-use crate::Result;
+use crate::output::Result;
 
 const MAX_POLICY_FILES: usize = 16;
 

@@ -14,9 +14,6 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use redial::Printable;
 
-/// An error ends the command with its text on standard error, and exit status 2.
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
-
 /// Decide, replay and simulate the retries of an HTTP API.
 #[derive(Parser)]
 #[command(name = "redial", version)]

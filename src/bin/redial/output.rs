@@ -3,6 +3,9 @@
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, StdoutLock, Write};
 
+/// An error ends the command with its text on standard error, and exit status 2.
+pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
 /// Buffered standard output: flush it to learn of an error.
 ///
 /// Once its reader has gone, as `head` does, it drops what it is given, so that the exit status

@@ -8,7 +8,8 @@ use std::time::Duration;
 use redial::{Policy, Printable};
 use serde_json::Value;
 
-use crate::{Result, input, output};
+use crate::input;
+use crate::output::{self, Result};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

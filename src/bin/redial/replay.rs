@@ -1,13 +1,14 @@
 //! `redial replay`
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use redial::Printable;
-use redial::sim::{Replay, Scenario};
+use redial::sim::Scenario;
 
-use crate::{Result, input, output};
+use crate::input;
+use crate::output::{self, Result};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 all as expected, 1 an expectation failed, 2 invalid input")]
@@ -25,8 +26,19 @@ pub fn run(Args { file, json }: Args) -> Result<ExitCode> {
     let mut out = output::stdout();
     let mut status = ExitCode::SUCCESS;
     for scenario in &scenarios {
-        let print = if json { print_json } else { print_timeline };
-        let replay = print(scenario, &file, &mut out)?;
+        if !json {
+            let why = scenario.why().map(|why| format!(": {}", Printable(why)));
+            writeln!(out, "{}{}", Printable(scenario.name()), why.unwrap_or_default())?;
+        }
+        let mut written = Ok(());
+        let replay = scenario.play_observed(|moment| {
+            if !json && written.is_ok() {
+                written = writeln!(out, "{moment}");
+            }
+        });
+        written?;
+        let replay = replay.map_err(|error| input::about(&file, error))?;
+        writeln!(out, "{}", if json { output::json(&replay)? } else { String::new() })?;
         out.flush()?;
         for unmet in &replay.unmet {
             output::complain(format_args!("{}: {unmet}", Printable(&replay.name)));
@@ -34,26 +46,4 @@ pub fn run(Args { file, json }: Args) -> Result<ExitCode> {
         }
     }
     Ok(status)
-}
-
-fn print_json(scenario: &Scenario, file: &Path, out: &mut impl Write) -> Result<Replay> {
-    let replay = scenario.play().map_err(|error| input::about(file, error))?;
-    writeln!(out, "{}", output::json(&replay)?)?;
-    Ok(replay)
-}
-
-fn print_timeline(scenario: &Scenario, file: &Path, out: &mut impl Write) -> Result<Replay> {
-    write!(out, "{}", Printable(scenario.name()))?;
-    if let Some(why) = scenario.why() {
-        write!(out, ": {}", Printable(why))?;
-    }
-    let mut written = writeln!(out);
-    let replay = scenario.play_observed(|moment| {
-        if written.is_ok() {
-            written = writeln!(out, "{moment}");
-        }
-    });
-    written?;
-    writeln!(out)?;
-    Ok(replay.map_err(|error| input::about(file, error))?)
 }

@@ -1,8 +1,8 @@
 //! `redial simulate`
 
 mod builtin;
+mod comparison;
 mod plot;
-mod print;
 
 use std::fs;
 use std::io::Write;
@@ -11,10 +11,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use redial::sim::{Report, Workload};
+use redial::sim::Workload;
 use redial::{Policy, Printable};
 
-use crate::{Result, input, output};
+use self::comparison::{Comparison, Run};
+use crate::input;
+use crate::output::{self, Result};
 
 /// A plot has a colour for each.
 const MAX_POLICIES: usize = plot::COLOURS.len();
@@ -47,20 +49,6 @@ pub struct Args {
     show: Option<String>,
 }
 
-/// One workload under several policies.
-struct Comparison {
-    name: String,
-    workload: Workload,
-    seed: u64,
-    runs: Vec<Run>,
-    ideal: Option<Report>,
-}
-
-struct Run {
-    policy: String,
-    report: Report,
-}
-
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut out = output::stdout();
     if args.list {
@@ -69,7 +57,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         writeln!(out, "{}", builtin::document(name)?.trim_end())?;
     } else {
         let comparison = compare(&args)?;
-        let print = if args.json { print::json } else { print::table };
+        let print = if args.json { comparison::json } else { comparison::table };
         print(&comparison, &mut out)?;
         if let Some(path) = &args.plot {
             out.flush()?;

@@ -168,16 +168,8 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for ResponseBody<B> {
             _ => rest.map_or(SizeHint::with_exact(0), Body::size_hint),
         };
         let held = held.and_then(|held| held.as_ref().ok()?.data_ref()).map_or(0, Bytes::len);
-        with_more(rest, self.peeked.len() + held)
+        rest + SizeHint::with_exact((self.peeked.len() + held) as u64)
     }
-}
-
-pub(super) fn with_more(mut hint: SizeHint, bytes: usize) -> SizeHint {
-    if let Some(upper) = hint.upper() {
-        hint.set_upper(upper.saturating_add(bytes as u64));
-    }
-    hint.set_lower(hint.lower().saturating_add(bytes as u64));
-    hint
 }
 
 /// Leaves out the bytes, which may echo the request.

@@ -89,7 +89,7 @@ impl<B: Body<Data = Bytes>> Body for RequestBody<B> {
     }
 
     fn size_hint(&self) -> SizeHint {
-        super::body::with_more(self.rest.size_hint(), self.data.len())
+        self.rest.size_hint() + SizeHint::with_exact(self.data.len() as u64)
     }
 }
 

@@ -30,7 +30,7 @@ impl Lessons {
         }
         let lesson = |scope| {
             let Learned { coverage: covers, rate, cap: in_flight, at } = key.learned_in(scope)?;
-            let left_ns = policy.learn?.forget.checked_sub(now.saturating_sub(at))?;
+            let left_ns = policy.learn?.checked_sub(now.saturating_sub(at))?;
             Some(Lesson { scope, covers, rate, in_flight, left_ns })
         };
         let lessons: Vec<_> = mem::take(&mut self.sending).into_iter().filter_map(lesson).collect();
@@ -43,12 +43,12 @@ impl Lessons {
     /// Starts the key's new scopes from what others have learned.
     pub(super) fn adopt(&mut self, ledger: &Ledger, key: &mut Key, policy: &Settings) {
         for scope in mem::take(&mut self.waiting) {
-            let Some((lesson, learn)) = ledger.lesson(scope).zip(policy.learn) else { continue };
+            let Some((lesson, forget)) = ledger.lesson(scope).zip(policy.learn) else { continue };
             let learned = Learned {
                 coverage: lesson.covers,
                 rate: lesson.rate.filter(|&rate| rate > 0.0),
                 cap: lesson.in_flight.map(|cap| cap.max(1)),
-                at: key.now().tick.saturating_sub(learn.forget.saturating_sub(lesson.left_ns)),
+                at: key.now().tick.saturating_sub(forget.saturating_sub(lesson.left_ns)),
             };
             key.start_from(scope, &learned);
         }

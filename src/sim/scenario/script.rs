@@ -97,17 +97,16 @@ impl CallScript {
 
 fn options(call: &Node<'_>, policy: &Policy) -> Result<CallOptions> {
     let text = |key| call.get(key).optional(|it| it.text().map(String::from));
-    let time = |key| call.get(key).optional(Node::duration);
-    let max_attempts = call.get("max_attempts").optional(|it| it.count(1, u32::MAX))?;
+    let time = |key| call.get(key).optional(|it| it.millis(0));
     let mut options = CallOptions::new().priority(call.get("priority").priority()?);
     options.idempotent = call.get("idempotent").flag()?;
     options.cost = call.get("cost").optional(any_count)?;
+    options.deadline = time("deadline_ms")?;
+    options.max_queue = time("max_queue_ms")?;
+    options.attempt_timeout = time("attempt_timeout_ms")?;
+    options.max_attempts = call.get("max_attempts").optional(|it| it.count(1, u32::MAX))?;
     options = text("key")?.map_or(options, |label| options.key(label));
     options = text("scope")?.map_or(options, |label| options.scope(label));
-    options = time("deadline_ms")?.map_or(options, |it| options.deadline(it));
-    options = time("max_queue_ms")?.map_or(options, |it| options.max_queue(it));
-    options = time("attempt_timeout_ms")?.map_or(options, |it| options.attempt_timeout(it));
-    options = max_attempts.map_or(options, |it| options.max_attempts(it));
     let (method, path, body) = (text("method")?, text("path")?, text("request_body")?);
     if method.is_none() && path.is_none() {
         return Ok(options);

@@ -7,7 +7,8 @@ use redial::sim::Workload;
 use redial::{Policy, Printable};
 use serde_json::Value;
 
-use crate::{Result, input};
+use crate::input;
+use crate::output::Result;
 
 /// The baselines that are policy files.
 const POLICIES: [(&str, &str); 2] = [

@@ -8,8 +8,8 @@ use plotters::prelude::*;
 use redial::Printable;
 use redial::sim::{Counts, Limits, Report};
 
-use super::Comparison;
-use crate::Result;
+use super::comparison::Comparison;
+use crate::output::Result;
 
 /// Okabe and Ito's palette, which colour-blind readers can tell apart.
 pub const COLOURS: [RGBColor; 8] = [

@@ -1,4 +1,4 @@
-//! A comparison as a table, or as JSON.
+//! A comparison of policies, as a table, or as JSON.
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -6,16 +6,29 @@ use std::time::Duration;
 
 use indicatif::HumanCount;
 use redial::Printable;
-use redial::sim::{Counts, Report, Tally};
+use redial::sim::{Counts, Report, Tally, Workload};
 use serde_json::{Value, json};
 
-use super::{Comparison, Run};
-use crate::Result;
+use crate::output::Result;
 
 const PERCENTILES: [(&str, f64); 4] = [("p50", 50.0), ("p90", 90.0), ("p99", 99.0), ("max", 100.0)];
 
 /// Traffic with more entries has no rows for each in the table.
 const MAX_ENTRIES: usize = 8;
+
+/// One workload under several policies.
+pub struct Comparison {
+    pub name: String,
+    pub workload: Workload,
+    pub seed: u64,
+    pub runs: Vec<Run>,
+    pub ideal: Option<Report>,
+}
+
+pub struct Run {
+    pub policy: String,
+    pub report: Report,
+}
 
 impl Comparison {
     pub(super) fn title(&self) -> String {
