@@ -62,12 +62,10 @@ func (s *Server) Script(name, steps string) string {
 
 // An Arrival is a whole request, as the server saw it.
 type Arrival struct {
-	AtMillis   int `json:"at_ms"`
 	Method     string
 	Headers    [][2]string
 	Body       string
 	Connection int
-	Status     int
 }
 
 // Arrivals returns the requests that have reached name, and fails the test unless there are so many.

@@ -6,7 +6,6 @@ import XCTest
 /// The `redial-mock` command. tests/mock/src/lib.rs describes its steps.
 final class Mock {
     struct Arrival: Decodable {
-        let at_ms, connection: Int
         let headers: [[String]]
         let body: String
 
