@@ -66,10 +66,10 @@ func TestACrowdThroughOpenAIGoFinishesWithFewRefusals(t *testing.T) {
 	var report struct {
 		M struct {
 			Accepted int
-			Late     int `json:"refused_late"`
+			Again    int `json:"refused_again"`
 		}
 	}
-	if err := json.Unmarshal(server.Ask("GET", "/models", ""), &report); err != nil || report.M.Accepted != calls || report.M.Late > calls/10 {
+	if err := json.Unmarshal(server.Ask("GET", "/models", ""), &report); err != nil || report.M.Accepted != calls || report.M.Again > calls/10 {
 		t.Errorf("%+v, %v", report, err)
 	}
 }

@@ -90,8 +90,8 @@
 //! A prompt has a token for each four bytes of its messages' text. OpenAI counts a refusal as a
 //! request, and sends no `Retry-After`. Anthropic sends one.
 //!
-//! `GET /models` gives an object with each model's `accepted`, `refused` and `refused_late` (after the
-//! opening wave). That wave ends when a body first comes again, so give each call a prompt of its own.
+//! `GET /models` gives an object with each model's `accepted`, `refused` and `refused_again`, which
+//! counts only bodies that have come before. So give each call a prompt of its own.
 //!
 //! # GitHub
 //!

@@ -28,7 +28,7 @@ async fn finishes_with_few_refusals(policy: Policy, path: &str) {
     mock.models(json!({"minute_ms": 6000, "work_ms": 50}));
     crowd(&client, &(mock.url() + path), "m").await;
     let report = mock.models_report();
-    assert!(report["m"]["refused_late"].as_u64().unwrap() < 10, "{report}");
+    assert!(report["m"]["refused_again"].as_u64().unwrap() < 10, "{report}");
 }
 
 #[tokio::test]

@@ -60,8 +60,7 @@ impl Prompt {
 pub(crate) struct Models {
     settings: Settings,
     models: BTreeMap<String, Model>,
-    /// The bodies of the opening wave, or `None` once one has come again.
-    opening: Option<HashSet<Vec<u8>>>,
+    bodies: HashSet<Vec<u8>>,
 }
 
 struct Model {
@@ -74,7 +73,7 @@ struct Model {
 struct Tally {
     accepted: u64,
     refused: u64,
-    refused_late: u64,
+    refused_again: u64,
 }
 
 enum Refusal {
@@ -85,7 +84,7 @@ enum Refusal {
 
 impl Models {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, models: BTreeMap::new(), opening: Some(HashSet::new()) }
+        Self { settings, models: BTreeMap::new(), bodies: HashSet::new() }
     }
 }
 
@@ -100,7 +99,7 @@ impl Api for Models {
             Ok(prompt) => prompt,
             Err(error) => return Step::json(400, json!({"error": {"message": error.to_string()}})),
         };
-        self.opening.take_if(|seen| !seen.insert(request.body.clone()));
+        let is_retry = !self.bodies.insert(request.body.clone());
         let model = (self.models.entry(prompt.model.clone()))
             .or_insert_with(|| Model::new(&self.settings, &prompt.model));
         model.requests.refill(now);
@@ -111,7 +110,7 @@ impl Api for Models {
             step.delay_ms = self.settings.work_ms;
         } else {
             model.tally.refused += 1;
-            model.tally.refused_late += u64::from(self.opening.is_none());
+            model.tally.refused_again += u64::from(is_retry);
         }
         step.dated()
     }

@@ -50,7 +50,7 @@ fn each_model_has_two_buckets_and_refusals_are_counted() {
         let whole = format!("{head}\r\n{body}");
         assert!(answered == status && whole.contains(text), "{text}: {whole}");
     }
-    let counts = json!({"accepted": 1, "refused": 3, "refused_late": 3});
+    let counts = json!({"accepted": 1, "refused": 3, "refused_again": 2});
     assert_eq!(mock.models_report()["gpt"], counts);
 }
 
