@@ -14,7 +14,8 @@ const MARGIN: i32 = 7;
 const MARGIN_WITH_HINT: i32 = 5;
 /// Where a refusal pauses the scope, few others can follow it.
 const MARGIN_WITH_PAUSE: i32 = 3;
-/// There a hint this long speaks of a window, and two among the latest sends are enough.
+/// There a hint this long speaks of a window, and to wait for more would cost another one.
+const MARGIN_WITH_WINDOW: i32 = 2;
 const WINDOW: Nanos = 10 * SECOND;
 /// Earlier refusals show that some come anyway. Each adds one to the margin, up to this.
 const MOST_MARGIN: i32 = 20;
@@ -65,23 +66,25 @@ impl Evidence {
         self.has_local_hints |= self.hint.contains(&sent);
     }
 
-    /// Whether it calls for a hold, now that `refusal` has been added.
+    /// Whether it calls for a hold, now that `refusal` has been added. With a `tolerance`, each
+    /// accepted send makes up for that many refused ones.
     pub(crate) fn is_enough(&self, refusal: &Refusal, tolerance: i32) -> bool {
         // The usual case, of a refusal that comes alone.
         if self.refused as u64 <= 1 {
             return false;
         }
-        let is_window = refusal.pauses_scope && refusal.surely_shut() >= WINDOW;
-        if tolerance == 0 && (refusal.is_spent || is_window && !self.has_local_hints) {
-            return (self.refused as u64).count_ones() >= 2;
+        if tolerance == 0 && refusal.is_spent {
+            return true;
         }
-        let margin = match refusal.surely_shut() > 0 && !self.has_local_hints {
-            true if refusal.pauses_scope && self.hints >= MARGIN_WITH_PAUSE => MARGIN_WITH_PAUSE,
-            true if self.hints >= MARGIN_WITH_HINT => MARGIN_WITH_HINT,
-            _ => MARGIN,
+        let margin = match (refusal.surely_shut(), refusal.pauses_scope) {
+            (0, _) => MARGIN,
+            (_, false) => MARGIN_WITH_HINT,
+            (..WINDOW, true) => MARGIN_WITH_PAUSE,
+            (_, true) => MARGIN_WITH_WINDOW,
         };
-        let margin = (margin + self.noise(refusal)).min(MOST_MARGIN);
-        let margin = (margin + tolerance).min(LATEST as i32);
+        let margin = if self.hints >= margin && !self.has_local_hints { margin } else { MARGIN };
+        let margin = (margin + self.noise(refusal)).min(MOST_MARGIN) + 2 * tolerance;
+        let margin = margin.min(LATEST as i32);
         // A limit lets some sends through, and an outage none.
         let sends = match refusal.outcome {
             Outcome::Refused | Outcome::Overloaded => LATEST,
@@ -90,7 +93,7 @@ impl Evidence {
         let mut lead = 0;
         self.refused.count_ones() as i32 >= margin
             && (0..sends).any(|index| {
-                lead += if self.refused >> index & 1 == 1 { 1 } else { -1 };
+                lead += if self.refused >> index & 1 == 1 { 1 } else { -tolerance.max(1) };
                 lead >= margin
             })
     }

@@ -41,8 +41,9 @@ pub(crate) struct Hold {
     /// The most in flight since then.
     peak: u32,
     futility: Futility,
-    /// Once slowing down has proved futile: how much more evidence it takes to shut the gate.
+    /// Once slowing down has proved futile: how many refusals one accepted send makes up for.
     tolerance: i32,
+    /// The meter's counts at the first probe.
     first_counts: (u64, u32),
     /// A retry has been accepted, so the 503s are not the fault of the calls that get them.
     takes_retries: bool,
@@ -93,6 +94,10 @@ impl Hold {
         Some(self.limits.cap?.most)
     }
 
+    fn is_proven(&self) -> bool {
+        self.limits.pace.is_some_and(|pace| pace.basis == Basis::Proven)
+    }
+
     pub(crate) fn has_given_up(&self) -> bool {
         self.gate.state == State::GivenUp
     }
@@ -113,11 +118,11 @@ impl Hold {
     /// Brings it up to the present. False if the trouble has passed, so that it can be dropped.
     pub(crate) fn advance(&mut self, policy: &Settings, now: Tick) -> bool {
         self.gate.advance(now);
-        let is_proven = self.limits.pace.is_some_and(|pace| pace.basis == Basis::Proven);
+        let has_learned = self.is_proven() || self.cap().is_some() || self.tolerance > 0;
         let forget = policy.learn.unwrap_or(60 * LINGER);
         let (since, memory) = match self.gate.state {
             State::Shut { until } | State::Probing { until } => (until, forget),
-            State::Open if !is_proven && self.cap().is_none() => (self.used, LINGER.min(forget)),
+            State::Open if !has_learned => (self.used, LINGER.min(forget)),
             State::Open | State::GivenUp => (self.used, forget),
         };
         let turn = self.limits.pace.map_or(0, |pace| pace.gap());
@@ -178,9 +183,6 @@ impl Hold {
             self.limits.anchor(self.meter.mark(now));
         }
         let waited = stamp.waited && !self.is_shut();
-        if stamp.is_retry && !self.is_shut() {
-            self.futility.send_retry();
-        }
         if self.limits.pace.as_mut().is_some_and(|pace| pace.take(waited, self.trip, now)) {
             self.used = now;
         }
@@ -203,10 +205,9 @@ impl Hold {
             (self.limits, self.gate.is_outage, time) = (episode.before, false, 0);
         } else if self.gate.is_outage {
             time = timeout;
-        } else if self.futility.refuses_retries() && !self.takes_retries {
-            self.stand_down(now);
         } else if episode.is_limit || self.takes_retries || stamp.is_retry {
             self.limits = episode.limits_after(mark, &self.meter, self.trip);
+            self.limits.pace.iter_mut().for_each(|pace| pace.keep_for(self.futility.trial()));
         } else {
             self.limits.start_slowly(mark, &self.meter, self.trip);
         }
@@ -252,7 +253,7 @@ impl Hold {
     }
 
     fn recover(&mut self, now: Tick) {
-        if !self.limits.pace.is_some_and(|pace| pace.basis == Basis::Proven) {
+        if !self.is_proven() {
             self.limits.start_slowly(self.meter.mark(now), &self.meter, self.trip);
         }
         self.gate.reopen(self.meter.sends);
@@ -261,14 +262,7 @@ impl Hold {
 
     /// Takes the end of a send that brought no news of the server.
     pub(crate) fn lose(&mut self, send: Stamp, policy: &Settings, now: Tick) {
-        self.end_retry(send.is_retry, self.number_of(send), false);
         self.gate.lose(self.number_of(send), policy, now);
-    }
-
-    fn end_retry(&mut self, is_retry: bool, number: u64, is_refused: bool) {
-        if is_retry && ![0, self.gate.last_probe].contains(&number) {
-            self.futility.end_retry(is_refused);
-        }
     }
 
     /// Takes a send that was refused or failed.
@@ -276,8 +270,7 @@ impl Hold {
         let number = self.number_of(refusal.send);
         refusal.send.number = number;
         self.meter.refuse();
-        self.end_retry(refusal.send.is_retry, number, true);
-        (self.trip, self.used) = ((now - refusal.sent).max(self.trip - self.trip / 8), now);
+        (self.trip, self.used) = ((now - refusal.sent).max(self.trip - self.trip / 32), now);
         match self.gate.state {
             State::GivenUp => return,
             State::Open if number < self.gate.last_probe => return,
@@ -321,14 +314,13 @@ impl Hold {
         self.tolerance == 0
     }
 
-    /// Lets the pace climb until it no longer binds, and lets pass as many refusals as have been coming.
+    /// Lets the backlog go, and lets pass as many refusals as have been coming.
     fn stand_down(&mut self, now: Tick) {
-        let mut pace = self.limits.pace.unwrap_or(Pace::slow_start(0.0, self.trip, now));
-        pace.loosen();
-        pace.basis = Basis::SlowStart;
-        (self.limits.pace, self.limits.cap, self.futility) =
-            (Some(pace), None, Futility::default());
-        self.tolerance = 1 + (100.0 * self.meter.refused_share(self.first_counts)) as i32;
+        let rate = self.limits.pace.map_or(0.0, |pace| pace.rate);
+        self.limits.pace = Some(Pace::slow_start(rate, self.trip, now));
+        (self.limits.cap, self.futility) = (None, Futility::default());
+        let share = self.meter.refused_share(self.first_counts).min(0.9);
+        self.tolerance = 1 + (3.0 * share / (1.0 - share)) as i32;
     }
 
     /// Shuts the gate. Follow it with [`refuse`](Self::refuse).

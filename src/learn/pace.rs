@@ -106,10 +106,7 @@ impl Pace {
         let guess = before
             .map_or(seconds(trip.saturating_mul(2).max(SECOND / 4)), |before| 2.0 / before.rate);
         let sample = sample.unwrap_or(Sample { accepted: 1.0, seconds: guess });
-        let rate = before.map_or(sample.rate(), |before| {
-            let least = if sample.accepted < 5.0 { before.rate * 0.6 } else { 0.0 };
-            sample.rate().clamp(least, before.rate)
-        });
+        let rate = before.map_or(sample.rate(), |before| sample.rate().min(before.rate));
 
         let at_most = sample.accepted / (sample.seconds - seconds(slack)).max(0.0);
         let top = match before {
@@ -141,6 +138,11 @@ impl Pace {
     /// Lets the pace climb until it no longer binds.
     pub(super) fn loosen(&mut self) {
         (self.top, self.raised) = (f64::INFINITY, self.raised.min(self.next));
+    }
+
+    /// Puts off the climb for so many sends.
+    pub(super) fn keep_for(&mut self, sends: u64) {
+        self.raised = self.raised.max(self.next + sends * self.gap());
     }
 
     pub(super) fn gap(&self) -> Nanos {
