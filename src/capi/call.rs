@@ -90,8 +90,8 @@ impl redial_call {
             Next::Step(Step::Done) => {
                 self.slot = self.slot.take().or_else(|| self.exchange.call().body_slot());
                 flat.holds_slot = self.slot.is_some();
-                if let Some(Charge { key, scope, sent, cost }) = self.exchange.call().charge() {
-                    (flat.has_charge, flat.charge.bits) = (true, [key, scope, sent, cost]);
+                if let Some(Charge { key, sent, cost }) = self.exchange.call().charge() {
+                    (flat.has_charge, flat.charge.bits) = (true, [key, sent, cost, 0]);
                 }
                 REDIAL_STEP_DONE
             }

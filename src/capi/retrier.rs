@@ -109,8 +109,8 @@ pub unsafe extern "C" fn redial_retrier_correct_cost(
     now: redial_now,
 ) -> redial_result {
     guard(|| {
-        let [key, scope, sent, cost] = shared(charge)?.bits;
-        let charge = Charge { key, scope, sent, cost };
+        let [key, sent, cost, _] = shared(charge)?.bits;
+        let charge = Charge { key, sent, cost };
         shared(retrier)?.core.correct_cost(charge, actual, now.into());
         Ok(())
     })

@@ -111,7 +111,7 @@ impl<R: Borrow<Retrier>> Machine<R> {
         if let (State::InFlight { .. }, permit) = (&self.state, &mut self.ticket.permit) {
             permit.timeout = (now.tick - permit.sent.tick).saturating_add(timeout);
             let retrier = self.retrier.borrow();
-            retrier.lock().prolong(permit, (&self.options.demand).into(), retrier.settings());
+            retrier.lock().prolong(permit, &self.options.demand, retrier.settings());
         }
         timeout
     }
@@ -188,7 +188,6 @@ impl<R: Borrow<Retrier>> Machine<R> {
         };
         Some(Charge {
             key: self.retrier.borrow().label(),
-            scope: self.options.demand.scope,
             sent: self.ticket.permit.sent.tick,
             cost,
         })

@@ -56,7 +56,6 @@ impl fmt::Debug for BodySlot {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Charge {
     pub(crate) key: u64,
-    pub(crate) scope: u64,
     pub(crate) sent: Tick,
     pub(crate) cost: u64,
 }
@@ -71,8 +70,8 @@ impl Charge {
 impl Retrier {
     /// Replaces the cost that a call was charged with what it turned out to be. Do it once.
     pub fn correct_cost(&self, charge: Charge, actual: u64, now: Now) {
-        let Charge { key, scope, sent, cost } = charge;
+        let Charge { key, sent, cost } = charge;
         let key = self.find_key(key, Some(now));
-        key.lock_at(now).correct_cost(scope, sent, cost, actual, self.settings());
+        key.lock_at(now).correct_cost(sent, cost, actual, self.settings());
     }
 }

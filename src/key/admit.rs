@@ -62,7 +62,7 @@ impl Key {
         old_waker: &mut Option<Waker>,
         policy: &Settings,
     ) -> Result<(), Blocked> {
-        let mut before = self.queue.leave(ticket.id, false);
+        let mut before = self.queue.leave(ticket.id);
         *old_waker = before.as_mut().and_then(|waiter| waiter.waker.take());
         self.queue.polling = ticket.id;
         let turn = self.take_turn(ticket, options, before.as_deref(), policy);
@@ -70,7 +70,7 @@ impl Key {
         if let Err(Blocked::Wait(wait)) = turn {
             return Err(Blocked::Wait(wait));
         }
-        self.queue.leave(ticket.id, true);
+        self.queue.leave(ticket.id);
         let sent = turn.and_then(|()| Ok(self.send(ticket, options, policy)?));
         self.dispatch(policy);
         sent
@@ -96,7 +96,7 @@ impl Key {
             return Ok(());
         }
         let spare_polls = if self.queue.len() < SHORT_QUEUE { MANY_POLLS } else { 2 };
-        self.queue.join(Box::new(Waiter {
+        let waiter = Box::new(Waiter {
             place: place(ticket, options),
             lane: turn.lane,
             demand: options.demand,
@@ -107,7 +107,8 @@ impl Key {
             is_wakeable: ticket.waiting.is_some_and(|waiting| waiting.is_wakeable),
             is_woken: false,
             spare_polls: before.map_or(spare_polls, |before| before.spare_polls),
-        }));
+        });
+        self.queue.join(waiter, !has_offer && before.is_some_and(|it| it.lane == turn.lane));
         let others_wait = self.dispatch(policy);
         if self.queue.get(ticket.id).is_some_and(|waiter| waiter.offer.is_some()) {
             return Ok(());
@@ -225,7 +226,7 @@ impl Key {
     /// Takes a call out of the queue, and returns its waker, which is not to be dropped under the lock.
     pub(crate) fn leave(&mut self, ticket: &Ticket, policy: &Settings) -> Option<Waker> {
         self.note_abandoned(ticket);
-        let waiter = self.queue.leave(ticket.id, true)?;
+        let waiter = self.queue.leave(ticket.id)?;
         self.reconsider(policy);
         waiter.waker
     }

@@ -41,7 +41,7 @@ impl Lane {
 
     pub(super) fn remove(&mut self, place: Place, load: Load) {
         self.line.remove(&place);
-        self.load = self.load - load;
+        (self.load, self.left) = (self.load - load, self.left + load);
     }
 
     /// What is ahead of a call that is in the line, or less. Deep in a long one, that is worked out

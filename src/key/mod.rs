@@ -208,9 +208,9 @@ impl Key {
     }
 
     /// Puts right the cost of a send that was `charged` at the instant `sent`.
+    /// An advertised limit needs no correction, since the reply has set it right.
     pub(crate) fn correct_cost(
         &mut self,
-        scope: u64,
         sent: Tick,
         charged: u64,
         actual: u64,
@@ -224,11 +224,6 @@ impl Key {
             }
         }
         self.tell_outside(Event::CostCorrected { sent, charged, actual });
-        for counter in self.scopes.get(scope).advertised.iter_mut().flat_map(|it| &mut it.counters)
-        {
-            counter.correct(actual as f64 - charged as f64, sent);
-        }
-        self.queue.open_scope(scope);
         self.reconsider(policy);
     }
 
@@ -261,11 +256,14 @@ impl Key {
         self.reconsider(policy);
     }
 
-    /// Keeps the slot of an attempt whose timeout has moved.
-    pub(crate) fn prolong(&mut self, permit: &mut Permit, owner: Owner, policy: &Settings) {
+    /// Keeps the slot of an attempt whose timeout has moved, and any trial that it is.
+    pub(crate) fn prolong(&mut self, permit: &mut Permit, demand: &Demand, policy: &Settings) {
+        if let Some(origin) = self.origins.get(demand.origin) {
+            origin.breaker.prolong(permit.sent.tick, permit.timeout);
+        }
         let until = slot_ends(permit.sent.tick, permit.timeout, policy);
         if !self.limits.flights.keep_until(permit.slot, until) {
-            permit.slot = self.take_slot(owner, until);
+            permit.slot = self.take_slot(demand.into(), until);
         }
     }
 

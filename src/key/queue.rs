@@ -91,13 +91,18 @@ impl Queue {
         Some(self.offers.first()?.0)
     }
 
-    pub(super) fn join(&mut self, waiter: Box<Waiter>) {
-        self.lanes.change(waiter.lane, None, &mut |lane| lane.insert(waiter.place, waiter.load()));
+    /// A call that `is_back` in the line that it has just left has not left it after all.
+    pub(super) fn join(&mut self, waiter: Box<Waiter>, is_back: bool) {
+        let load = waiter.load();
+        self.lanes.change(waiter.lane, None, &mut |lane| {
+            lane.insert(waiter.place, load);
+            lane.left = if is_back { lane.left - load } else { lane.left };
+        });
         self.waiters.insert(waiter.place.id, waiter);
     }
 
-    /// Takes a call out, with any offer that it has. Unless that is `for_good`, it is about to join again.
-    pub(super) fn leave(&mut self, id: u64, for_good: bool) -> Option<Box<Waiter>> {
+    /// Takes a call out, with any offer that it has.
+    pub(super) fn leave(&mut self, id: u64) -> Option<Box<Waiter>> {
         let waiter = self.waiters.remove(&id)?;
         let load = waiter.load();
         if let Some(lapses) = waiter.offer {
@@ -106,25 +111,22 @@ impl Queue {
         }
         self.lanes.change(waiter.lane, None, &mut |lane| match waiter.offer {
             Some(_) => lane.offered = lane.offered - load,
-            None => {
-                lane.remove(waiter.place, load);
-                lane.left = if for_good { lane.left + load } else { lane.left };
-            }
+            None => lane.remove(waiter.place, load),
         });
         Some(waiter)
     }
 
     /// Takes a call out, and wakes it to find out why.
     pub(super) fn put_out(&mut self, id: u64) {
-        let waker = self.leave(id, true).and_then(|waiter| waiter.waker);
+        let waker = self.leave(id).and_then(|waiter| waiter.waker);
         self.woken.extend(waker);
     }
 
     /// Moves a call that other limits now hold.
     pub(super) fn change_lane(&mut self, id: u64, lane: LaneId) {
-        if let Some(mut waiter) = self.leave(id, true) {
+        if let Some(mut waiter) = self.leave(id) {
             waiter.lane = lane;
-            self.join(waiter);
+            self.join(waiter, false);
         }
     }
 
@@ -166,7 +168,7 @@ impl Queue {
         waiter.offer = Some(NEVER);
         self.lanes.change(waiter.lane, None, &mut |lane| {
             lane.remove(waiter.place, load);
-            (lane.offered, lane.left) = (lane.offered + load, lane.left + load);
+            lane.offered = lane.offered + load;
         });
         self.offers.insert((NEVER, id));
         (self.offered, self.turns) = (self.offered + load, self.turns.wrapping_add(1));

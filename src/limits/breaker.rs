@@ -55,10 +55,21 @@ impl Breaker {
         };
     }
 
+    /// Gives the trial a new timeout, if it was the send at `sent`.
+    pub(crate) fn prolong(&mut self, sent: Tick, timeout: Nanos) {
+        if self.is_trial(sent) {
+            self.send(timeout, sent);
+        }
+    }
+
     /// Lets the next call through, if the send that says nothing of the server was the trial.
     pub(crate) fn abandon(&mut self, sent: Tick) {
-        if matches!(*self, Self::Trial { sent: trial, .. } if trial == sent) {
+        if self.is_trial(sent) {
             *self = Self::Open { until: 0 };
         }
+    }
+
+    fn is_trial(&self, sent: Tick) -> bool {
+        matches!(*self, Self::Trial { sent: trial, .. } if trial == sent)
     }
 }

@@ -152,13 +152,6 @@ impl Counter {
         load.counted_in(self.unit) as f64 * self.share
     }
 
-    /// Puts right a charge that no reply has yet spoken of.
-    pub(crate) fn correct(&mut self, extra: f64, sent: Tick) {
-        if self.unit == Unit::Cost && self.heard < sent {
-            self.left = (self.left - extra).min(self.capacity);
-        }
-    }
-
     /// Takes the reply to a send, up to which the server had been sent `total`.
     pub(super) fn record(&mut self, advert: &Advertised, send: &Answered, total: Load, now: Tick) {
         let (remaining, took) = (advert.remaining.unwrap_or(0.0), now - send.sent);
@@ -202,9 +195,9 @@ impl Counter {
             // Within one window, more is left than was thought only if this send overtook others.
             left = left.min(self.left.max(remaining - unanswered));
         }
-        if left > self.left + self.noise() {
+        if left > self.left + self.noise() && self.resets.take().is_some() {
             // A new window has begun sooner than was thought.
-            self.resets = None;
+            self.end_window();
         }
         (self.left, self.refills_from) = (left, now);
         if is_window {
@@ -309,15 +302,19 @@ impl Counter {
 
     pub(super) fn refill(&mut self, now: Tick) {
         if let Some(at) = self.resets.take_if(|at| *at <= now) {
-            self.false_alarms += u32::from(self.left < 1.0 && !self.is_rolling);
-            if self.false_alarms > 1 {
-                (self.share, self.false_alarms) = (self.share * 0.5, 0);
-            }
+            self.end_window();
             (self.left, self.last_reset) = (self.left.max(0.0) + 1.0, at);
         }
         let elapsed = seconds(now.saturating_sub(self.refills_from));
         self.left = (self.left + self.per_second * elapsed).min(self.capacity);
         self.refills_from = self.refills_from.max(now);
+    }
+
+    fn end_window(&mut self) {
+        self.false_alarms += u32::from(self.left < 1.0 && !self.is_rolling);
+        if self.false_alarms > 1 {
+            (self.share, self.false_alarms) = (self.share * 0.5, 0);
+        }
     }
 
     /// The wait for `own`, as the last of `load`. One that is larger than the limit waits until it is full.

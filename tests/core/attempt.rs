@@ -126,6 +126,24 @@ fn progress_restarts_the_timeout_within_the_deadline() {
 }
 
 #[test]
+fn an_upload_that_moves_stays_the_breakers_only_trial() {
+    let retrier =
+        crate::retrier(r#"{"extends": "http", "breaker": {"failures": 1, "open_ms": 1}}"#);
+    let send = |now| {
+        let request = Request::new("PUT", API);
+        let mut exchange =
+            Exchange::new(&retrier, CallOptions::new(), &request, Sending::default(), now);
+        (exchange.poll(now), exchange)
+    };
+    send(at(0)).1.response(whole(500), at(0));
+    let (_, mut trial) = send(at(1));
+    trial.progress(at(50), at(50));
+    assert_eq!(stop(send(at(70)).0).0, StopReason::CircuitOpen);
+    trial.response(whole(200), at(80));
+    assert!(matches!(send(at(80)).0, Next::Step(Step::Send { .. })));
+}
+
+#[test]
 fn the_look_at_a_body_has_five_seconds_in_all() {
     let unfinished = Response { body: b"{", more: true, ..whole(404) };
     let read = |seconds| Next::Read { wait: Duration::from_secs(seconds) };

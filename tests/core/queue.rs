@@ -89,6 +89,24 @@ fn a_lifted_pause_or_a_raised_limit_wakes_the_calls_in_their_order() {
 }
 
 #[test]
+fn calls_that_stop_in_a_long_queue_no_longer_count_in_the_wait_behind_them() {
+    let expected_wait = |stopping: usize| {
+        let mut world = crowd(ONE_AT_ONCE, 1, Habit::Wakeable);
+        for _ in 0..stopping {
+            world.start(CallOptions::new().deadline(ms(400)), Habit::Wakeable);
+        }
+        let calls = [(); 100].map(|()| world.start(CallOptions::new(), Habit::Wakeable));
+        world.nanos = 400_000_000;
+        (1..=stopping).for_each(|index| world.poll(index));
+        match world.callers[calls[50]].call.as_mut().unwrap().poll(at(400)) {
+            Step::Wait { expected, .. } => expected,
+            step => panic!("{step:?}"),
+        }
+    };
+    assert_eq!(expected_wait(2), expected_wait(0));
+}
+
+#[test]
 fn a_low_priority_is_not_starved() {
     let mut world = crowd(ONE_A_SECOND, 1, Habit::Wakeable);
     let low = world.start(CallOptions::new().priority(-1).scope("other"), Habit::Wakeable);
