@@ -14,6 +14,8 @@ const SENIORITY: Nanos = 10 * SECOND;
 const WELL: u8 = 3;
 const MOST_CREDIT: u8 = 12;
 const PENALTY: u8 = 4;
+/// Trouble has spread once its lead is this much.
+const WIDE: u8 = 3;
 
 #[derive(Debug, Default)]
 pub(super) struct Record {
@@ -65,6 +67,37 @@ impl Route {
         self.credit = self.credit.saturating_sub(PENALTY);
         // The record may be younger than the send.
         self.record.evidence.refuse(number.min(self.record.meter.sends), refusal, now);
+    }
+}
+
+/// Tells trouble on many routes from trouble on one, beside stray refusals on others.
+///
+/// It looks at the calls that a wide hold would add: those with no hold, on routes that are not well.
+/// Each route that is refused adds one to the lead, and each send that is accepted takes one away.
+#[derive(Debug, Default)]
+pub(super) struct Spread {
+    lead: u8,
+    /// When the lead began.
+    pub since: Tick,
+}
+
+impl Spread {
+    #[inline]
+    pub(super) fn accept(&mut self, sent: Tick) {
+        self.lead = self.lead.saturating_sub(u8::from(sent > self.since));
+    }
+
+    /// Takes a refusal on a route that was `last_refused` then.
+    pub(super) fn refuse(&mut self, last_refused: Tick, now: Tick) {
+        if self.lead == 0 {
+            (self.lead, self.since) = (1, now);
+        } else if last_refused < self.since && self.lead <= WIDE {
+            self.lead += 1;
+        }
+    }
+
+    pub(super) fn is_wide(&self) -> bool {
+        self.lead >= WIDE
     }
 }
 

@@ -1,6 +1,6 @@
 //! What holds the calls of one origin, model or resource, and no others.
 
-use super::routes::{Record, Route, Routes};
+use super::routes::{Record, Route, Routes, Spread};
 use super::ticket::Receipt;
 use crate::base::step::WaitReason;
 use crate::base::stop::Cause;
@@ -19,6 +19,7 @@ const IDLE: Nanos = 600 * SECOND;
 pub(crate) struct Scope {
     pub(super) record: Record,
     pub(super) routes: Routes,
+    pub(super) spread: Spread,
     /// The first that covers a call applies to it.
     pub(super) holds: Vec<Hold>,
     pub(super) advertised: Vec<AdvertisedLimits>,

@@ -13,8 +13,6 @@ use crate::reply::advertised::Advertised;
 
 /// Further routes of a scope go without one.
 const MOST_HOLDS: usize = 32;
-/// Routes that are refused within this time of each other may have met the same trouble.
-const TOGETHER: Nanos = 120 * SECOND;
 /// So many attempts must be given up on together, to show that a server is swamped.
 const SEVERAL: u32 = 3;
 
@@ -38,7 +36,11 @@ impl Scope {
         let hold = if self.holds.is_empty() { None } else { self.applying(path).hold };
         self.accepted = (self.accepted.0.wrapping_add(1), now - sent.tick);
         self.record.accept(receipt.number, path, sent.tick);
-        if let Some(route) = self.routes.get_mut(path.route) {
+        let route = self.routes.get_mut(path.route);
+        if hold.is_none() && !route.as_ref().is_some_and(|route| route.is_well()) {
+            self.spread.accept(sent.tick);
+        }
+        if let Some(route) = route {
             route.record.accept(receipt.number_in_route, path, sent.tick);
             route.add_credit(hold.is_some());
             route.advertises.get_or_insert(false);
@@ -65,8 +67,13 @@ impl Scope {
         let Some(mut refusal) = send.refusal(policy) else { return };
         self.record.evidence.refuse(receipt.number, &refusal, now);
         if path.is_known() {
+            let hold = self.applying(path).hold.map(|index| &self.holds[index]);
             let route = self.routes.entry(path.route);
+            let last_refused = route.record.evidence.at;
             route.refuse(receipt.number_in_route, &refusal, now);
+            if hold.is_none_or(|hold| hold.is_tentative(now)) && !route.is_well() {
+                self.spread.refuse(last_refused, now);
+            }
             refusal.hint.take_if(|_| route.record.evidence.has_local_hints);
         }
         if let Some(index) = self.hold_for(&refusal, send.is_by_route(policy), now) {
@@ -99,11 +106,13 @@ impl Scope {
         self.applying(&refusal.path).hold
     }
 
-    /// A call that is refused while a gate is shut to its like has met the same trouble.
+    /// A call that is refused while a gate is shut to its like has met the same trouble, unless its
+    /// own kind are mostly accepted.
     fn widen_hold(&mut self, path: &Path) -> Option<usize> {
         let is_well = self.routes.get(path.route).is_some_and(Route::is_well);
-        let is_like = |hold: &Hold| hold.coverage.route.map_or(!is_well, |id| id == path.route);
-        let index = self.holds.iter().position(|hold| hold.is_shut() && is_like(hold))?;
+        let is_like =
+            |it: &Hold| it.coverage.route.map_or(self.spread.is_wide(), |id| id == path.route);
+        let index = self.holds.iter().position(|it| it.is_shut() && !is_well && is_like(it))?;
         let pattern = &mut self.holds[index].coverage.pattern;
         *pattern = pattern.join(Pattern::exactly(path));
         Some(index)
@@ -119,9 +128,10 @@ impl Scope {
         let is_held =
             |id| self.holds.iter().any(|it| it.coverage.route == Some(id) && !it.is_tentative(now));
         let troubled = self.routes.0.iter().filter(|route| {
-            !route.is_well() && now - route.record.evidence.at < TOGETHER && !is_held(route.id)
+            !route.is_well() && route.record.evidence.at >= self.spread.since && !is_held(route.id)
         });
-        if is_shown(&self.record) && troubled.clone().count() >= MANY_ROUTES {
+        let is_wide = self.spread.is_wide() && troubled.clone().count() >= MANY_ROUTES;
+        if is_wide && is_shown(&self.record) {
             let patterns = troubled.map(|route| route.record.evidence.pattern);
             let pattern = patterns.fold(Pattern::exactly(&refusal.path), Pattern::join);
             return Some(Coverage { route: None, pattern });
@@ -150,7 +160,10 @@ impl Scope {
     fn has_worked(&self, hold: &Hold, refusal: &Refusal) -> bool {
         let is_covered = |path: Path| covers(hold, &path, self.routes.get(path.route));
         let records = self.routes.0.iter().map(|route| &route.record).chain([&self.record]);
+        // Where the route has had answers, but to other paths, those that are out go there too.
+        let route = hold.coverage.route.and_then(|id| self.routes.get(id));
         let is_still_out = refusal.outcome == Outcome::Refused
+            && route.is_none_or(|route| route.record.accepted.is_none())
             && refusal.send.hold == hold.id
             && refusal.send.others > 0
             && self.in_flight_under(hold) > 0;

@@ -3,6 +3,7 @@
 //! A real limit is found in a few episodes. After that it measures the same each time, and a pace
 //! under that lets many sends through in a row.
 
+use super::Refusal;
 use super::meter::Mark;
 use super::pace::Pace;
 
@@ -34,7 +35,7 @@ impl Futility {
 
     /// Takes a pace that has been refused `now`, after a `run` of so many sends. True if that
     /// shows slowing down to be no help.
-    pub(super) fn observe(&mut self, pace: &Pace, run: u64, now: Mark) -> bool {
+    pub(super) fn observe(&mut self, pace: &Pace, run: u64, refusal: &Refusal, now: Mark) -> bool {
         let rate = pace.measured;
         if rate >= self.from || self.steady >= SETTLED {
             (self.began, self.from, self.lowest, self.lows, self.steady) = (now, rate, rate, 0, 0);
@@ -43,7 +44,9 @@ impl Futility {
         } else {
             self.steady += 1;
         }
-        self.short_runs = if run < SHORT { self.short_runs + 1 } else { 0 };
+        // A hint that is long beside the pace says that it is still too high.
+        let is_short = run < SHORT && refusal.surely_shut() <= 2 * pace.gap();
+        self.short_runs = if is_short { self.short_runs + 1 } else { 0 };
         // The server has been accepting more than it now refuses.
         let is_too_low = self.began.until(now).is_some_and(|since| pace.rate <= since.rate());
         self.lows >= LOWS && is_too_low || self.short_runs >= SHORT_RUNS

@@ -305,10 +305,8 @@ impl Hold {
         }
         self.tolerance = 0;
         let (run, mark) = (refusal.send.number - self.gate.last_probe, self.meter.mark(now));
-        // A hint of seconds is the server's word that it has a limit.
-        let run = if refusal.surely_shut() > 0 { u64::MAX } else { run };
         let pace = self.limits.pace.filter(|_| is_at_limit);
-        if pace.is_some_and(|pace| self.futility.observe(&pace, run, mark)) {
+        if pace.is_some_and(|pace| self.futility.observe(&pace, run, refusal, mark)) {
             self.stand_down(now);
         }
         self.tolerance == 0

@@ -125,9 +125,7 @@ impl Pace {
         );
         let (measured, evidence) = (rate, sample.accepted);
         let start = Self::given(HEADROOM * rate, at);
-        // A window that the server has stated is kept to once, before more is tried.
-        let raised = if before.is_none() && is_foretold { at.saturating_add(window) } else { at };
-        Self { measured, basis, top, raised, evidence, round, ..start }
+        Self { measured, basis, top, evidence, round, ..start }
     }
 
     /// Whether it has passed the measured rate, or is about to.
