@@ -74,6 +74,8 @@ pub const CROWDS: &[(&str, Target)] = &[
     ("stray-429", UNHARMED),
     ("bad-route-503", Target { wait: 1.0, ..FINISH }),
     ("bad-site", Target { wait: 30.0, ..FINISH }),
+    ("half-refused", Target { finished: 0.87, wait: 5.0, ..NONE }),
+    ("random-long-hint", Target { wait: 30.0, ..FINISH }),
 ];
 
 /// Each must also be no worse than the plain loop.
@@ -88,6 +90,8 @@ pub const EVERYDAY: &[(&str, Target)] = &[
     ("route-limit", ALL_TROUBLED_FINISH),
     ("route-advertised", ALL_TROUBLED_FINISH),
     ("two-limits", ALL_TROUBLED_FINISH),
+    ("route-and-noise", NONE),
+    ("one-item", NONE),
     ("random-429", NONE),
     ("random-429-hinted", NONE),
     ("random-429-one-path", NONE),
@@ -97,4 +101,5 @@ pub const EVERYDAY: &[(&str, Target)] = &[
     ("bad-spell", Target { troubled_seconds: 150.0, ..NONE }),
     ("fan-outs", NONE),
     ("replicas", NONE),
+    ("replicas-busy", NONE),
 ];
