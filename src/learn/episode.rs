@@ -5,6 +5,7 @@
 
 use super::Refusal;
 use super::cap::Cap;
+use super::futility::SHORT;
 use super::meter::{Mark, Meter, Sample};
 use super::pace::{Pace, Reopening};
 use crate::base::time::{Nanos, SECOND, Tick, seconds};
@@ -91,9 +92,13 @@ impl Episode {
 
     /// The limits to keep to, if a probe that is sent at `reopened` is accepted.
     pub(super) fn limits_after(&self, reopened: Mark, meter: &Meter, trip: Nanos) -> Limits {
-        let (before, sample) = (&self.before, self.sample(reopened, meter));
-        let run = before.reopened.and_then(|last| last.until(reopened)).or(sample);
-        let run = run.map_or(0.0, |run| run.accepted);
+        let before = &self.before;
+        let last_run = before.reopened.and_then(|last| last.until(reopened));
+        // A bucket's opening burst swells any longer sample, so two short runs are taken alone.
+        let is_short = |run: &Sample| run.accepted.max(before.run) < SHORT as f64;
+        let sample = last_run.filter(|run| self.first.send.waited && is_short(run));
+        let sample = sample.or_else(|| self.sample(reopened, meter));
+        let run = last_run.or(sample).map_or(0.0, |run| run.accepted);
         let is_first = before.reopened.is_none();
         let peak = (is_first || self.began_at_peak()).then_some(self.peak.min(run as u32));
         let mut after = Limits { reopened: Some(reopened), run, peak, ..*before };

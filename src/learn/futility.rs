@@ -3,7 +3,6 @@
 //! A real limit is found in a few episodes. After that it measures the same each time, and a pace
 //! under that lets many sends through in a row.
 
-use super::Refusal;
 use super::meter::Mark;
 use super::pace::Pace;
 
@@ -14,7 +13,7 @@ const LOWER: f64 = 0.92;
 const SETTLED: u32 = 5;
 /// So many episodes in a row, each after fewer sends than this, show that no pace is slow enough.
 const SHORT_RUNS: u32 = 3;
-const SHORT: u64 = 8;
+pub(super) const SHORT: u64 = 8;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Futility {
@@ -35,7 +34,7 @@ impl Futility {
 
     /// Takes a pace that has been refused `now`, after a `run` of so many sends. True if that
     /// shows slowing down to be no help.
-    pub(super) fn observe(&mut self, pace: &Pace, run: u64, refusal: &Refusal, now: Mark) -> bool {
+    pub(super) fn observe(&mut self, pace: &Pace, run: u64, now: Mark) -> bool {
         let rate = pace.measured;
         if rate >= self.from || self.steady >= SETTLED {
             (self.began, self.from, self.lowest, self.lows, self.steady) = (now, rate, rate, 0, 0);
@@ -44,9 +43,7 @@ impl Futility {
         } else {
             self.steady += 1;
         }
-        // A hint that is long beside the pace says that it is still too high.
-        let is_short = run < SHORT && refusal.surely_shut() <= 2 * pace.gap();
-        self.short_runs = if is_short { self.short_runs + 1 } else { 0 };
+        self.short_runs = if run < SHORT { self.short_runs + 1 } else { 0 };
         // The server has been accepting more than it now refuses.
         let is_too_low = self.began.until(now).is_some_and(|since| pace.rate <= since.rate());
         self.lows >= LOWS && is_too_low || self.short_runs >= SHORT_RUNS

@@ -306,7 +306,7 @@ impl Hold {
         self.tolerance = 0;
         let (run, mark) = (refusal.send.number - self.gate.last_probe, self.meter.mark(now));
         let pace = self.limits.pace.filter(|_| is_at_limit);
-        if pace.is_some_and(|pace| self.futility.observe(&pace, run, refusal, mark)) {
+        if pace.is_some_and(|pace| self.futility.observe(&pace, run, mark)) {
             self.stand_down(now);
         }
         self.tolerance == 0
@@ -317,7 +317,8 @@ impl Hold {
         let rate = self.limits.pace.map_or(0.0, |pace| pace.rate);
         self.limits.pace = Some(Pace::slow_start(rate, self.trip, now));
         (self.limits.cap, self.futility) = (None, Futility::default());
-        let share = self.meter.refused_share(self.first_counts).min(0.9);
+        // Refused probes swell the share, and a real limit must be able to shut the gate again.
+        let share = self.meter.refused_share(self.first_counts).min(0.7);
         self.tolerance = 1 + (3.0 * share / (1.0 - share)) as i32;
     }
 

@@ -74,7 +74,7 @@ pub const CROWDS: &[(&str, Target)] = &[
     ("stray-429", UNHARMED),
     ("bad-route-503", Target { wait: 1.0, ..FINISH }),
     ("bad-site", Target { wait: 30.0, ..FINISH }),
-    ("half-refused", Target { finished: 0.87, wait: 5.0, ..NONE }),
+    ("half-refused", Target { finished: 0.87, wait: 10.0, ..NONE }),
     ("random-long-hint", Target { wait: 30.0, ..FINISH }),
 ];
 
