@@ -4,7 +4,7 @@ use super::routes::{Record, Route};
 use super::scope::{Scope, covers};
 use super::settlement::Settlement;
 use super::ticket::Permit;
-use crate::base::time::{Nanos, SECOND, Tick};
+use crate::base::time::Tick;
 use crate::decide::{Outcome, Path, Pattern};
 use crate::learn::{Coverage, Hold, Learned, Refusal};
 use crate::limits::MANY_ROUTES;
