@@ -26,9 +26,11 @@ pub(crate) struct Scope {
     /// The id of the newest of those.
     pub(super) last_id: u32,
     /// How many sends have been accepted, and how long the last one took.
-    pub(super) accepted: (u32, Nanos),
+    pub(super) accepted: u32,
+    pub(super) accepted_in: Nanos,
     /// How many sends the server has lately given up on, and when it last did.
-    pub(super) swamped: (u32, Tick),
+    pub(super) swamped: u32,
+    pub(super) swamped_at: Tick,
 }
 
 /// Which of a scope's holds and advertised limits apply to a call.
@@ -133,7 +135,7 @@ impl Scope {
             } else {
                 0
             },
-            accepted: self.accepted.0,
+            accepted: self.accepted,
             stamp,
         }
     }

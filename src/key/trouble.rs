@@ -34,7 +34,7 @@ impl Scope {
     fn accept(&mut self, send: &Settlement<'_>, now: Tick) {
         let (Permit { sent, receipt, .. }, path) = (send.permit, &send.demand.path);
         let hold = if self.holds.is_empty() { None } else { self.applying(path).hold };
-        self.accepted = (self.accepted.0.wrapping_add(1), now - sent.tick);
+        (self.accepted, self.accepted_in) = (self.accepted.wrapping_add(1), now - sent.tick);
         self.record.accept(receipt.number, path, sent.tick);
         let route = self.routes.get_mut(path.route);
         if hold.is_none() && !route.as_ref().is_some_and(|route| route.is_well()) {
@@ -173,13 +173,14 @@ impl Scope {
     /// Sets a cap, if the server finished others while it gave up on several. A quick failure has not queued.
     fn swamp(&mut self, send: &Settlement<'_>, now: Tick) {
         let (took, receipt) = (now - send.permit.sent.tick, &send.permit.receipt);
-        let ((accepted, success_took), (count, last)) = (self.accepted, self.swamped);
-        if took <= success_took {
+        if took <= self.accepted_in {
             return;
         }
-        self.swamped = (if now - last < took { count.saturating_add(1) } else { 1 }, now);
-        let (finished, path) = (accepted.wrapping_sub(receipt.accepted), &send.demand.path);
-        if self.swamped.0 >= SEVERAL
+        self.swamped =
+            if now - self.swamped_at < took { self.swamped.saturating_add(1) } else { 1 };
+        self.swamped_at = now;
+        let (finished, path) = (self.accepted.wrapping_sub(receipt.accepted), &send.demand.path);
+        if self.swamped >= SEVERAL
             && finished > 0
             && (finished / 2).max(1) <= receipt.stamp.others
             && let Some(index) =
