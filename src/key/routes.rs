@@ -75,6 +75,7 @@ impl Route {
 /// It looks at the calls that a wide hold would add: those with no hold, on routes that are not well.
 /// Each route that is refused adds one to the lead, and each send that is accepted takes one away.
 #[derive(Debug, Default)]
+#[repr(Rust, packed(4))]
 pub(super) struct Spread {
     lead: u8,
     /// When the lead began.
