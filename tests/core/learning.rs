@@ -5,7 +5,7 @@ use redial::{CallOptions, Failure, Policy, Reply, Retrier, Step, StopReason, Wai
 use crate::world::{Habit, World};
 use crate::{HTTP, get, ms, retrier, stop};
 
-/// 100 calls at once, of which the server takes 20 in its 10 seconds.
+/// 100 calls at once, of which the server takes 20 in its 10 seconds. It ends as the probe is answered.
 fn refused_wave(policy: &str, options: impl Fn(usize) -> CallOptions) -> World {
     let mut world = World::new(retrier(policy), None);
     (0..100).for_each(|index| _ = world.start(options(index), Habit::Wakeable));
@@ -14,7 +14,7 @@ fn refused_wave(policy: &str, options: impl Fn(usize) -> CallOptions) -> World {
         world.answer(index, Reply::response(status, &[("Retry-After", "10")], b""));
     }
     world.work_ms = Some(50);
-    world.run(15_000);
+    world.run(10_100);
     world
 }
 
@@ -27,11 +27,12 @@ fn a_refused_wave_teaches_a_pace_unless_learning_is_off_or_the_pause_is_lifted()
     let world = refused_wave(HTTP, undescribed);
     let usage = world.retrier.usage(world.now());
     assert!(usage.learned_rate.is_some_and(|rate| (1.8..2.0).contains(&rate)), "{usage:?}");
-    assert_eq!((usage.held_by, usage.sends), (Some(WaitReason::Learned), 110));
+    assert_eq!((usage.held_by, usage.sends), (Some(WaitReason::Learned), 101));
     world.retrier.lift_pause();
     assert_eq!(world.retrier.usage(world.now()).learned_rate, None);
 
-    let world = refused_wave(r#"{"extends": "http", "learn": null}"#, undescribed);
+    let mut world = refused_wave(r#"{"extends": "http", "learn": null}"#, undescribed);
+    world.run(15_000);
     let usage = world.retrier.usage(world.now());
     assert_eq!((usage.learned_rate, usage.sends), (None, 180));
 }
