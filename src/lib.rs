@@ -77,10 +77,11 @@ mod reply;
 pub mod sim;
 
 pub use attempt::{MAX_RESENDS, redirect};
-pub use base::step::{Phase, Step, WaitReason};
+pub use base::step::{Phase, Step};
 pub use base::stop::{Stop, StopReason};
 pub use base::text::Printable;
 pub use base::time::Now;
+pub use base::wait::WaitReason;
 pub use client::{BodySlot, Call, Charge, Retrier};
 pub use decide::{CallOptions, Decision, Retry, Situation, decide};
 pub use key::saved::RestoreError;

@@ -11,6 +11,6 @@ pub(crate) mod strings;
 pub(crate) mod table;
 pub(crate) mod text;
 pub(crate) mod time;
-mod wait;
+pub(crate) mod wait;
 #[cfg(any(feature = "capi", feature = "sim"))]
 pub(crate) mod woken;

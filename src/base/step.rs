@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::base::stop::Stop;
-pub use crate::base::wait::WaitReason;
+use crate::base::wait::WaitReason;
 
 /// The answer to [`Call::poll`](crate::Call::poll).
 #[derive(Clone, Debug, PartialEq, Eq)]

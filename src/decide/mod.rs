@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use crate::base::history::History;
 use crate::base::jitter::Jitter;
-use crate::base::step::WaitReason;
 use crate::base::stop::{Spoken, Stop};
 use crate::base::time::{Now, nanos};
+use crate::base::wait::WaitReason;
 use crate::policy::Policy;
 use crate::reply::{Reply, ReplyError};
 pub(crate) use next::{Feedback, Judge, Next, Outcome, may_follow_work};

@@ -3,9 +3,9 @@
 use super::Resolved;
 use crate::base::calendar::until_next_month;
 use crate::base::history::History;
-use crate::base::step::WaitReason;
 use crate::base::stop::{Cause, StopReason};
 use crate::base::time::{Nanos, Now};
+use crate::base::wait::WaitReason;
 use crate::policy::{Action, Context, Meaning, Settings, Strain};
 use crate::reply::advertised::Adverts;
 use crate::reply::{Failure, Reply};

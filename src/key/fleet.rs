@@ -2,7 +2,7 @@
 
 use super::Key;
 use super::outside::{Event, Outside};
-use crate::base::step::WaitReason;
+use crate::base::wait::WaitReason;
 use crate::learn::Learned;
 use crate::limits::Load;
 use crate::policy::{Quota, RateLimit, Settings};

@@ -1,8 +1,8 @@
 //! The limits that the policy sets, which hold across all of a key's scopes.
 
-use crate::base::step::WaitReason;
 use crate::base::stop::Cause;
 use crate::base::time::{Nanos, Now, Tick};
+use crate::base::wait::WaitReason;
 use crate::limits::{Flights, Load, Month, Rate, Spending, Wait, never_fits};
 use crate::policy::{Quota, Settings};
 

@@ -2,10 +2,10 @@
 
 use super::routes::{Record, Route, Routes, Spread};
 use super::ticket::Receipt;
-use crate::base::step::WaitReason;
 use crate::base::stop::Cause;
 use crate::base::table::Table;
 use crate::base::time::{Nanos, SECOND, Tick};
+use crate::base::wait::WaitReason;
 use crate::decide::{Demand, Path};
 use crate::learn::{Hold, Stamp};
 use crate::limits::{AdvertisedLimits, Counter, Flights, Load, Tally, Wait};

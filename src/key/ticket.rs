@@ -1,7 +1,7 @@
 //! What a call holds of its key: a ticket all along, and a permit for each send.
 
-use crate::base::step::WaitReason;
 use crate::base::time::{Nanos, Now, Tick};
+use crate::base::wait::WaitReason;
 use crate::learn::Stamp;
 use crate::limits::{Load, Slot, Tally};
 

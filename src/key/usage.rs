@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Key;
 use super::scope::Applying;
-use crate::base::step::WaitReason;
+use crate::base::wait::WaitReason;
 use crate::decide::Demand;
 use crate::limits::{Counter, Load};
 use crate::policy::Settings;

@@ -2,8 +2,8 @@
 
 use super::Refusal;
 use super::episode::Episode;
-use crate::base::step::WaitReason;
 use crate::base::time::{NEVER, Nanos, SECOND, Tick};
+use crate::base::wait::WaitReason;
 use crate::limits::Wait;
 use crate::policy::Settings;
 

@@ -4,9 +4,9 @@ use smallvec::{SmallVec, smallvec};
 
 use super::counter::{Answered, Counter, UNEVEN};
 use super::{Load, MANY_ROUTES, Wait, never_fits};
-use crate::base::step::WaitReason;
 use crate::base::stop::Cause;
 use crate::base::time::Tick;
+use crate::base::wait::WaitReason;
 use crate::decide::{Path, Pattern};
 use crate::reply::advertised::Advertised;
 

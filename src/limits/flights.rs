@@ -5,8 +5,8 @@
 use smallvec::SmallVec;
 
 use super::Wait;
-use crate::base::step::WaitReason;
 use crate::base::time::{MILLISECOND, NEVER, Nanos, SECOND, Tick};
+use crate::base::wait::WaitReason;
 use crate::decide::Demand;
 
 /// Ended slots are looked for no more often than this, since that visits every slot.

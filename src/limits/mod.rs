@@ -22,9 +22,9 @@ pub(crate) use month::Month;
 pub(crate) use pause::Pause;
 pub(crate) use rate::{Rate, Spending};
 
-use crate::base::step::WaitReason;
 use crate::base::stop::{Cause, StopReason};
 use crate::base::time::{MILLISECOND, Nanos};
+use crate::base::wait::WaitReason;
 use crate::reply::advertised::Unit;
 
 /// Calls on this many different routes are taken to share what they all meet.

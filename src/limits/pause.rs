@@ -1,9 +1,9 @@
 //! A time for which the server has asked to be left alone.
 
 use super::Wait;
-use crate::base::step::WaitReason;
 use crate::base::stop::{Cause, StopReason};
 use crate::base::time::{NEVER, Nanos, Tick};
+use crate::base::wait::WaitReason;
 use crate::policy::Settings;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

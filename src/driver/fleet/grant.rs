@@ -1,8 +1,8 @@
 //! What the store's last answer allows this process: a few sends, for a short time.
 
 use super::ledger::{NextTurn, Verdict};
-use crate::base::step::WaitReason;
 use crate::base::time::{MILLISECOND, Nanos, SECOND, Tick};
+use crate::base::wait::WaitReason;
 use crate::limits::{Load, Wait};
 
 /// How long a grant is good from its arrival.
